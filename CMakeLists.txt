@@ -1,0 +1,28 @@
+cmake_minimum_required(VERSION 3.25)
+project(opwell VERSION 0.1.0 LANGUAGES C CXX)
+
+option(OPWELL_BUILD_TESTS "Build the tests and benchmarks" ON)
+option(OPWELL_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
+set(OPWELL_SANITIZERS "" CACHE STRING "For -fsanitize=, such as address,undefined")
+
+list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
+include(CompilerSettings)
+include(Dependencies)
+include(GpuModules)
+
+add_subdirectory(common)
+add_subdirectory(kernels)
+add_subdirectory(scheduler)
+add_subdirectory(proto)
+add_subdirectory(server)
+add_subdirectory(client)
+
+# What a user needs, without the tests.
+list(TRANSFORM OPWELL_GPU_KINDS PREPEND opwell_ OUTPUT_VARIABLE modules)
+add_custom_target(opwell_programs DEPENDS opwelld opwell ${modules})
+
+if(OPWELL_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+  add_subdirectory(bench)
+endif()

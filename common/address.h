@@ -1,0 +1,29 @@
+// Where a daemon is found. The Python client follows the same rules.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include <absl/status/status.h>
+
+namespace opwell {
+
+// unix:$XDG_RUNTIME_DIR/opwell/opwelld.sock, else unix:/tmp/opwell-$UID/opwelld.sock.
+std::string DefaultAddress();
+
+// `given`, else OPWELL_ADDRESS, else the default.
+std::string ChooseAddress(const std::string& given);
+
+// Accepts unix:PATH, HOST:PORT and dns:///NAME:PORT.
+absl::Status CheckAddress(const std::string& address);
+
+// The PATH of unix:PATH or unix://PATH.
+std::optional<std::string> SocketPathOf(const std::string& address);
+
+// Where the daemon that listens at `socket_path` hands out shared memory.
+inline std::string RegionSocketPath(const std::string& socket_path) { return socket_path + ".shm"; }
+
+// The address as gRPC must be given it: it reads a path as part of a URI.
+std::string GrpcTarget(const std::string& address);
+
+}  // namespace opwell

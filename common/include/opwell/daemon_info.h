@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace opwell {
+
+struct DeviceSummary {
+  // As --device spells it: "cpu", "cuda:0".
+  std::string name;
+  std::string model;
+  int lanes = 0;
+  // What the daemon may use for tensors there.
+  int64_t memory_bytes = 0;
+  // Since the daemon started.
+  int64_t batches = 0;
+  int64_t items = 0;
+};
+
+struct DaemonInfo {
+  std::string version;
+  std::vector<DeviceSummary> devices;
+  // Of requests that are accepted and not yet answered.
+  int64_t queue_bytes = 0;
+  int64_t queue_limit_bytes = 0;
+  int64_t shared_memory_bytes = 0;
+  int64_t shared_memory_limit_bytes = 0;
+};
+
+}  // namespace opwell

@@ -1,0 +1,75 @@
+// What an op takes and gives. The daemon validates against these, and ListOps serves them.
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <map>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "opwell/dtype.h"
+
+namespace opwell {
+
+// An attribute holds for every item of a step.
+using AttrValue = std::variant<bool, int64_t, double, std::string, std::vector<int64_t>>;
+using AttrMap = std::map<std::string, AttrValue, std::less<>>;
+
+// In the order of AttrValue's alternatives.
+enum class AttrType { kBool, kInt, kFloat, kChoice, kInts };
+
+struct AttrSchema {
+  std::string name;
+  std::string doc;
+  AttrType type = AttrType::kFloat;
+  // Without one, the attribute must be given. An empty list stands for "not given".
+  std::optional<AttrValue> default_value;
+  // For kChoice, in lower case; callers may use any case.
+  std::vector<std::string> choices;
+  // For kInts.
+  int length = 0;
+  // For kInt and kInts.
+  int64_t min = std::numeric_limits<int64_t>::min();
+  int64_t max = std::numeric_limits<int64_t>::max();
+};
+
+enum class ArgKind {
+  // A few numbers of any real dtype, such as an angle.
+  kParameter,
+  // A tensor that goes to the device, such as a flow field.
+  kData,
+};
+
+// An argument has a value for each item, or one that they all share.
+struct ArgSchema {
+  std::string name;
+  std::string doc;
+  ArgKind kind = ArgKind::kParameter;
+  // Of one item's parameter; -1 is any size. The op itself checks the shape of data.
+  std::vector<int64_t> shape;
+  // Without one, the argument must be given.
+  std::vector<double> default_value;
+};
+
+struct OutputSchema {
+  std::string name;
+  std::string doc;
+};
+
+struct OpSchema {
+  std::string name;
+  std::string doc;
+  // The axes of one input item; none if any rank will do.
+  std::vector<std::string> input_axes;
+  std::vector<DType> dtypes;
+  std::vector<AttrSchema> attrs;
+  std::vector<ArgSchema> args;
+  // The first feeds the next step.
+  std::vector<OutputSchema> outputs;
+};
+
+std::string AttrText(const AttrValue& value);
+
+}  // namespace opwell

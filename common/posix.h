@@ -1,0 +1,55 @@
+// Owners of descriptors and mappings, and Unix sockets that can pass a descriptor.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <utility>
+
+#include <absl/status/statusor.h>
+
+namespace opwell {
+
+class UniqueFd {
+ public:
+  UniqueFd() = default;
+  explicit UniqueFd(int fd) : fd_(fd) {}
+  UniqueFd(UniqueFd&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
+  UniqueFd& operator=(UniqueFd other) noexcept {
+    std::swap(fd_, other.fd_);
+    return *this;
+  }
+  ~UniqueFd();
+
+  int get() const { return fd_; }
+  explicit operator bool() const { return fd_ >= 0; }
+
+ private:
+  int fd_ = -1;
+};
+
+// Unmapped when the last copy goes.
+using Mapping = std::shared_ptr<std::byte>;
+
+absl::StatusOr<Mapping> MapShared(const UniqueFd& file, int64_t bytes);
+// Zeroed pages, which cost nothing until they are touched.
+absl::StatusOr<Mapping> MapPrivate(int64_t bytes);
+
+// `type` is SOCK_STREAM or SOCK_SEQPACKET. Waits on the connection end after `timeout_seconds`.
+absl::StatusOr<UniqueFd> ConnectUnix(const std::string& path, int type, int timeout_seconds);
+absl::StatusOr<UniqueFd> ListenUnix(const std::string& path, int type);
+
+struct Packet {
+  std::string bytes;
+  UniqueFd attached;
+};
+
+absl::Status SendPacket(const UniqueFd& socket, const Packet& packet);
+// Fails once the peer has hung up, which an empty packet is taken to mean.
+absl::StatusOr<Packet> ReceivePacket(const UniqueFd& socket);
+
+// From the kernel's secure generator, and never zero.
+uint64_t UnguessableNumber();
+
+}  // namespace opwell

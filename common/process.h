@@ -1,0 +1,9 @@
+#pragma once
+
+namespace opwell {
+
+// Settings that make gRPC faster. They change the whole process, so only our programs call this,
+// and never the client library.
+void TuneProcessForGrpc();
+
+}  // namespace opwell

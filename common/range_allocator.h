@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+
+namespace opwell {
+
+// Hands out ranges of [0, capacity), lowest first so that the same warm memory is used again.
+// Not thread-safe.
+class RangeAllocator {
+ public:
+  // Every offset is a multiple of this.
+  static constexpr int64_t kAlignment = 256;
+
+  explicit RangeAllocator(int64_t capacity);
+
+  std::optional<int64_t> Allocate(int64_t bytes);
+  // `bytes` is what Allocate was given.
+  void Free(int64_t offset, int64_t bytes);
+
+  bool idle() const { return used_ == 0; }
+
+ private:
+  // Offset to length; no two are adjacent.
+  std::map<int64_t, int64_t> gaps_;
+  int64_t used_ = 0;
+};
+
+}  // namespace opwell
