@@ -1,0 +1,27 @@
+add_library(opwell_kernels_core STATIC core/attrs.cc core/op.cc)
+target_link_libraries(opwell_kernels_core PUBLIC opwell_common absl::inlined_vector)
+
+add_library(opwell_cpu STATIC cpu/cpu_device.cc cpu/thread_pool.cc)
+target_link_libraries(opwell_cpu PUBLIC opwell_kernels_core hwy::hwy Threads::Threads)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  # Each vector target compiles every kernel once more. These leave AVX-512, AVX2 and plain C++.
+  target_compile_definitions(opwell_cpu PUBLIC "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4)")
+else()
+  # The kernels keep vectors in structs, which scalable vectors do not allow.
+  target_compile_definitions(opwell_cpu PUBLIC
+    "HWY_DISABLED_TARGETS=(HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV)")
+endif()
+
+add_library(opwell_gpu_loader STATIC gpu/gpu_device.cc gpu/gpu_stream.cc)
+target_link_libraries(opwell_gpu_loader PUBLIC opwell_kernels_core PRIVATE ${CMAKE_DL_LIBS})
+
+add_library(opwell_ops STATIC
+  ops/builtin_ops.cc
+  ops/warp/cpu.cc ops/warp/plan.cc)
+target_link_libraries(opwell_ops PUBLIC opwell_kernels_core PRIVATE opwell_cpu)
+target_compile_options(opwell_ops PRIVATE $<$<CONFIG:Release>:-O3>)
+
+opwell_add_gpu_library(opwell_gpu_kernels
+  gpu/copy.cu gpu/module.cu
+  ops/warp/gpu.cu)
+opwell_add_gpu_module(opwell SOURCES ops/gpu_kernels.cu LIBRARY opwell_gpu_kernels)

@@ -1,0 +1,61 @@
+// What the scheduler knows of hardware. Neither class knows any op.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include <absl/status/statusor.h>
+
+#include "kernels/core/launch.h"
+#include "kernels/core/op.h"
+
+namespace opwelld {
+
+// An ordered queue of work, used by one thread. Everything but Wait may return before the work is
+// done, and keeps its error for Wait.
+class Stream {
+ public:
+  virtual ~Stream() = default;
+
+  virtual void Upload(std::span<const Copy> copies) = 0;
+  virtual void Download(std::span<const Copy> copies) = 0;
+  // `launch` need only last for the call.
+  virtual void Run(const KernelDef& kernel, const Launch& launch) = 0;
+
+  // Returns once nothing of this stream touches host memory, with the first error since the last
+  // Wait. UNAVAILABLE means that the device is lost for good.
+  virtual absl::Status Wait() = 0;
+};
+
+struct DeviceInfo {
+  std::string name;
+  std::string model;
+  // Kernels can work on host memory in place, so there is nothing to copy.
+  bool shares_host_memory = false;
+  // How many streams keep the device busy.
+  int lanes = 1;
+};
+
+// Aligned to 256 bytes, and freed when the last copy goes.
+using DeviceMemory = std::shared_ptr<std::byte>;
+// Host memory stays pinned for as long as this lives.
+using PinnedRange = std::shared_ptr<void>;
+
+// Thread-safe, and outlives what it hands out.
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  virtual const DeviceInfo& info() const = 0;
+  virtual absl::StatusOr<DeviceMemory> Allocate(int64_t bytes) = 0;
+  virtual absl::StatusOr<std::unique_ptr<Stream>> CreateStream() = 0;
+  // Lets every device of this kind copy to and from the range directly.
+  virtual absl::StatusOr<PinnedRange> Pin(void* host, int64_t bytes) = 0;
+};
+
+using Devices = std::vector<std::unique_ptr<Device>>;
+
+}  // namespace opwelld

@@ -1,0 +1,104 @@
+// The op contract. An op plans each item on the host, and a kernel then runs a batch of plans.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <functional>
+#include <span>
+#include <string_view>
+#include <type_traits>
+#include <vector>
+
+#include <absl/container/inlined_vector.h>
+#include <absl/status/statusor.h>
+
+#include "kernels/core/attrs.h"
+#include "kernels/core/launch.h"
+#include "kernels/core/spec.h"
+#include "opwell/schema.h"
+
+namespace opwelld {
+
+using opwell::ArgKind;
+using opwell::ArgSchema;
+using opwell::OpSchema;
+
+class ThreadPool;
+
+// Every tensor of one item stays below this, so kernels index with int.
+inline constexpr int64_t kItemTensorByteLimit = 2 * kGiB - kMiB;
+
+// Several ops may plan for one kernel, and then share launches.
+struct KernelDef {
+  // What the GPU modules know it by.
+  const char* name;
+  void (*run_on_cpu)(ThreadPool&, const Launch&);
+  // Why the kernel sets Item::failed; null if it never does. Reading the flags costs a wait.
+  const char* failure = nullptr;
+};
+
+// The bytes that a kernel receives as Item::params.
+class ParamBlock {
+ public:
+  template <class T>
+  requires std::is_trivially_copyable_v<T>
+  void Append(const T& value) {
+    words_.resize(DivideRoundingUp(bytes_ + int64_t{sizeof(T)}, sizeof(uint64_t)));
+    std::memcpy(reinterpret_cast<char*>(words_.data()) + bytes_, &value, sizeof(T));
+    bytes_ += sizeof(T);
+  }
+
+  const void* data() const { return words_.data(); }
+  int64_t bytes() const { return bytes_; }
+
+ private:
+  absl::InlinedVector<uint64_t, 8> words_;
+  int64_t bytes_ = 0;
+};
+
+// Fills `staged` on a worker thread. `inputs` are the step's input and its data arguments in host
+// memory; past a chain's first step the input's data is null. An error fails this item alone.
+using HostStage =
+    std::function<absl::Status(std::span<const TensorView> inputs, const TensorView& staged)>;
+
+// How one step treats one item.
+struct Plan {
+  const KernelDef* kernel = nullptr;
+  // Items share a launch if their kernel and variant agree.
+  uint32_t variant = 0;
+  ParamBlock params;
+  // One for each output of the schema.
+  absl::InlinedVector<TensorSpec, 1> outputs;
+  int64_t scratch_bytes = 0;
+  // Only for an op that has_host_stage. What it makes is the kernel's last input.
+  HostStage host_stage;
+  TensorSpec staged;
+};
+
+// One item's value of an argument.
+struct ArgValue {
+  const TensorSpec* spec;
+  // A private copy of a parameter; empty for data.
+  std::span<const double> numbers;
+};
+
+// Already checked against the schema: the input's dtype and rank, attributes, parameter shapes.
+struct PlanRequest {
+  const TensorSpec& input;
+  const Attrs& attrs;
+  // In the schema's order.
+  std::span<const ArgValue> args;
+};
+
+struct OpDef {
+  OpSchema schema;
+  // Pure host code, and the authority on what is valid.
+  std::function<absl::StatusOr<Plan>(const PlanRequest&)> plan;
+  bool has_host_stage = false;
+};
+
+using OpList = std::vector<OpDef>;
+
+absl::StatusOr<const OpDef*> FindOp(const OpList& ops, std::string_view name);
+
+}  // namespace opwelld

@@ -1,0 +1,151 @@
+// Running one kernel over items of different sizes.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <cstring>
+#include <vector>
+
+#include "kernels/core/launch.h"
+#include "kernels/gpu/vendor.cuh"
+
+namespace opwelld::gpu {
+
+// Divides numbers below 2^31 by a constant, with a multiplication.
+class Divider {
+ public:
+  Divider() = default;
+  explicit Divider(uint32_t divisor) : divisor_(divisor) {
+    while ((uint64_t{1} << shift_) < divisor) ++shift_;
+    magic_ = static_cast<uint32_t>((((uint64_t{1} << shift_) - divisor) << 32) / divisor + 1);
+  }
+
+  OPWELL_DEVICE uint32_t divisor() const { return divisor_; }
+  OPWELL_DEVICE uint32_t Divide(uint32_t n) const { return (__umulhi(n, magic_) + n) >> shift_; }
+
+ private:
+  uint32_t divisor_ = 1;
+  uint32_t magic_ = 1;
+  uint32_t shift_ = 0;
+};
+
+// An item as its kernel describes it, and the grid of tiles that covers it. A block takes a tile.
+template <class Work>
+struct alignas(16) Tiled {
+  Divider across;
+  uint32_t tiles;
+  Work work;
+};
+
+struct Extent {
+  int64_t x, y = 1;
+};
+
+template <class Work>
+Tiled<Work> Cover(const Work& work, Extent size, Extent tile) {
+  static_assert(sizeof(Tiled<Work>) <= kTableBytesPerItem);
+  const auto across = static_cast<uint32_t>((size.x + tile.x - 1) / tile.x);
+  const auto down = static_cast<uint32_t>((size.y + tile.y - 1) / tile.y);
+  return {Divider(std::max(across, 1U)), across * down, work};
+}
+
+template <class Work>
+struct Tile {
+  const Work& work;
+  // A block past its item's last tile gets a y that is past the item's last row of tiles.
+  int x, y;
+};
+
+template <class Work>
+OPWELL_DEVICE Tile<Work> TileOfBlock(const Tiled<Work>* __restrict__ items) {
+  const Tiled<Work>& item = items[blockIdx.y];
+  const uint32_t y = item.across.Divide(blockIdx.x);
+  const uint32_t x = blockIdx.x - y * item.across.divisor();
+  return {item.work, static_cast<int>(x), static_cast<int>(y)};
+}
+
+// Enqueues the kernels of one Launch, and keeps the first error.
+class Launcher {
+ public:
+  // `buffer` is only storage that is kept between launches.
+  Launcher(GPU(Stream_t) stream, void* table, std::vector<char>& buffer)
+      : stream_(stream), device_table_(static_cast<char*>(table)), host_table_(buffer) {
+    host_table_.clear();
+  }
+
+  // Where the kernels that follow will find a copy of part of an item's params.
+  template <class T>
+  const T* Stage(const T* values, int64_t count) {
+    const size_t offset = host_table_.size();
+    const size_t bytes = count * sizeof(T);
+    host_table_.resize(offset + (bytes + 15) / 16 * 16);
+    memcpy(host_table_.data() + offset, values, bytes);
+    return reinterpret_cast<const T*>(device_table_ + offset);
+  }
+
+  void Zero(void* memory, int64_t bytes) { Check(GPU(MemsetAsync)(memory, 0, bytes, stream_)); }
+
+  // Runs a block for each tile of each item, and may reorder `items`.
+  template <class Work>
+  void Run(void (*kernel)(const Tiled<Work>*), std::vector<Tiled<Work>>& items, dim3 block,
+           size_t shared_bytes = 0) {
+    if (items.empty()) return;
+    const auto larger = [](const auto& a, const auto& b) { return a.tiles > b.tiles; };
+    if (!std::is_sorted(items.begin(), items.end(), larger)) {
+      std::sort(items.begin(), items.end(), larger);
+    }
+    // The stream's order lets the next kernel's items take the same place.
+    const size_t staged = host_table_.size();
+    const Tiled<Work>* on_device = Stage(items.data(), items.size());
+    // From pageable memory: a small copy then travels with the commands, which is quickest.
+    Check(GPU(MemcpyAsync)(device_table_ + uploaded_, host_table_.data() + uploaded_,
+                           host_table_.size() - uploaded_, GPU(MemcpyHostToDevice), stream_));
+    host_table_.resize(staged);
+    uploaded_ = staged;
+
+    for (size_t first = 0; first < items.size() && items[first].tiles > 0 && error_ == kSuccess;) {
+      const uint32_t count = CountForOneGrid(items, first);
+      kernel<<<dim3(items[first].tiles, count), block, shared_bytes, stream_>>>(on_device + first);
+      Check(GPU(GetLastError)());
+      first += count;
+    }
+  }
+
+  Error error() const { return error_; }
+
+ private:
+  // A grid is as wide as its largest item, so much smaller items get a grid of their own.
+  template <class Work>
+  static uint32_t CountForOneGrid(const std::vector<Tiled<Work>>& items, size_t first) {
+    constexpr uint32_t kMaxGridHeight = 65535;
+    constexpr uint64_t kIdleBlocksWorthALaunch = 4096;
+    uint32_t count = 1;
+    uint64_t idle = 0;
+    for (; first + count < items.size() && count < kMaxGridHeight; ++count) {
+      idle += items[first].tiles - items[first + count].tiles;
+      if (idle > kIdleBlocksWorthALaunch) break;
+    }
+    return count;
+  }
+
+  void Check(Error error) {
+    if (error_ == kSuccess) error_ = error;
+  }
+
+  GPU(Stream_t) stream_;
+  char* device_table_;
+  std::vector<char>& host_table_;
+  size_t uploaded_ = 0;
+  Error error_ = kSuccess;
+};
+
+struct GpuKernel {
+  // KernelDef::name.
+  const char* name;
+  void (*enqueue)(Launcher&, const Launch&);
+};
+
+// The kernels of the module that is being built.
+const std::vector<GpuKernel>& ModuleKernels();
+
+}  // namespace opwelld::gpu

@@ -1,0 +1,151 @@
+// The GpuModule table, over the vendor's runtime.
+#include <chrono>
+#include <cstdio>
+#include <cstring>
+#include <thread>
+#include <vector>
+
+#include "kernels/gpu/copy.cuh"
+#include "kernels/gpu/launcher.cuh"
+#include "kernels/gpu/module.h"
+#include "kernels/gpu/vendor.cuh"
+
+// Also clears the runtime's record of the error, which the next launch would take for its own.
+#define OPWELL_GPU_TRY(...)                              \
+  do {                                                   \
+    if (const gpu::Error error = (__VA_ARGS__); error) { \
+      (void)GPU(GetLastError)();                         \
+      return error;                                      \
+    }                                                    \
+  } while (false)
+
+namespace opwelld {
+
+struct GpuStream {
+  int device = 0;
+  std::chrono::microseconds poll_time{};
+  GPU(Stream_t) handle = nullptr;
+  GPU(Event_t) sleeping_event = nullptr;
+  std::vector<char> table;
+};
+
+namespace {
+
+const char* ErrorText(int error) { return GPU(GetErrorString)(static_cast<gpu::Error>(error)); }
+
+int CountDevices(int* count) { return GPU(GetDeviceCount)(count); }
+
+int Describe(int device, GpuDescription* description) {
+  gpu::DeviceProperties properties;
+  OPWELL_GPU_TRY(GPU(GetDeviceProperties)(&properties, device));
+  snprintf(description->model, sizeof(description->model), "%s", properties.name);
+  gpu::NameArchitecture(properties, description->architecture, sizeof(description->architecture));
+  return 0;
+}
+
+int Open(int device) {
+  OPWELL_GPU_TRY(GPU(SetDevice)(device));
+  OPWELL_GPU_TRY(gpu::CheckCodeIsLoadable());
+  return 0;
+}
+
+int Allocate(int device, int64_t bytes, void** memory) {
+  OPWELL_GPU_TRY(GPU(SetDevice)(device));
+  OPWELL_GPU_TRY(GPU(Malloc)(memory, bytes));
+  return 0;
+}
+
+void Free(int device, void* memory) {
+  (void)GPU(SetDevice)(device);
+  (void)GPU(Free)(memory);
+}
+
+int Pin(int device, void* host, int64_t bytes) {
+  OPWELL_GPU_TRY(GPU(SetDevice)(device));
+  OPWELL_GPU_TRY(
+      GPU(HostRegister)(host, bytes, GPU(HostRegisterPortable) | GPU(HostRegisterMapped)));
+  return 0;
+}
+
+void Unpin(int device, void* host) {
+  (void)GPU(SetDevice)(device);
+  (void)GPU(HostUnregister)(host);
+}
+
+void DestroyStream(GpuStream* stream) {
+  (void)GPU(SetDevice)(stream->device);
+  if (stream->sleeping_event != nullptr) (void)GPU(EventDestroy)(stream->sleeping_event);
+  if (stream->handle != nullptr) (void)GPU(StreamDestroy)(stream->handle);
+  delete stream;
+}
+
+// The caller destroys the stream even if this fails.
+int CreateStream(int device, int poll_microseconds, GpuStream** created) {
+  GpuStream* stream = *created = new GpuStream;
+  stream->device = device;
+  stream->poll_time = std::chrono::microseconds(poll_microseconds);
+  OPWELL_GPU_TRY(GPU(SetDevice)(device));
+  OPWELL_GPU_TRY(GPU(StreamCreateWithFlags)(&stream->handle, GPU(StreamNonBlocking)));
+  OPWELL_GPU_TRY(GPU(EventCreateWithFlags)(&stream->sleeping_event,
+                                           GPU(EventBlockingSync) | GPU(EventDisableTiming)));
+  return 0;
+}
+
+int CopyAll(GpuStream* stream, Direction direction, const Copy* copies, int count) {
+  OPWELL_GPU_TRY(GPU(SetDevice)(stream->device));
+  OPWELL_GPU_TRY(gpu::EnqueueCopies(stream->handle, direction, copies, count));
+  return 0;
+}
+
+int LaunchKernel(GpuStream* stream, const char* name, const Launch* launch) {
+  OPWELL_GPU_TRY(GPU(SetDevice)(stream->device));
+  for (const gpu::GpuKernel& kernel : gpu::ModuleKernels()) {
+    if (strcmp(kernel.name, name) != 0) continue;
+    gpu::Launcher launcher(stream->handle, launch->table, stream->table);
+    kernel.enqueue(launcher, *launch);
+    OPWELL_GPU_TRY(launcher.error());
+    return 0;
+  }
+  return gpu::kUnknownKernel;
+}
+
+int Wait(GpuStream* stream) {
+  using Clock = std::chrono::steady_clock;
+  OPWELL_GPU_TRY(GPU(SetDevice)(stream->device));
+  const auto stop = Clock::now() + stream->poll_time;
+  while (Clock::now() < stop) {
+    const gpu::Error state = GPU(StreamQuery)(stream->handle);
+    if (state != GPU(ErrorNotReady)) {
+      // Some runtimes record "not ready" as the last error.
+      (void)GPU(GetLastError)();
+      return state;
+    }
+    std::this_thread::yield();
+  }
+  (void)GPU(GetLastError)();
+  OPWELL_GPU_TRY(GPU(EventRecord)(stream->sleeping_event, stream->handle));
+  OPWELL_GPU_TRY(GPU(EventSynchronize)(stream->sleeping_event));
+  return 0;
+}
+
+}  // namespace
+}  // namespace opwelld
+
+extern "C" __attribute__((visibility("default"))) const opwelld::GpuModule* opwell_gpu_module() {
+  using namespace opwelld;
+  static const GpuModule table = {.version = kModuleVersion,
+                                  .error_text = ErrorText,
+                                  .count_devices = CountDevices,
+                                  .describe = Describe,
+                                  .open = Open,
+                                  .allocate = Allocate,
+                                  .free = Free,
+                                  .pin = Pin,
+                                  .unpin = Unpin,
+                                  .create_stream = CreateStream,
+                                  .destroy_stream = DestroyStream,
+                                  .copy = CopyAll,
+                                  .launch = LaunchKernel,
+                                  .wait = Wait};
+  return &table;
+}

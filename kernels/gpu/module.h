@@ -1,0 +1,48 @@
+// All that the daemon knows of a GPU module: one table of plain functions.
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/core/launch.h"
+
+namespace opwelld {
+
+// Raise it when this file, launch.h or any kernel's params change.
+inline constexpr uint32_t kModuleVersion = 1;
+
+// The module exports `const GpuModule* opwell_gpu_module()`.
+inline constexpr char kModuleEntryPoint[] = "opwell_gpu_module";
+
+struct GpuStream;
+
+struct GpuDescription {
+  char model[256];
+  char architecture[64];
+};
+
+enum class Direction : int32_t { kToDevice, kToHost };
+
+// Functions that return int give the vendor's error code, which is zero on success.
+struct GpuModule {
+  uint32_t version;
+  const char* (*error_text)(int error);
+
+  int (*count_devices)(int* count);
+  int (*describe)(int device, GpuDescription* description);
+  // Fails if the device is taken, or if the module has no code for it.
+  int (*open)(int device);
+
+  int (*allocate)(int device, int64_t bytes, void** memory);
+  void (*free)(int device, void* memory);
+  int (*pin)(int device, void* host, int64_t bytes);
+  void (*unpin)(int device, void* host);
+
+  int (*create_stream)(int device, int poll_microseconds, GpuStream** stream);
+  void (*destroy_stream)(GpuStream* stream);
+  int (*copy)(GpuStream* stream, Direction direction, const Copy* copies, int count);
+  int (*launch)(GpuStream* stream, const char* kernel, const Launch* launch);
+  // Polls for as long as the stream was told to, and then sleeps.
+  int (*wait)(GpuStream* stream);
+};
+
+}  // namespace opwelld

@@ -1,0 +1,139 @@
+// The only file that knows whether it is CUDA or HIP that compiles it.
+#pragma once
+
+#include <cstdint>
+#include <cstdio>
+#include <type_traits>
+
+#if defined(__HIPCC__)
+#include <hip/hip_runtime.h>
+// GPU(Malloc) is hipMalloc or cudaMalloc.
+#define GPU(name) hip##name
+#else
+#include <cuda_runtime.h>
+#define GPU(name) cuda##name
+#endif
+
+#define OPWELL_DEVICE __device__ __forceinline__
+
+// A block size, and the registers that a thread should keep to on cards that hold 2048 threads in
+// a multiprocessor. Other NVIDIA cards have registers to spare, and on AMD the bound means another
+// thing.
+#if defined(__CUDA_ARCH__) && \
+    (__CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ == 1000)
+#define OPWELL_LAUNCH_BOUNDS(threads, registers) \
+  __launch_bounds__(threads, 65536 / (threads) / (registers))
+#else
+#define OPWELL_LAUNCH_BOUNDS(threads, registers) __launch_bounds__(threads)
+#endif
+
+namespace opwelld::gpu {
+
+using Error = GPU(Error_t);
+inline constexpr Error kSuccess = GPU(Success);
+
+// The floor of a number, both ways.
+struct Whole {
+  int index;
+  float value;
+};
+
+#if defined(__HIPCC__)
+
+using DeviceProperties = hipDeviceProp_t;
+inline constexpr Error kUnknownKernel = hipErrorInvalidDeviceFunction;
+
+inline void NameArchitecture(const DeviceProperties& device, char* name, size_t size) {
+  snprintf(name, size, "%.48s", device.gcnArchName);
+}
+
+// Byte i of the result is the byte of {low, high} that nibble i of kSelector names.
+template <uint32_t kSelector>
+OPWELL_DEVICE uint32_t PickBytes(uint32_t low, uint32_t high) {
+  constexpr uint32_t kBytes = (kSelector & 7) | (kSelector & 0x70) << 4 | (kSelector & 0x700) << 8 |
+                              (kSelector & 0x7000) << 12;
+  return __builtin_amdgcn_perm(high, low, kBytes);
+}
+
+// The low byte of the result is `value`, from [0, 256), truncated.
+OPWELL_DEVICE uint32_t TruncateIntoLowByte(float value) { return static_cast<uint32_t>(value); }
+
+// For `value` in [0, 2^23).
+OPWELL_DEVICE Whole FloorOfSmall(float value) { return {static_cast<int>(value), floorf(value)}; }
+
+// Tells the compiler that a pointer out of a table is to global memory.
+template <class T>
+OPWELL_DEVICE T* AsGlobal(T* pointer) {
+  return pointer;
+}
+
+#else
+
+using DeviceProperties = cudaDeviceProp;
+inline constexpr Error kUnknownKernel = cudaErrorInvalidDeviceFunction;
+
+inline void NameArchitecture(const DeviceProperties& device, char* name, size_t size) {
+  snprintf(name, size, "sm_%d%d", device.major, device.minor);
+}
+
+template <uint32_t kSelector>
+OPWELL_DEVICE uint32_t PickBytes(uint32_t low, uint32_t high) {
+  return __byte_perm(low, high, kSelector);
+}
+
+// An add runs at several times the rate of a conversion.
+OPWELL_DEVICE uint32_t TruncateIntoLowByte(float value) {
+  return __float_as_uint(__fadd_rz(value, 0x1p23F));
+}
+
+OPWELL_DEVICE Whole FloorOfSmall(float value) {
+  const float biased = __fadd_rz(value, 0x1p23F);
+  return {__float_as_int(biased) - __float_as_int(0x1p23F), biased - 0x1p23F};
+}
+
+template <class T>
+OPWELL_DEVICE T* AsGlobal(T* pointer) {
+  __builtin_assume(__isGlobal(pointer));
+  return pointer;
+}
+
+#endif
+
+// A load from global memory that the kernel does not write. Pointers that come out of a table are
+// of no known address space, and a plain load through one is slower.
+template <class T>
+OPWELL_DEVICE T LoadReadOnly(const T* address) {
+  if constexpr (sizeof(T) == alignof(T) && sizeof(T) <= 8) {
+    using Word =
+        std::conditional_t<sizeof(T) <= 2,
+                           std::conditional_t<sizeof(T) == 1, unsigned char, unsigned short>,
+                           std::conditional_t<sizeof(T) == 4, unsigned int, unsigned long long>>;
+    const Word word = __ldg(reinterpret_cast<const Word*>(address));
+    T value;
+    __builtin_memcpy(&value, &word, sizeof(T));
+    return value;
+  } else {
+    return __ldg(address);
+  }
+}
+
+// The aligned word that holds an element of an array, found with 32-bit arithmetic.
+template <class Word, class T = uint8_t>
+struct WordAt {
+  static constexpr uint32_t kElements = sizeof(Word) / sizeof(T);
+  // Of the element, counted from the word in which the array starts.
+  uint32_t index;
+  const Word* word;
+
+  OPWELL_DEVICE WordAt(const T* array, uint32_t element) {
+    const auto address = reinterpret_cast<uintptr_t>(array);
+    index = element + static_cast<uint32_t>(address / sizeof(T) % kElements);
+    word =
+        reinterpret_cast<const Word*>(address & ~uintptr_t{sizeof(Word) - 1}) + index / kElements;
+  }
+
+  // The elements before it in the word.
+  OPWELL_DEVICE uint32_t skew() const { return index % kElements; }
+};
+
+}  // namespace opwelld::gpu

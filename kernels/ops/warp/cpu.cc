@@ -1,0 +1,266 @@
+// A vector of pixels at a time. Lanes whose taps all lie in the image are gathered; the others are
+// blanked, or done again by the general code.
+#include <algorithm>
+#include <cstring>
+
+#include "kernels/cpu/thread_pool.h"
+#include "kernels/ops/warp/params.h"
+#include "kernels/ops/warp/sample.h"
+#include "kernels/ops/warp/warp.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/ops/warp/cpu.cc"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace opwelld::warp::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+constexpr hn::CappedTag<float, 16> kFloats;
+constexpr hn::RebindToSigned<decltype(kFloats)> kInts;
+constexpr int kMaxLanes = 16;
+using Floats = hn::Vec<decltype(kFloats)>;
+using Ints = hn::Vec<decltype(kInts)>;
+using Mask = hn::Mask<decltype(kFloats)>;
+
+HWY_INLINE Floats Splat(float value) { return hn::Set(kFloats, value); }
+
+HWY_INLINE uint32_t BitsOf(Mask mask) {
+  uint64_t bits = 0;
+  hn::StoreMaskBits(kFloats, mask, reinterpret_cast<uint8_t*>(&bits));
+  return static_cast<uint32_t>(bits);
+}
+
+// Remap for the first mirror image, which is where most of a reflecting warp's outer pixels lie.
+// Other points stay outside, or on the last pixel, and so go to the general code.
+HWY_INLINE Floats ReflectOnce(Floats c, int size) {
+  const Floats zero = Splat(0), one = Splat(1), length = Splat(static_cast<float>(size));
+  const Floats before = hn::Max(hn::Neg(c) - one, zero);
+  const Floats after = length + length - c - one;
+  return hn::IfThenElse(hn::And(c < zero, c >= hn::Neg(length)), before,
+                        hn::IfThenElse(hn::And(c >= length, after >= zero), after, c));
+}
+
+// Where a vector of output pixels samples.
+struct Points {
+  Floats u, v;
+  uint32_t inner, blank;
+};
+
+template <class T>
+HWY_INLINE Points Locate(const Image<T>& image, int x, int y) {
+  const Matrix& m = image.matrix;
+  const Floats fx = hn::ConvertTo(kFloats, hn::Iota(kInts, 0) + hn::Set(kInts, x));
+  const auto fy = static_cast<float>(y);
+  Floats u = Splat(m.a0) * fx + Splat(m.a1 * fy) + Splat(m.a2);
+  Floats v = Splat(m.b0) * fx + Splat(m.b1 * fy) + Splat(m.b2);
+  if (image.projective) {
+    const Floats k = Splat(m.c0) * fx + Splat(m.c1 * fy) + Splat(1);
+    u = u / k;
+    v = v / k;
+  }
+  if (image.fill_mode == FillMode::kReflect) {
+    u = ReflectOnce(u, image.in_width);
+    v = ReflectOnce(v, image.in_height);
+  }
+  const Floats width = Splat(image.inner_width), height = Splat(image.inner_height);
+  const Mask inner = hn::And(hn::And(u >= Splat(0), u < width), hn::And(v >= Splat(0), v < height));
+  const Mask outside =
+      hn::Or(hn::Min(u, v) < Splat(-1), hn::Or(u > width + Splat(1), v > height + Splat(1)));
+  const Mask blank = hn::And(outside, hn::Abs(u) + hn::Abs(v) < Splat(0x1p23F));
+  // Lanes that are not inner sample the first pixel, harmlessly.
+  return {hn::IfThenElseZero(inner, u), hn::IfThenElseZero(inner, v), BitsOf(inner),
+          image.blank_outside ? BitsOf(blank) : 0};
+}
+
+struct VectorWeights {
+  Floats low, high;
+
+  HWY_INLINE VectorWeights(Floats c, Ints whole) {
+    const Floats floor = hn::ConvertTo(kFloats, whole);
+    low = floor + Splat(1) - c;
+    high = c - floor;
+  }
+  HWY_INLINE Floats Mix(Floats a, Floats b) const { return low * a + high * b; }
+};
+
+// The four bytes at each offset.
+HWY_INLINE Ints GatherWords(const void* base, Ints byte_offsets) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  return hn::GatherOffset(kInts, static_cast<const int32_t*>(base), byte_offsets);
+#else
+  // Highway's own emulation wants aligned offsets on some targets.
+  HWY_ALIGN int32_t lanes[kMaxLanes];
+  hn::Store(byte_offsets, kInts, lanes);
+  for (size_t i = 0; i < hn::Lanes(kInts); ++i) {
+    std::memcpy(&lanes[i], static_cast<const char*>(base) + lanes[i], sizeof(int32_t));
+  }
+  return hn::Load(kInts, lanes);
+#endif
+}
+
+HWY_INLINE Floats ByteOf(Ints words, int byte) {
+  return hn::ConvertTo(kFloats, hn::ShiftRightSame(words, 8 * byte) & hn::Set(kInts, 0xFF));
+}
+
+// No word reaches past the bottom right tap, which may be the image's last byte.
+template <int kChannels>
+HWY_INLINE void MixBytes(const uint8_t* in, int below, Ints taps, const VectorWeights& x,
+                         const VectorWeights& y, uint8_t* out, int count) {
+  constexpr int kRightWord = 2 * kChannels - 4;
+  const Ints top_left = GatherWords(in, taps);
+  const Ints bottom_right = GatherWords(in + below + kRightWord, taps);
+  Ints mixed = hn::Zero(kInts);
+  if constexpr (kChannels == 1) {
+    mixed = hn::ConvertTo(kInts, y.Mix(x.Mix(ByteOf(top_left, 0), ByteOf(top_left, 1)),
+                                       x.Mix(ByteOf(bottom_right, 2), ByteOf(bottom_right, 3))));
+  } else {
+    const Ints top_right = GatherWords(in + kRightWord, taps);
+    const Ints bottom_left = GatherWords(in + below, taps);
+    HWY_UNROLL(4)
+    for (int c = 0; c < kChannels; ++c) {
+      const int right = c + 4 - kChannels;
+      const Floats value = y.Mix(x.Mix(ByteOf(top_left, c), ByteOf(top_right, right)),
+                                 x.Mix(ByteOf(bottom_left, c), ByteOf(bottom_right, right)));
+      mixed = mixed | hn::ShiftLeftSame(hn::ConvertTo(kInts, value), 8 * c);
+    }
+  }
+  HWY_ALIGN int32_t pixels[kMaxLanes];
+  hn::Store(mixed, kInts, pixels);
+  // A three-byte pixel goes as a whole word, whose last byte the next pixel overwrites.
+  constexpr int kStore = kChannels == 3 ? 4 : kChannels;
+  for (int i = 0; i < count - 1; ++i, out += kChannels) std::memcpy(out, &pixels[i], kStore);
+  std::memcpy(out, &pixels[count - 1], kChannels);
+}
+
+// The element at each byte offset. A 16-bit one comes in a word with the element after it, or if
+// kLast with the one before it.
+template <class T, bool kLast>
+HWY_INLINE Floats GatherFloats(const T* base, Ints byte_offsets) {
+  if constexpr (std::is_same_v<T, float>) {
+    return hn::BitCast(kFloats, GatherWords(base, byte_offsets));
+  } else {
+    const Ints high = kLast ? GatherWords(base - 1, byte_offsets) & hn::Set(kInts, ~0xFFFF)
+                            : hn::ShiftLeft<16>(GatherWords(base, byte_offsets));
+    if constexpr (std::is_same_v<T, Bfloat16>) return hn::BitCast(kFloats, high);
+    const Ints magnitude = hn::ShiftRight<3>(high & hn::Set(kInts, INT32_MAX));
+    const Floats value = hn::BitCast(kFloats, magnitude) * Splat(0x1p112F);
+    // Infinity becomes NaN too, which sends the pixel to the general code.
+    return hn::IfThenElse(value < Splat(0x1p16F), hn::CopySign(value, hn::BitCast(kFloats, high)),
+                          hn::NaN(kFloats));
+  }
+}
+
+// Returns a bit for each lane in which a NaN came out.
+template <class T>
+HWY_INLINE uint32_t MixFloats(const T* in, int below, int channels, Ints taps,
+                              const VectorWeights& x, const VectorWeights& y, T* out, int count) {
+  const Ints at = hn::ShiftLeft<sizeof(T) / 2>(taps);
+  uint32_t not_numbers = 0;
+  for (int c = 0; c < channels; ++c, ++in) {
+    const Floats value =
+        y.Mix(x.Mix(GatherFloats<T, false>(in, at), GatherFloats<T, true>(in + channels, at)),
+              x.Mix(GatherFloats<T, false>(in + below, at),
+                    GatherFloats<T, true>(in + below + channels, at)));
+    not_numbers |= BitsOf(hn::IsNaN(value));
+    HWY_ALIGN float values[kMaxLanes];
+    hn::Store(value, kFloats, values);
+    for (int i = 0; i < count; ++i) out[i * channels + c] = Narrow<T>(values[i]);
+  }
+  return not_numbers;
+}
+
+// Writes `count` pixels, rightly where they are inner. Returns a bit for each one that is right.
+template <class Path, class T = typename Path::Element>
+HWY_INLINE uint32_t SampleInner(const Image<T>& image, int channels, const Points& points, T* out,
+                                int count) {
+  constexpr bool kNearest = Path::kInterpolation == Interpolation::kNearest;
+  const Floats nudge = Splat(kNearest ? kJustUnderHalf : 0);
+  const Ints column = hn::ConvertTo(kInts, points.u + nudge);
+  const Ints row = hn::ConvertTo(kInts, points.v + nudge);
+  const int below = image.in_width * channels;
+  const Ints taps = row * hn::Set(kInts, below) + column * hn::Set(kInts, channels);
+  if constexpr (kNearest) {
+    HWY_ALIGN int32_t offsets[kMaxLanes];
+    hn::Store(taps, kInts, offsets);
+    for (int i = 0; i < count; ++i, out += channels) {
+      std::memcpy(out, image.in + offsets[i], channels * sizeof(T));
+    }
+    return points.inner;
+  } else {
+    const VectorWeights x(points.u, column), y(points.v, row);
+    if constexpr (std::is_same_v<T, uint8_t>) {
+      MixBytes<Path::kChannels>(image.in, below, taps, x, y, out, count);
+      return points.inner;
+    } else {
+      return points.inner & ~MixFloats(image.in, below, channels, taps, x, y, out, count);
+    }
+  }
+}
+
+template <class Path, class T = typename Path::Element>
+void SampleRows(const Image<T> image, int begin, int end) {
+  constexpr bool kHasVectorCode =
+      Path::kInterpolation == Interpolation::kNearest ||
+      (std::is_same_v<Wide<T>, float> && (Path::kChannels != 0 || !std::is_same_v<T, uint8_t>));
+  const int channels = Path::kChannels != 0 ? Path::kChannels : image.channels;
+  const auto lanes = static_cast<int>(hn::Lanes(kFloats));
+  for (int y = begin; y < end; ++y) {
+    for (int x = 0; x < image.out_width; x += lanes) {
+      const int count = std::min(lanes, image.out_width - x);
+      T* out = image.out + (y * image.out_width + x) * channels;
+      const Points points = Locate(image, x, y);
+      uint32_t left = (1U << count) - 1;
+      if ((left & ~points.blank) == 0) {
+        std::fill_n(out, count * channels, T{});
+        continue;
+      }
+      if constexpr (kHasVectorCode) {
+        if (points.inner != 0) left &= ~SampleInner<Path>(image, channels, points, out, count);
+      }
+      for (; left != 0; left &= left - 1) {
+        const int lane = __builtin_ctz(left);
+        T* pixel = out + lane * channels;
+        if ((points.blank >> lane & 1) != 0) {
+          std::fill_n(pixel, channels, T{});
+        } else {
+          SamplePixel<T, Path::kInterpolation, Path::kChannels>(image, x + lane, y, pixel);
+        }
+      }
+    }
+  }
+}
+
+}  // namespace
+
+void SampleBand(const Launch& launch, int item, int begin, int end) {
+  VisitPath(launch, [&]<class Path>(Path) {
+    SampleRows<Path>(ImageOf<typename Path::Element>(launch.items[item]), begin, end);
+  });
+}
+
+}  // namespace opwelld::warp::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace opwelld::warp {
+
+HWY_EXPORT(SampleBand);
+
+void RunOnCpu(ThreadPool& pool, const Launch& launch) {
+  pool.ForEachBand(
+      launch.count,
+      [&](int item) {
+        const int64_t* dims = launch.items[item].outputs[0].spec->dims;
+        return ThreadPool::Rows{static_cast<int>(dims[0]), dims[1] * dims[2]};
+      },
+      [&](int item, int begin, int end) {
+        HWY_DYNAMIC_DISPATCH(SampleBand)(launch, item, begin, end);
+      });
+}
+
+}  // namespace opwelld::warp
+#endif

@@ -1,0 +1,12 @@
+// The warp family: transform, and the ops that are a transform by another name.
+#pragma once
+
+#include "kernels/core/op.h"
+
+namespace opwelld::warp {
+
+void AddOps(OpList& ops);
+
+void RunOnCpu(ThreadPool& pool, const Launch& launch);
+
+}  // namespace opwelld::warp
