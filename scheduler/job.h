@@ -1,0 +1,107 @@
+// One request, planned: a chain of steps over a list of items.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include <absl/status/status.h>
+
+#include "kernels/core/op.h"
+#include "scheduler/clock.h"
+
+namespace opwelld {
+
+// A tensor of one item.
+struct Operand {
+  const TensorSpec* spec;
+  int64_t bytes = 0;
+  // Where it comes from or goes to. Null for an output that stays on the device.
+  std::byte* host = nullptr;
+  // Identifies the pinned range that `host` lies in, if any. No copy may span two.
+  const void* pinned_range = nullptr;
+};
+
+// Every item of a job has the same row of operands: its input, then for each step the data
+// arguments, what the host stage makes, and the outputs. These are a step's places in that row.
+struct JobStep {
+  const OpDef* op;
+  int input;
+  int first_arg;
+  int first_output;
+  int end;
+};
+
+struct ItemCost {
+  // To and from the host.
+  int64_t moved_bytes = 0;
+  // The most that a lane needs for the item.
+  int64_t device_bytes = 0;
+  int64_t scratch_bytes = 0;
+  // Of the daemon's host memory: its plans, and what its host stages make.
+  int64_t held_bytes = 0;
+};
+
+// Device memory that an operand may take beyond its size, to be aligned.
+inline constexpr int64_t kOperandPadding = 256;
+
+struct Job {
+  // From the planner:
+  int item_count = 0;
+  std::vector<JobStep> steps;
+  // Item by item. An empty job has one row all the same, which gives its outputs their shapes.
+  std::vector<Operand> operands;
+  std::vector<const Plan*> plans;
+  std::vector<ItemCost> costs;
+  // An item that has failed takes no further step. Only the thread that holds an item touches it.
+  std::vector<absl::Status> item_statuses;
+  // Jobs with one key are likely to share launches. Any jobs can share a batch.
+  size_t batch_key = 0;
+  std::deque<Plan> plan_storage;
+  std::vector<std::unique_ptr<std::byte[]>> staged_storage;
+
+  // From whoever submits it:
+  std::string client;
+  Time deadline = Time::max();
+  // May be set at any time. Work that has not started then never does.
+  std::atomic<bool> cancelled = false;
+
+  // The scheduler's, and valid once the job is done:
+  struct Progress {
+    // Not OK if the job as a whole failed. Its outputs then hold anything.
+    absl::Status status;
+    Time submitted, started, finished;
+    // The items in the largest batch that any of this job's were part of.
+    int batch_size = 0;
+    int items_left = 0;
+    int64_t admitted_bytes = 0;
+    std::function<void()> done;
+  } progress;
+
+  Operand& operand(int item, int slot) { return operands[Index(item, steps.back().end, slot)]; }
+  const Plan& plan(int item, int step) const { return *plans[Index(item, steps.size(), step)]; }
+
+  // Why the job should not go on, if it should not.
+  absl::Status CheckWanted(Time now) const {
+    if (cancelled) return absl::CancelledError("the caller cancelled the request");
+    if (now >= deadline) return absl::DeadlineExceededError("the deadline passed in the queue");
+    return absl::OkStatus();
+  }
+
+ private:
+  static size_t Index(size_t row, size_t width, size_t column) { return row * width + column; }
+};
+
+// Items [begin, end) of a job.
+struct Piece {
+  Job* job;
+  int begin, end;
+};
+
+}  // namespace opwelld

@@ -1,0 +1,219 @@
+#include "scheduler/lane.h"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+namespace opwelld {
+namespace {
+
+// An operand on the device is aligned as it is on the host, up to this, so it copies in wide words.
+constexpr int64_t kAlignment = kOperandPadding / 2;
+constexpr int64_t kOnHost = -1;
+
+bool IsOutput(const Job& job, int slot) {
+  return std::ranges::any_of(
+      job.steps, [&](const JobStep& step) { return slot >= step.first_output && slot < step.end; });
+}
+
+void ZeroOutputsOfFailedItems(const Piece& piece) {
+  Job& job = *piece.job;
+  for (int item = piece.begin; item < piece.end; ++item) {
+    if (job.item_statuses[item].ok()) continue;
+    for (int slot = 0; slot < job.steps.back().end; ++slot) {
+      const Operand& operand = job.operand(item, slot);
+      if (IsOutput(job, slot) && operand.host != nullptr)
+        std::memset(operand.host, 0, operand.bytes);
+    }
+  }
+}
+
+bool WritesAnything(Job& job, int item, const JobStep& step) {
+  for (int slot = step.first_output; slot < step.end; ++slot) {
+    if (job.operand(item, slot).bytes > 0) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+// Calls visit(row, operand, its index in views_, whether it is an output), in the order in which
+// a dense batch lies in host memory.
+template <class Visit>
+void Lane::ForEachOperand(Visit visit) {
+  for (auto begin = rows_.begin(); begin != rows_.end();) {
+    Job& job = *begin->job;
+    const auto end = std::find_if(begin, rows_.end(), [&](const Row& r) { return r.job != &job; });
+    for (int slot = 0; slot < job.steps.back().end; ++slot) {
+      const bool output = IsOutput(job, slot);
+      for (auto row = begin; row != end; ++row) {
+        visit(*row, job.operand(row->item, slot), row->first + slot, output);
+      }
+    }
+    begin = end;
+  }
+}
+
+absl::Status Lane::Run(std::span<const Piece> pieces) {
+  CollectRows(pieces);
+  const Arena::Lease memory(arena_, LayOut());
+  ForEachOperand([&](const Row&, const Operand& operand, size_t index, bool) {
+    const int64_t offset = offsets_[index];
+    views_[index] = {offset == kOnHost ? operand.host : memory.data() + offset, operand.spec};
+  });
+
+  size_t steps = 0;
+  for (const Piece& piece : pieces) steps = std::max(steps, piece.job->steps.size());
+  if (!in_place_) Transfer(/*upload=*/true);
+  for (int step = 0; std::cmp_less(step, steps); ++step) {
+    OPWELL_RETURN_IF_ERROR(RunStep(step, memory.data()));
+  }
+  if (!in_place_) Transfer(/*upload=*/false);
+  OPWELL_RETURN_IF_ERROR(stream_->Wait());
+
+  for (const Piece& piece : pieces) ZeroOutputsOfFailedItems(piece);
+  return absl::OkStatus();
+}
+
+void Lane::CollectRows(std::span<const Piece> pieces) {
+  rows_.clear();
+  size_t operands = 0;
+  for (const Piece& piece : pieces) {
+    for (int item = piece.begin; item < piece.end; ++item) {
+      if (!piece.job->item_statuses[item].ok()) continue;
+      rows_.push_back({piece.job, item, operands});
+      operands += piece.job->steps.back().end;
+    }
+  }
+  offsets_.resize(operands);
+  views_.resize(operands);
+}
+
+int64_t Lane::LayOut() {
+  int64_t used = 0;
+  Operand last{};
+  bool last_was_output = false;
+  ForEachOperand([&](const Row&, const Operand& operand, size_t index, bool output) {
+    const bool on_host = operand.host != nullptr;
+    const bool alike = on_host && last.host != nullptr && output == last_was_output;
+    if (on_host && in_place_) {
+      offsets_[index] = kOnHost;
+    } else if (alike && !output && operand.host == last.host && operand.bytes == last.bytes) {
+      // An argument that the items share.
+      offsets_[index] = used - operand.bytes;
+    } else {
+      if (!alike || operand.host != last.host + last.bytes) {
+        const auto address = reinterpret_cast<uintptr_t>(operand.host);
+        used = RoundUp(used, kAlignment) + static_cast<int64_t>(address % kAlignment);
+      }
+      offsets_[index] = used;
+      used += operand.bytes;
+    }
+    last = operand;
+    last_was_output = output;
+  });
+
+  int64_t table_bytes = 0;
+  for (Row& row : rows_) {
+    row.scratch_offset = RoundUp(used, kOperandPadding);
+    used = row.scratch_offset + row.job->costs[row.item].scratch_bytes;
+    for (int step = 0; step < std::ssize(row.job->steps); ++step) {
+      table_bytes += kTableBytesPerItem + RoundUp(row.job->plan(row.item, step).params.bytes(), 16);
+    }
+  }
+  flags_offset_ = RoundUp(used, 16);
+  table_offset_ = RoundUp(flags_offset_ + std::ssize(rows_) * int64_t{sizeof(int32_t)}, 16);
+  return table_offset_ + table_bytes;
+}
+
+void Lane::Transfer(bool upload) {
+  copies_.clear();
+  const void* last_range = nullptr;
+  ForEachOperand([&](const Row& row, const Operand& operand, size_t index, bool output) {
+    if (output == upload || operand.host == nullptr || operand.bytes == 0 || row.failed()) return;
+    auto* device = static_cast<std::byte*>(views_[index].data);
+    if (!copies_.empty() && operand.pinned_range == last_range) {
+      Copy& last = copies_.back();
+      const std::byte* device_end = static_cast<std::byte*>(last.device) + last.bytes;
+      if (device < device_end) return;
+      if (device == device_end && operand.host == static_cast<std::byte*>(last.host) + last.bytes) {
+        last.bytes += operand.bytes;
+        return;
+      }
+    }
+    copies_.push_back({operand.host, device, operand.bytes, operand.pinned_range != nullptr});
+    last_range = operand.pinned_range;
+  });
+  if (upload) {
+    stream_->Upload(copies_);
+  } else {
+    stream_->Download(copies_);
+  }
+}
+
+absl::Status Lane::RunStep(int step, std::byte* memory) {
+  order_.clear();
+  size_t input_count = 0;
+  bool can_fail = false;
+  for (size_t i = 0; i < rows_.size(); ++i) {
+    const Row& row = rows_[i];
+    if (step >= std::ssize(row.job->steps) || row.failed()) continue;
+    const JobStep& slots = row.job->steps[step];
+    if (!WritesAnything(*row.job, row.item, slots)) continue;
+    order_.push_back(i);
+    input_count += 1 + slots.first_output - slots.first_arg;
+    can_fail = can_fail || row.job->plan(row.item, step).kernel->failure != nullptr;
+  }
+  const auto launch_of = [&](size_t i) {
+    const Plan& plan = rows_[i].job->plan(rows_[i].item, step);
+    return std::pair(plan.kernel, plan.variant);
+  };
+  if (!std::ranges::is_sorted(order_, {}, launch_of))
+    std::ranges::stable_sort(order_, {}, launch_of);
+
+  std::byte* flags = memory + flags_offset_;
+  if (can_fail) {
+    flags_.assign(rows_.size(), 0);
+    stream_->Upload({{{flags_.data(), flags, std::ssize(flags_) * int64_t{sizeof(int32_t)}}}});
+  }
+  inputs_.clear();
+  inputs_.reserve(input_count);
+  items_.clear();
+  for (size_t at = 0; at < order_.size(); ++at) {
+    const Row& row = rows_[order_[at]];
+    const JobStep& slots = row.job->steps[step];
+    const Plan& plan = row.job->plan(row.item, step);
+    const TensorView* views = &views_[row.first];
+    const TensorView* inputs = &inputs_.emplace_back(views[slots.input]);
+    inputs_.insert(inputs_.end(), views + slots.first_arg, views + slots.first_output);
+    items_.push_back({.inputs = inputs,
+                      .outputs = views + slots.first_output,
+                      .input_count = 1 + slots.first_output - slots.first_arg,
+                      .output_count = slots.end - slots.first_output,
+                      .params = plan.params.data(),
+                      .params_bytes = plan.params.bytes(),
+                      .scratch = memory + row.scratch_offset,
+                      .scratch_bytes = plan.scratch_bytes,
+                      .failed = reinterpret_cast<int32_t*>(flags) + order_[at]});
+    if (at + 1 == order_.size() || launch_of(order_[at + 1]) != launch_of(order_[at])) {
+      stream_->Run(*plan.kernel, {items_.data(), static_cast<int32_t>(items_.size()), plan.variant,
+                                  memory + table_offset_});
+      items_.clear();
+    }
+  }
+  return can_fail ? ReadFailures(step, flags) : absl::OkStatus();
+}
+
+absl::Status Lane::ReadFailures(int step, std::byte* flags) {
+  stream_->Download({{{flags_.data(), flags, std::ssize(flags_) * int64_t{sizeof(int32_t)}}}});
+  OPWELL_RETURN_IF_ERROR(stream_->Wait());
+  for (const size_t i : order_) {
+    if (flags_[i] == 0) continue;
+    Job& job = *rows_[i].job;
+    job.item_statuses[rows_[i].item] = Invalid(job.steps[step].op->schema.name, ": ",
+                                               job.plan(rows_[i].item, step).kernel->failure);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace opwelld

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include <absl/status/status.h>
+
+#include "kernels/core/device.h"
+#include "scheduler/arena.h"
+#include "scheduler/job.h"
+
+namespace opwelld {
+
+// Takes one batch at a time through a stream: upload, each step's launches, download. Copies
+// overlap compute because a device has several lanes.
+class Lane {
+ public:
+  Lane(const DeviceInfo& device, Arena& arena, std::unique_ptr<Stream> stream)
+      : in_place_(device.shares_host_memory), arena_(arena), stream_(std::move(stream)) {}
+
+  // An error is the device's, and spoils the whole batch. An item's own error goes to its status,
+  // and its outputs become zeros.
+  absl::Status Run(std::span<const Piece> pieces);
+
+ private:
+  // An item that has not failed.
+  struct Row {
+    Job* job;
+    int item;
+    // Where its operands start in views_ and offsets_.
+    size_t first;
+    int64_t scratch_offset;
+
+    bool failed() const { return !job->item_statuses[item].ok(); }
+  };
+
+  template <class Visit>
+  void ForEachOperand(Visit visit);
+
+  void CollectRows(std::span<const Piece> pieces);
+  // Gives everything an offset, and returns the bytes needed.
+  int64_t LayOut();
+  void Transfer(bool upload);
+  absl::Status RunStep(int step, std::byte* memory);
+  absl::Status ReadFailures(int step, std::byte* flags);
+
+  bool in_place_;
+  Arena& arena_;
+  std::unique_ptr<Stream> stream_;
+
+  // The current batch. Members, so that their storage is reused.
+  std::vector<Row> rows_;
+  std::vector<int64_t> offsets_;
+  std::vector<TensorView> views_;
+  std::vector<Copy> copies_;
+  std::vector<size_t> order_;
+  std::vector<TensorView> inputs_;
+  std::vector<Item> items_;
+  std::vector<int32_t> flags_;
+  int64_t flags_offset_ = 0;
+  int64_t table_offset_ = 0;
+};
+
+}  // namespace opwelld

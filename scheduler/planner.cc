@@ -1,0 +1,373 @@
+#include "scheduler/planner.h"
+
+#include <algorithm>
+#include <cstring>
+#include <functional>
+#include <utility>
+
+#include "kernels/core/element.h"
+
+namespace opwelld {
+namespace {
+
+constexpr int64_t kMaxHeldBytes = 2 * kGiB;
+constexpr TensorSpec kNoTensor;
+
+int64_t CountItems(const HostTensors& batches) {
+  int64_t count = 0;
+  for (const HostBatch& batch : batches) count += batch.count;
+  return count;
+}
+
+// Walks through a list of batches. If the list has one item it stays there, and if it has none
+// it gives the first batch's shape without data.
+class ItemCursor {
+ public:
+  explicit ItemCursor(const HostTensors& batches)
+      : batch_(batches.data()), count_(CountItems(batches)) {
+    if (count_ > 0) SkipSpentBatches();
+  }
+
+  bool moves() const { return count_ > 1; }
+
+  Operand Get() const {
+    auto* data = const_cast<std::byte*>(batch_->data);
+    return {&batch_->item, batch_->item_bytes,
+            count_ > 0 ? data + index_ * batch_->item_bytes : nullptr, batch_->pinned_range};
+  }
+
+  // Only if there is a next item, or the cursor does not move.
+  void Advance() {
+    if (!moves()) return;
+    ++index_;
+    SkipSpentBatches();
+  }
+
+ private:
+  void SkipSpentBatches() {
+    for (; index_ == batch_->count; ++batch_) index_ = 0;
+  }
+
+  const HostBatch* batch_;
+  int64_t count_;
+  int64_t index_ = 0;
+};
+
+template <class T>
+void ReadAs(const std::byte* data, std::vector<double>& numbers) {
+  for (double& number : numbers) {
+    T value;
+    std::memcpy(&value, data, sizeof(T));
+    data += sizeof(T);
+    if constexpr (std::is_arithmetic_v<T>) {
+      number = static_cast<double>(value);
+    } else {
+      number = ToFloat(value);
+    }
+  }
+}
+
+void ReadNumbers(const Operand& parameter, std::vector<double>& numbers) {
+  numbers.assign(parameter.bytes / SizeOf(parameter.spec->dtype), 0);
+  if (parameter.host == nullptr) return;
+  RealTypes::Visit(parameter.spec->dtype, [&]<class T>(T) { ReadAs<T>(parameter.host, numbers); });
+}
+
+absl::Status CheckParameter(const ArgSchema& schema, const HostBatch& batch) {
+  const std::span<const int64_t> shape = ShapeOf(batch.item);
+  const auto matches = [](int64_t wanted, int64_t size) { return wanted < 0 || wanted == size; };
+  if (!std::ranges::equal(schema.shape, shape, matches)) {
+    return Invalid(schema.name, " has shape ", ShapeText(shape), " for each item; it must be ",
+                   ShapeText(schema.shape));
+  }
+  if (std::ranges::count(RealTypes::kDTypes, batch.item.dtype) == 0) {
+    return Invalid(schema.name, " is ", batch.item.dtype, "; it must be integers or floats");
+  }
+  if (const int64_t values = batch.item_bytes / SizeOf(batch.item.dtype);
+      values > kMaxParameterValues) {
+    return Invalid(schema.name, " has ", values, " values for each item; the limit is ",
+                   kMaxParameterValues);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckArg(const ArgSchema& schema, const HostTensors& given, int64_t items) {
+  if (given.empty()) {
+    return schema.default_value.empty() ? Invalid(schema.name, " is missing") : absl::OkStatus();
+  }
+  if (const int64_t count = CountItems(given); count != 1 && count != items) {
+    return Invalid(schema.name, " has values for ", count,
+                   " items; it must have 1, or one for "
+                   "each of the ",
+                   items, " inputs");
+  }
+  if (schema.kind == ArgKind::kData) return absl::OkStatus();
+  for (const HostBatch& batch : given) OPWELL_RETURN_IF_ERROR(CheckParameter(schema, batch));
+  return absl::OkStatus();
+}
+
+absl::Status CheckInput(const OpSchema& schema, const TensorSpec& input) {
+  if (!schema.input_axes.empty() && input.rank != std::ssize(schema.input_axes)) {
+    return Invalid("the input has shape ", ShapeText(ShapeOf(input)),
+                   " for each item; it must "
+                   "have rank ",
+                   schema.input_axes.size(), ": ", Listed(schema.input_axes, std::identity()));
+  }
+  if (std::ranges::count(schema.dtypes, input.dtype) == 0) {
+    return Invalid("the input's dtype is ", input.dtype, "; it must be one of ",
+                   Listed(schema.dtypes, std::identity()));
+  }
+  return absl::OkStatus();
+}
+
+// `what` names the tensor in an error.
+absl::StatusOr<int64_t> BytesOfItemTensor(const TensorSpec& spec, const std::string& what) {
+  absl::StatusOr<int64_t> bytes = CheckedBytes(spec);
+  if (!bytes.ok()) return Within(bytes.status(), what);
+  const std::span<const int64_t> shape = ShapeOf(spec);
+  const auto too_long = [](int64_t size) { return size > kItemTensorByteLimit; };
+  if (*bytes > kItemTensorByteLimit || std::ranges::any_of(shape, too_long)) {
+    return Invalid(what, " is ", spec, ", over the limit of ", BytesText(kItemTensorByteLimit),
+                   " for one item");
+  }
+  return bytes;
+}
+
+// Plans one step for item after item.
+class StepPlanner {
+ public:
+  StepPlanner(const StepRequest& request, Job& job)
+      : request_(request), schema_(request.op->schema), job_(job) {
+    args_.reserve(schema_.args.size());
+    for (size_t i = 0; i < schema_.args.size(); ++i) {
+      Arg& arg = args_.emplace_back(Arg{ItemCursor(request.args[i])});
+      const ArgSchema& schema = schema_.args[i];
+      arg.given = !request.args[i].empty();
+      if (!arg.given) {
+        arg.numbers = schema.default_value;
+        arg.default_spec = schema.shape.empty()
+                               ? MakeSpec(DType::kFloat64, {})
+                               : MakeSpec(DType::kFloat64, {std::ssize(arg.numbers)});
+      }
+      args_differ_ = args_differ_ || arg.cursor.moves();
+    }
+  }
+
+  void Advance() {
+    for (Arg& arg : args_) arg.cursor.Advance();
+  }
+
+  // Appends the step's plan and operands for the current item to the job.
+  absl::Status Append(const TensorSpec& input) {
+    if (last_plan_ == nullptr || args_differ_ || !(input == last_input_)) {
+      last_plan_ = nullptr;
+      OPWELL_RETURN_IF_ERROR(Replan(input));
+    }
+    job_.plans.push_back(last_plan_);
+    job_.operands.insert(job_.operands.end(), operands_.begin(), operands_.end());
+    return absl::OkStatus();
+  }
+
+ private:
+  struct Arg {
+    ItemCursor cursor;
+    bool given = false;
+    TensorSpec default_spec;
+    std::vector<double> numbers;
+  };
+
+  absl::Status Replan(const TensorSpec& input) {
+    static const std::string kInput = "the input", kOutput = "the output", kStaged = "the staging";
+    OPWELL_RETURN_IF_ERROR(CheckInput(schema_, input));
+    OPWELL_RETURN_IF_ERROR(BytesOfItemTensor(input, kInput).status());
+    OPWELL_RETURN_IF_ERROR(GatherArgs());
+    OPWELL_ASSIGN_OR_RETURN(Plan planned, request_.op->plan({input, request_.attrs, values_}));
+
+    const Plan& plan = job_.plan_storage.emplace_back(std::move(planned));
+    if (request_.op->has_host_stage) {
+      OPWELL_ASSIGN_OR_RETURN(const int64_t bytes, BytesOfItemTensor(plan.staged, kStaged));
+      operands_.push_back({&plan.staged, bytes});
+    }
+    for (const TensorSpec& output : plan.outputs) {
+      OPWELL_ASSIGN_OR_RETURN(const int64_t bytes, BytesOfItemTensor(output, kOutput));
+      operands_.push_back({&output, bytes});
+    }
+    last_plan_ = &plan;
+    last_input_ = input;
+    return absl::OkStatus();
+  }
+
+  absl::Status GatherArgs() {
+    values_.clear();
+    operands_.clear();
+    for (size_t i = 0; i < args_.size(); ++i) {
+      Arg& arg = args_[i];
+      const Operand value = arg.given ? arg.cursor.Get() : Operand{&arg.default_spec};
+      if (schema_.args[i].kind == ArgKind::kData) {
+        OPWELL_RETURN_IF_ERROR(BytesOfItemTensor(*value.spec, schema_.args[i].name).status());
+        operands_.push_back(value);
+      } else if (arg.given) {
+        ReadNumbers(value, arg.numbers);
+      }
+      values_.push_back({value.spec, arg.numbers});
+    }
+    return absl::OkStatus();
+  }
+
+  const StepRequest& request_;
+  const OpSchema& schema_;
+  Job& job_;
+  std::vector<Arg> args_;
+  std::vector<ArgValue> values_;
+  bool args_differ_ = false;
+  // Items that are alike share these.
+  const Plan* last_plan_ = nullptr;
+  TensorSpec last_input_;
+  std::vector<Operand> operands_;
+};
+
+absl::Status CheckRequest(const JobRequest& request) {
+  if (request.inputs.empty()) return Invalid("inputs is empty; give at least one tensor");
+  const auto steps = std::ssize(request.steps);
+  OPWELL_RETURN_IF_ERROR(CheckStepCount(steps));
+  const int64_t items = CountItems(request.inputs);
+  if (items > kMaxPlans / steps) {
+    return Invalid("inputs has ", items, " items; the limit for a chain of ", steps, " is ",
+                   kMaxPlans / steps);
+  }
+  for (const StepRequest& step : request.steps) {
+    const OpSchema& schema = step.op->schema;
+    for (size_t i = 0; i < schema.args.size(); ++i) {
+      const absl::Status status = CheckArg(schema.args[i], step.args[i], items);
+      if (!status.ok()) return Within(status, schema.name);
+    }
+  }
+  return absl::OkStatus();
+}
+
+std::vector<JobStep> LayOutSteps(const JobRequest& request) {
+  std::vector<JobStep> steps;
+  for (const StepRequest& step : request.steps) {
+    const OpSchema& schema = step.op->schema;
+    const auto data_args = std::ranges::count(schema.args, ArgKind::kData, &ArgSchema::kind);
+    const int first_arg = steps.empty() ? 1 : steps.back().end;
+    const int first_output =
+        first_arg + static_cast<int>(data_args) + (step.op->has_host_stage ? 1 : 0);
+    steps.push_back({step.op, steps.empty() ? 0 : steps.back().first_output, first_arg,
+                     first_output, first_output + static_cast<int>(schema.outputs.size())});
+  }
+  return steps;
+}
+
+// Appends a row of plans and operands to the job, or part of one if it fails.
+absl::Status PlanItem(const Operand& input, std::span<StepPlanner> planners, Job& job) {
+  job.operands.push_back(input);
+  const TensorSpec* spec = input.spec;
+  for (size_t step = 0; step < planners.size(); ++step) {
+    const absl::Status status = planners[step].Append(*spec);
+    if (!status.ok()) return Within(status, job.steps[step].op->schema.name);
+    spec = job.plans.back()->outputs.data();
+  }
+  return absl::OkStatus();
+}
+
+ItemCost CostOf(Job& job, int item) {
+  ItemCost cost;
+  for (int slot = 0; slot < job.steps.back().end; ++slot) {
+    const Operand& operand = job.operand(item, slot);
+    cost.device_bytes += operand.bytes + kOperandPadding;
+    if (operand.host != nullptr) cost.moved_bytes += operand.bytes;
+  }
+  for (int step = 0; step < std::ssize(job.steps); ++step) {
+    const Plan& plan = job.plan(item, step);
+    cost.scratch_bytes = std::max(cost.scratch_bytes, plan.scratch_bytes);
+    cost.device_bytes += kTableBytesPerItem + RoundUp(plan.params.bytes(), 16);
+    cost.held_bytes += int64_t{sizeof(Plan)} + plan.params.bytes();
+    if (job.steps[step].op->has_host_stage) {
+      const int64_t staged = job.operand(item, job.steps[step].first_output - 1).bytes;
+      cost.moved_bytes += staged;
+      cost.held_bytes += staged;
+    }
+  }
+  // One padding aligns the scratch; the other covers the failure flag and aligns the table.
+  cost.device_bytes += cost.scratch_bytes + 2 * kOperandPadding;
+  return cost;
+}
+
+size_t BatchKeyOf(const Job& job, int item) {
+  size_t key = 0;
+  for (int step = 0; step < std::ssize(job.steps); ++step) {
+    const Plan& plan = job.plan(item, step);
+    constexpr size_t kOddMultiplier = 0x9E3779B97F4A7C15;
+    key = ((key + reinterpret_cast<size_t>(plan.kernel)) * kOddMultiplier) ^ plan.variant;
+  }
+  return key;
+}
+
+}  // namespace
+
+absl::Status CheckStepCount(int64_t steps) {
+  if (steps >= 1 && steps <= kMaxSteps) return absl::OkStatus();
+  return Invalid("steps has ", steps, " entries; it must have from 1 to ", kMaxSteps);
+}
+
+absl::Status PlanJob(const JobRequest& request, int64_t max_item_bytes, Job& job) {
+  OPWELL_RETURN_IF_ERROR(CheckRequest(request));
+  job.item_count = static_cast<int>(CountItems(request.inputs));
+  job.steps = LayOutSteps(request);
+  const size_t rows = std::max(job.item_count, 1);
+  const size_t slots = job.steps.back().end;
+  job.operands.reserve(rows * slots);
+  job.plans.reserve(rows * job.steps.size());
+  job.costs.resize(rows);
+  job.item_statuses.resize(rows);
+
+  ItemCursor inputs(request.inputs);
+  std::vector<StepPlanner> planners;
+  planners.reserve(request.steps.size());
+  for (const StepRequest& step : request.steps) planners.emplace_back(step, job);
+
+  int64_t held_bytes = 0;
+  for (int item = 0; std::cmp_less(item, rows); ++item) {
+    if (item > 0) {
+      inputs.Advance();
+      for (StepPlanner& planner : planners) planner.Advance();
+    }
+    absl::Status status = PlanItem(inputs.Get(), planners, job);
+    const ItemCost cost = status.ok() ? CostOf(job, item) : ItemCost();
+    if (cost.device_bytes > max_item_bytes) {
+      status = Invalid(*job.operand(item, 0).spec, " in and ",
+                       *job.operand(item, job.steps.back().first_output).spec, " out need ",
+                       BytesText(cost.device_bytes), " of device memory; the limit is ",
+                       BytesText(max_item_bytes), " (--device-memory)");
+    }
+    held_bytes += cost.held_bytes;
+    if (status.ok()) {
+      job.costs[item] = cost;
+      if (job.batch_key == 0) job.batch_key = BatchKeyOf(job, item);
+    } else if (job.item_count == 0) {
+      return status;
+    } else if (!request.partial_results) {
+      return Within(status, "item ", request.first_item + item);
+    } else {
+      job.item_statuses[item] = status;
+      job.operands.resize(item * slots);
+      job.operands.resize((item + 1) * slots, Operand{&kNoTensor});
+      job.plans.resize((item + 1) * job.steps.size());
+    }
+    if (held_bytes > kMaxHeldBytes) {
+      return Invalid("the request's plans and host stages are over the limit of ",
+                     BytesText(kMaxHeldBytes), "; send fewer items at a time");
+    }
+  }
+  return absl::OkStatus();
+}
+
+void BindOutput(Job& job, int item, int slot, std::byte* host, const void* pinned_range) {
+  Operand& output = job.operand(item, slot);
+  output.host = host;
+  output.pinned_range = pinned_range;
+  job.costs[item].moved_bytes += output.bytes;
+}
+
+}  // namespace opwelld

@@ -1,0 +1,55 @@
+// Checks a request against its ops, and lays it out as a Job.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include <absl/status/status.h>
+
+#include "kernels/core/op.h"
+#include "scheduler/job.h"
+
+namespace opwelld {
+
+inline constexpr int64_t kMaxSteps = 32;
+// Items times steps.
+inline constexpr int64_t kMaxPlans = 1 << 18;
+inline constexpr int64_t kMaxParameterValues = 1 << 16;
+
+// Items of one type and shape, one after another in host memory.
+struct HostBatch {
+  TensorSpec item;
+  int64_t count;
+  int64_t item_bytes;
+  const std::byte* data;
+  const void* pinned_range;
+};
+using HostTensors = std::vector<HostBatch>;
+
+struct StepRequest {
+  const OpDef* op;
+  Attrs attrs;
+  // In the schema's order; empty where none was given.
+  std::vector<HostTensors> args;
+};
+
+struct JobRequest {
+  HostTensors inputs;
+  std::vector<StepRequest> steps;
+  // If not, the first item that cannot be planned is the result.
+  bool partial_results = false;
+  // What the caller calls the first item.
+  int64_t first_item = 0;
+};
+
+absl::Status CheckStepCount(int64_t steps);
+
+// Fills the planner's part of `job`, which then points into `request`. No output has a place on
+// the host yet. An item that cannot be planned gets its status, and empty operands.
+absl::Status PlanJob(const JobRequest& request, int64_t max_item_bytes, Job& job);
+
+// Has an output of `item` delivered to `host`.
+void BindOutput(Job& job, int item, int slot, std::byte* host, const void* pinned_range);
+
+}  // namespace opwelld

@@ -1,0 +1,195 @@
+#include "scheduler/scheduler.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace opwelld {
+namespace {
+
+// Bounds the time that a batch of tiny items takes on the host.
+constexpr int kMaxBatchItems = 4096;
+// Roughly the daemon's own records for a job, so that even empty ones count.
+constexpr int64_t kJobOverheadBytes = 4 * kKiB;
+constexpr int64_t kSmallJobBytes = 2 * kMiB;
+
+int LanesOf(const Device& device, const SchedulerOptions& options) {
+  return options.lanes > 0 ? options.lanes : device.info().lanes;
+}
+
+void Finish(std::vector<Job*>& complete) {
+  // The callback may destroy the job that holds it.
+  for (Job* job : complete) std::exchange(job->progress.done, nullptr)();
+  complete.clear();
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Scheduler>> Scheduler::Create(
+    const Devices& devices, const SchedulerOptions& options, Clock clock,
+    std::function<void(const absl::Status&)> on_device_lost) {
+  if (devices.empty()) return Invalid("the scheduler needs a device");
+  int most_lanes = 1;
+  for (const auto& device : devices) most_lanes = std::max(most_lanes, LanesOf(*device, options));
+  std::unique_ptr<Scheduler> scheduler(
+      new Scheduler(options, most_lanes, std::move(clock), std::move(on_device_lost)));
+
+  for (const auto& device : devices) {
+    const int64_t bytes = RoundUp(options.device_bytes, opwell::RangeAllocator::kAlignment);
+    OPWELL_ASSIGN_OR_RETURN(DeviceMemory memory, device->Allocate(bytes));
+    const DeviceInfo& info = device->info();
+    DeviceState& state = scheduler->devices_.emplace_back(
+        DeviceState{{info.name, info.model, LanesOf(*device, options), bytes},
+                    std::make_unique<Arena>(std::move(memory), bytes)});
+    for (int i = 0; i < state.summary.lanes; ++i) {
+      OPWELL_ASSIGN_OR_RETURN(std::unique_ptr<Stream> stream, device->CreateStream());
+      state.idle_lanes.push_back(std::make_unique<Lane>(info, *state.arena, std::move(stream)));
+    }
+    scheduler->lane_count_ += state.summary.lanes;
+  }
+  for (int i = 0; i < scheduler->lane_count_; ++i) {
+    scheduler->workers_.emplace_back([self = scheduler.get()] { self->Work(); });
+  }
+  return scheduler;
+}
+
+Scheduler::Scheduler(const SchedulerOptions& options, int most_lanes, Clock clock,
+                     std::function<void(const absl::Status&)> on_device_lost)
+    : options_(options),
+      clock_(std::move(clock)),
+      on_device_lost_(std::move(on_device_lost)),
+      admission_(options.queue_bytes),
+      batcher_({options.batch_bytes, options.device_bytes / most_lanes, kMaxBatchItems}),
+      host_stages_(options.host_threads, clock_, [this](Job& job) { Enqueue(job, false); }) {}
+
+Scheduler::~Scheduler() {
+  std::vector<Job*> complete;
+  Lock lock(mutex_);
+  Stop(absl::UnavailableError("the daemon is shutting down"), complete);
+  lock.unlock();
+  Finish(complete);
+}
+
+absl::Status Scheduler::Admit(Job& job, int64_t output_bytes) {
+  int64_t bytes = kJobOverheadBytes + output_bytes;
+  for (int item = 0; item < job.item_count; ++item) {
+    const ItemCost& cost = job.costs[item];
+    bytes += cost.moved_bytes + cost.scratch_bytes + cost.held_bytes;
+  }
+  const std::scoped_lock lock(mutex_);
+  OPWELL_RETURN_IF_ERROR(stopped_);
+  OPWELL_RETURN_IF_ERROR(admission_.Admit(job.client, bytes));
+  job.progress.admitted_bytes = bytes;
+  return absl::OkStatus();
+}
+
+void Scheduler::Submit(Job& job, std::function<void()> done) {
+  Accept(job, std::move(done), /*may_run=*/false);
+}
+
+void Scheduler::SubmitOrRun(Job& job, std::function<void()> done) {
+  Accept(job, std::move(done), job.progress.admitted_bytes <= kSmallJobBytes);
+}
+
+void Scheduler::Accept(Job& job, std::function<void()> done, bool may_run) {
+  job.progress.done = std::move(done);
+  job.progress.items_left = job.item_count;
+  job.progress.submitted = job.progress.started = clock_();
+  const auto has_host_stage = [](const JobStep& step) { return step.op->has_host_stage; };
+  if (job.item_count > 0 && std::ranges::any_of(job.steps, has_host_stage)) {
+    host_stages_.Add(job);
+  } else {
+    Enqueue(job, may_run);
+  }
+}
+
+void Scheduler::Describe(opwell::DaemonInfo& info) const {
+  const std::scoped_lock lock(mutex_);
+  for (const DeviceState& device : devices_) info.devices.push_back(device.summary);
+  info.queue_bytes = admission_.admitted_bytes();
+  info.queue_limit_bytes = options_.queue_bytes;
+}
+
+void Scheduler::Enqueue(Job& job, bool may_run) {
+  Lock lock(mutex_);
+  if (!stopped_.ok() || job.item_count == 0) {
+    std::vector<Job*> complete;
+    Retire({&job, 0, job.item_count}, stopped_, complete);
+    lock.unlock();
+    return Finish(complete);
+  }
+  const bool idle = batcher_.empty() && busy_lanes_ == 0;
+  const bool several_batches = job.progress.admitted_bytes > options_.batch_bytes;
+  batcher_.Add(job);
+  if (may_run && idle) return RunOneBatch(lock);
+  lock.unlock();
+  several_batches ? work_added_.notify_all() : work_added_.notify_one();
+}
+
+void Scheduler::Work() {
+  while (true) {
+    Lock lock(mutex_);
+    work_added_.wait(lock, [this] {
+      return !stopped_.ok() || (!batcher_.empty() && busy_lanes_ < lane_count_);
+    });
+    if (!stopped_.ok()) return;
+    RunOneBatch(lock);
+  }
+}
+
+void Scheduler::RunOneBatch(Lock& lock) {
+  std::vector<Dropped> dropped;
+  std::vector<Job*> complete;
+  const Time now = clock_();
+  const Batch batch = batcher_.Next(now, dropped);
+  for (const Dropped& rest : dropped) Retire(rest.piece, rest.why, complete);
+  for (const Piece& piece : batch.pieces) {
+    Job::Progress& progress = piece.job->progress;
+    if (piece.begin == 0) progress.started = now;
+    progress.batch_size = std::max(progress.batch_size, batch.items);
+  }
+  DeviceState& device = *std::ranges::max_element(
+      devices_, {}, [](const DeviceState& state) { return state.idle_lanes.size(); });
+  std::unique_ptr<Lane> lane = std::move(device.idle_lanes.back());
+  device.idle_lanes.pop_back();
+  ++busy_lanes_;
+  if (!batcher_.empty()) work_added_.notify_one();
+
+  lock.unlock();
+  Finish(complete);
+  const absl::Status status = batch.items > 0 ? lane->Run(batch.pieces) : absl::OkStatus();
+  lock.lock();
+
+  device.idle_lanes.push_back(std::move(lane));
+  --busy_lanes_;
+  device.summary.batches += batch.items > 0 ? 1 : 0;
+  device.summary.items += batch.items;
+  for (const Piece& piece : batch.pieces) Retire(piece, status, complete);
+  const bool lost = absl::IsUnavailable(status) && stopped_.ok();
+  if (lost) Stop(status, complete);
+  // This thread may be a caller's, which will not come back for more.
+  if (!batcher_.empty()) work_added_.notify_one();
+  lock.unlock();
+  if (lost) on_device_lost_(status);
+  Finish(complete);
+}
+
+void Scheduler::Retire(const Piece& piece, const absl::Status& status,
+                       std::vector<Job*>& complete) {
+  Job::Progress& progress = piece.job->progress;
+  progress.status.Update(status);
+  progress.items_left -= piece.end - piece.begin;
+  if (progress.items_left > 0) return;
+  progress.finished = clock_();
+  admission_.Release(piece.job->client, progress.admitted_bytes);
+  complete.push_back(piece.job);
+}
+
+void Scheduler::Stop(const absl::Status& why, std::vector<Job*>& complete) {
+  stopped_.Update(why);
+  std::vector<Dropped> dropped;
+  batcher_.DropAll(why, dropped);
+  for (const Dropped& rest : dropped) Retire(rest.piece, rest.why, complete);
+  work_added_.notify_all();
+}
+
+}  // namespace opwelld

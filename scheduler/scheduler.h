@@ -1,0 +1,101 @@
+// Takes planned jobs, and runs them in batches on the lanes of one or more devices.
+#pragma once
+
+#include <condition_variable>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include <absl/status/statusor.h>
+
+#include "kernels/core/device.h"
+#include "opwell/daemon_info.h"
+#include "scheduler/admission.h"
+#include "scheduler/arena.h"
+#include "scheduler/batcher.h"
+#include "scheduler/host_stage_pool.h"
+#include "scheduler/job.h"
+#include "scheduler/lane.h"
+
+namespace opwelld {
+
+struct SchedulerOptions {
+  int64_t queue_bytes = 4 * kGiB;
+  // On each device.
+  int64_t device_bytes = 2 * kGiB;
+  // To and from the host in one batch. Large enough to fill the bus; small enough that a large
+  // request overlaps with itself, and that a small one never waits long.
+  int64_t batch_bytes = 8 * kMiB;
+  // On each device; zero for what the device suggests.
+  int lanes = 0;
+  int host_threads = 1;
+};
+
+// Thread-safe.
+class Scheduler {
+ public:
+  // `on_device_lost` is called at most once. Every job fails from then on.
+  static absl::StatusOr<std::unique_ptr<Scheduler>> Create(
+      const Devices& devices, const SchedulerOptions& options, Clock clock,
+      std::function<void(const absl::Status&)> on_device_lost);
+  // Fails the jobs that still wait, and finishes those that run.
+  ~Scheduler();
+
+  // For the planner: a larger item could never run.
+  int64_t max_item_bytes() const { return options_.device_bytes; }
+
+  // Reserves the job's place, before memory is spent on its `output_bytes`. Submit must follow.
+  absl::Status Admit(Job& job, int64_t output_bytes);
+  // Never blocks. Calls `done` exactly once, maybe before it returns; the job lives until then.
+  void Submit(Job& job, std::function<void()> done);
+
+  // The same, but if the job is small and nothing else waits or runs, this thread runs it: waking
+  // another takes longer than a GPU does over a small image.
+  void SubmitOrRun(Job& job, std::function<void()> done);
+
+  // Fills in the devices and the queue.
+  void Describe(opwell::DaemonInfo& info) const;
+
+ private:
+  Scheduler(const SchedulerOptions& options, int most_lanes, Clock clock,
+            std::function<void(const absl::Status&)> on_device_lost);
+
+  using Lock = std::unique_lock<std::mutex>;
+  struct DeviceState {
+    opwell::DeviceSummary summary;
+    std::unique_ptr<Arena> arena;
+    std::vector<std::unique_ptr<Lane>> idle_lanes;
+  };
+
+  void Accept(Job& job, std::function<void()> done, bool may_run);
+  void Enqueue(Job& job, bool may_run);
+  void Work();
+  // There must be work, and an idle lane. Returns unlocked.
+  void RunOneBatch(Lock& lock);
+  // Each adds the jobs that it completes to `complete`.
+  void Retire(const Piece& piece, const absl::Status& status, std::vector<Job*>& complete);
+  void Stop(const absl::Status& why, std::vector<Job*>& complete);
+
+  const SchedulerOptions options_;
+  const Clock clock_;
+  const std::function<void(const absl::Status&)> on_device_lost_;
+  int lane_count_ = 0;
+
+  mutable std::mutex mutex_;
+  std::condition_variable work_added_;
+  Admission admission_;
+  Batcher batcher_;
+  std::vector<DeviceState> devices_;
+  int busy_lanes_ = 0;
+  // Why no more work is taken.
+  absl::Status stopped_;
+
+  // As many as there are lanes.
+  std::vector<std::jthread> workers_;
+  HostStagePool host_stages_;
+};
+
+}  // namespace opwelld
