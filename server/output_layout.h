@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "opwell/v1/opwell.pb.h"
+#include "scheduler/job.h"
+#include "server/request_decoder.h"
+
+namespace opwelld {
+
+// Where the outputs that a request asked for will go.
+class OutputLayout {
+ public:
+  OutputLayout(const DecodedRequest& request, Job& job);
+
+  // What the outputs take in the offered space, or in the response if none was offered.
+  int64_t bytes() const { return bytes_; }
+
+  // Describes the outputs in `response`, and points the job at their memory.
+  void Bind(v1::RunResponse& response) const;
+
+ private:
+  // Neighbouring items whose outputs are alike, and so make one tensor.
+  struct Run {
+    int output, slot;
+    int begin, end;
+    int64_t offset;
+  };
+
+  const DecodedRequest& request_;
+  Job& job_;
+  std::vector<Run> runs_;
+  int64_t bytes_ = 0;
+};
+
+}  // namespace opwelld

@@ -1,0 +1,58 @@
+// Memory that the daemon shares with clients.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <unordered_map>
+
+#include <absl/status/statusor.h>
+
+#include "common/posix.h"
+#include "kernels/core/device.h"
+
+namespace opwelld {
+
+struct Region {
+  uint64_t handle;
+  int64_t size;
+  opwell::Mapping memory;
+  // Null on the CPU device, or if the driver refused.
+  PinnedRange pin;
+};
+
+// Held by its connection, and by each job that uses it.
+using SharedRegion = std::shared_ptr<const Region>;
+
+// Thread-safe, and outlives its regions.
+class RegionTable {
+ public:
+  // `device` does the pinning.
+  RegionTable(Device& device, int64_t limit_bytes) : device_(device), limit_(limit_bytes) {}
+
+  struct Created {
+    SharedRegion region;
+    // Sealed, so that the client cannot shrink it under the daemon.
+    opwell::UniqueFd file;
+  };
+  absl::StatusOr<Created> Create(int64_t size);
+
+  // Null if there is no such region.
+  SharedRegion Find(uint64_t handle) const;
+
+  int64_t used_bytes() const;
+  int64_t limit_bytes() const { return limit_; }
+
+ private:
+  // Counts the bytes as used, until the empty region that it returns is destroyed.
+  absl::StatusOr<std::shared_ptr<Region>> Reserve(int64_t size);
+
+  Device& device_;
+  const int64_t limit_;
+  mutable std::mutex mutex_;
+  std::unordered_map<uint64_t, std::weak_ptr<const Region>> regions_;
+  int64_t used_ = 0;
+};
+
+}  // namespace opwelld

@@ -1,0 +1,46 @@
+// Turns a RunRequest, in which nothing can be trusted, into what the planner takes.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include <absl/status/statusor.h>
+
+#include "kernels/core/op.h"
+#include "opwell/v1/opwell.pb.h"
+#include "scheduler/planner.h"
+#include "server/regions.h"
+
+namespace opwelld {
+
+namespace v1 = opwell::v1;
+
+// A checked slice.
+struct RegionSlice {
+  const Region* region;
+  int64_t offset, size;
+
+  std::byte* data() const { return region->memory.get() + offset; }
+};
+
+struct SelectedOutput {
+  int step, index;
+
+  bool operator==(const SelectedOutput&) const = default;
+};
+
+// Points into the message that it came from.
+struct DecodedRequest {
+  JobRequest job;
+  std::vector<SelectedOutput> outputs;
+  std::optional<RegionSlice> output_space;
+  // Kept alive for the job.
+  std::vector<SharedRegion> regions;
+};
+
+absl::StatusOr<DecodedRequest> DecodeRequest(const v1::RunRequest& message, const OpList& ops,
+                                             const RegionTable& regions);
+
+}  // namespace opwelld
