@@ -1,0 +1,16 @@
+add_library(opwell_client STATIC
+  cpp/channel.cc cpp/client.cc cpp/connection.cc cpp/operation.cc cpp/piece.cc cpp/shared_pool.cc
+  cpp/splitter.cc cpp/steps.cc cpp/tensor.cc)
+add_library(opwell::client ALIAS opwell_client)
+target_include_directories(opwell_client PUBLIC cpp/include)
+target_link_libraries(opwell_client PUBLIC opwell_common PRIVATE opwell_stubs Threads::Threads)
+
+add_library(opwell_cli_parts STATIC
+  cli/files.cc cli/jpeg.cc cli/load.cc cli/load_generator.cc cli/load_stats.cc cli/npy.cc
+  cli/op_parser.cc cli/png.cc cli/reports.cc cli/run.cc)
+target_link_libraries(opwell_cli_parts
+  PUBLIC opwell::client PRIVATE PkgConfig::turbojpeg absl::str_format PkgConfig::spng nlohmann_json::nlohmann_json)
+
+add_executable(opwell cli/main.cc)
+target_link_libraries(opwell PRIVATE opwell_cli_parts CLI11::CLI11)
+target_compile_definitions(opwell PRIVATE OPWELL_VERSION="${PROJECT_VERSION}")

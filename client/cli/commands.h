@@ -1,0 +1,44 @@
+// The subcommands of `opwell`. They print their reports to standard output.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include <absl/status/status.h>
+
+#include "opwell/client.h"
+
+namespace opwell::cli {
+
+struct RunOptions {
+  std::string input, output;
+  std::vector<std::string> ops;
+};
+absl::Status RunOnFile(const Client& client, const RunOptions& options);
+
+// One op in full, or a line for each if `name` is empty.
+absl::Status PrintOps(const Client& client, const std::string& name, bool json);
+absl::Status PrintInfo(const Client& client, bool json);
+// Keeps asking for `wait_seconds`.
+absl::Status PrintHealth(const Client& client, double wait_seconds, bool json);
+
+struct LoadOptions {
+  std::vector<std::string> ops = {"rotate:angles=0.5,interpolation=bilinear"};
+  std::vector<std::string> shapes = {"224x224x3"};
+  std::string dtype = "uint8";
+  int64_t batch = 1;
+  bool ping = false;
+  std::string transport = "auto";
+  int connections = 4;
+  // A closed loop for each of these, unless there are rates.
+  std::vector<int> concurrency = {1};
+  std::vector<double> rates;
+  std::string arrivals = "poisson";
+  double warmup_seconds = 1;
+  double seconds = 5;
+  bool check = false;
+};
+absl::Status RunLoad(const ClientOptions& client_options, const LoadOptions& options, bool json);
+
+}  // namespace opwell::cli

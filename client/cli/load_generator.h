@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include <absl/status/statusor.h>
+
+#include "client/cli/commands.h"
+#include "client/cli/load_stats.h"
+#include "opwell/client.h"
+
+namespace opwell::cli {
+
+// Connections, and requests of random pixels to send over them.
+class LoadGenerator {
+ public:
+  static absl::StatusOr<LoadGenerator> Create(ClientOptions client_options,
+                                              const LoadOptions& options);
+
+  // Each caller sends its next call when the last is answered. Both run until stats.end(), and
+  // then wait for their answers.
+  void RunClosedLoop(int callers, LoadStats& stats) const;
+  // Calls fall due at `rate` a second whatever the daemon does, evenly or as a Poisson process.
+  void RunOpenLoop(double rate, bool poisson, LoadStats& stats) const;
+
+  double MeanInputBytes() const;
+  TransportCounts transport_counts() const;
+
+ private:
+  struct Sample {
+    Request request;
+    // If results are checked: what the request gave when it ran alone, sent inline.
+    std::optional<TensorList> expected;
+  };
+  struct Source {
+    Client client;
+    std::vector<Sample> samples;
+  };
+
+  static Outcome Judge(const Sample& sample, const absl::StatusOr<Response>& response);
+
+  std::vector<Source> sources_;
+  bool ping_ = false;
+};
+
+}  // namespace opwell::cli

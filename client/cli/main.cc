@@ -1,0 +1,146 @@
+#include <chrono>
+#include <cstdlib>
+#include <exception>
+#include <iostream>
+
+#include <CLI/CLI.hpp>
+
+#include "client/cli/commands.h"
+#include "common/process.h"
+#include "common/status.h"
+
+namespace opwell::cli {
+namespace {
+
+constexpr int kUsageError = 2;
+constexpr char kOpHelp[] =
+    "NAME:KEY=VALUE,... as `opwell ops NAME` describes; repeat it to make a chain. A value may be "
+    "a list, [1,2], or an array in a file, @FILE.npy";
+
+struct Common {
+  ClientOptions client;
+  double timeout_seconds = 0;
+  bool json = false;
+};
+
+CLI::Validator Between(double least, double most) {
+  return {[=](const std::string& text) {
+            const double value = std::strtod(text.c_str(), nullptr);
+            return value >= least && value <= most
+                       ? ""
+                       : Text(text, " is not from ", least, " to ", most);
+          },
+          ""};
+}
+
+CLI::App& AddCommand(CLI::App& app, const std::string& name, const std::string& help,
+                     Common& common) {
+  CLI::App& command = *app.add_subcommand(name, help);
+  command.add_option("--address", common.client.address,
+                     "unix:PATH, HOST:PORT or dns:///NAME:PORT; else OPWELL_ADDRESS, else the "
+                     "default socket");
+  command.add_option("--timeout", common.timeout_seconds, "Seconds allowed for each call")
+      ->check(Between(1e-6, 1e6));
+  if (name != "run") command.add_flag("--json", common.json, "Report as JSON");
+  return command;
+}
+
+void AddLoadOptions(CLI::App& command, LoadOptions& load) {
+  command.option_defaults()->always_capture_default();
+  command.add_option("--op", load.ops, kOpHelp)->allow_extra_args(false);
+  command.add_option("--shape", load.shapes, "Of an item; several make mixed sizes")
+      ->delimiter(',');
+  command.add_option("--dtype", load.dtype, "Of the random pixels");
+  command.add_option("--batch", load.batch, "Items in each call")->check(Between(1, 1 << 20));
+  command
+      .add_option("--transport", load.transport,
+                  "shm: inputs lie in shared memory. copy: they are copied there for each call. "
+                  "inline: they go in the messages. auto: shm if it can be had")
+      ->check(CLI::IsMember({"auto", "shm", "copy", "inline"}));
+  command.add_option("--connections", load.connections, "The most to spread calls over")
+      ->check(Between(1, 1024));
+  CLI::Option* concurrency = command
+                                 .add_option("--concurrency", load.concurrency,
+                                             "Closed loop: callers; a list makes a sweep")
+                                 ->delimiter(',')
+                                 ->check(Between(1, 4096));
+  CLI::Option* rate = command
+                          .add_option("--rate", load.rates,
+                                      "Open loop: calls due each second; a list makes a sweep")
+                          ->delimiter(',')
+                          ->check(Between(1e-3, 1e7))
+                          ->default_str("")
+                          ->excludes(concurrency);
+  command.add_option("--arrivals", load.arrivals, "Of an open loop")
+      ->check(CLI::IsMember({"poisson", "fixed"}))
+      ->needs(rate);
+  command
+      .add_option("--warmup", load.warmup_seconds, "Seconds that are not measured, before each run")
+      ->check(Between(0, 1e6));
+  command.add_option("--duration", load.seconds, "Seconds that are measured, in each run")
+      ->check(Between(1e-3, 1e6));
+  CLI::Option* check = command.add_flag(
+      "--check", load.check, "Compare every result with what its request gave alone, sent inline");
+  command.add_flag("--ping", load.ping, "Send empty calls, to find the floor")
+      ->excludes(rate, check);
+}
+
+int Main(int argc, char** argv) {
+  Common common;
+  RunOptions run;
+  LoadOptions load;
+  std::string op_name;
+  double wait_seconds = 0;
+
+  CLI::App app("Talks to an Opwell daemon.", "opwell");
+  app.set_version_flag("--version", OPWELL_VERSION);
+  app.require_subcommand(1);
+  CLI::App& run_command = AddCommand(app, "run", "Apply ops to a PNG, JPEG or .npy file", common);
+  run_command.add_option("input", run.input, "The file to read")->required();
+  run_command.add_option("-o,--output", run.output, "A .png, .jpg or .npy file to write")
+      ->required();
+  run_command.add_option("--op", run.ops, kOpHelp)->required()->allow_extra_args(false);
+  CLI::App& ops_command = AddCommand(app, "ops", "List the ops, or describe one", common);
+  ops_command.add_option("name", op_name, "The op to describe");
+  const CLI::App& info_command =
+      AddCommand(app, "info", "Show the devices and memory in use", common);
+  CLI::App& health_command =
+      AddCommand(app, "health", "Exit with 0 if the daemon is serving", common);
+  health_command.add_option("--wait", wait_seconds, "Seconds to keep trying")
+      ->check(Between(0, 1e6));
+  CLI::App& load_command = AddCommand(app, "load", "Measure throughput and latency", common);
+  AddLoadOptions(load_command, load);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? EXIT_SUCCESS : kUsageError;
+  }
+  if (common.timeout_seconds > 0) {
+    common.client.timeout = std::chrono::duration_cast<std::chrono::nanoseconds>(
+        std::chrono::duration<double>(common.timeout_seconds));
+  }
+
+  const absl::Status status = [&]() -> absl::Status {
+    OPWELL_ASSIGN_OR_RETURN(const Client client, Client::Create(common.client));
+    if (run_command) return RunOnFile(client, run);
+    if (ops_command) return PrintOps(client, op_name, common.json);
+    if (info_command) return PrintInfo(client, common.json);
+    if (health_command) return PrintHealth(client, wait_seconds, common.json);
+    return RunLoad(common.client, load, common.json);
+  }();
+  if (!status.ok()) std::cerr << "opwell: " << status.message() << '\n';
+  return status.ok() ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+}  // namespace
+}  // namespace opwell::cli
+
+int main(int argc, char** argv) {
+  opwell::TuneProcessForGrpc();
+  try {
+    return opwell::cli::Main(argc, argv);
+  } catch (const std::exception& error) {
+    std::cerr << "opwell: " << error.what() << '\n';
+    return EXIT_FAILURE;
+  }
+}

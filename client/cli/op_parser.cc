@@ -1,0 +1,164 @@
+#include "client/cli/op_parser.h"
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <utility>
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_split.h>
+
+#include "client/cli/files.h"
+#include "common/shape.h"
+#include "common/status.h"
+
+namespace opwell::cli {
+namespace {
+
+using Setting = std::pair<std::string, std::string>;
+
+std::string Trimmed(absl::string_view text) {
+  return std::string(absl::StripAsciiWhitespace(text));
+}
+
+// A piece between commas that has no '=' belongs to the value before it.
+absl::StatusOr<std::vector<Setting>> SplitSettings(const std::string& text) {
+  std::vector<Setting> settings;
+  for (const absl::string_view part : absl::StrSplit(text, ',', absl::SkipWhitespace())) {
+    if (const size_t equals = part.find('='); equals != absl::string_view::npos) {
+      settings.emplace_back(Trimmed(part.substr(0, equals)), Trimmed(part.substr(equals + 1)));
+    } else if (!settings.empty()) {
+      settings.back().second += ',' + Trimmed(part);
+    } else {
+      return Invalid(Quoted(Trimmed(part)), " is not KEY=VALUE");
+    }
+  }
+  return settings;
+}
+
+struct Numbers {
+  Shape shape;
+  std::vector<double> values;
+};
+
+// Splits at the commas that no bracket encloses.
+std::vector<std::string> SplitElements(const std::string& text) {
+  std::vector<std::string> elements(1);
+  int depth = 0;
+  for (const char c : text) {
+    depth += c == '[' ? 1 : (c == ']' ? -1 : 0);
+    if (c == ',' && depth == 0) {
+      elements.emplace_back();
+    } else {
+      elements.back() += c;
+    }
+  }
+  return elements;
+}
+
+// Brackets around the outermost list may be left out. Reads one level of nesting at a time.
+absl::StatusOr<Numbers> ParseNumbers(const std::string& text) {
+  const absl::Status malformed =
+      Invalid(Quoted(text), " is not a number, or a regular list of them");
+  Numbers numbers;
+  std::vector<std::string> level = {SplitElements(text).size() > 1 ? '[' + text + ']' : text};
+  while (level.front().starts_with('[')) {
+    std::vector<std::string> next;
+    for (const std::string& list : level) {
+      if (!list.starts_with('[') || !list.ends_with(']')) return malformed;
+      const std::vector<std::string> elements = SplitElements(list.substr(1, list.size() - 2));
+      if (next.empty()) numbers.shape.push_back(std::ssize(elements));
+      if (std::ssize(elements) != numbers.shape.back()) return malformed;
+      for (const std::string& element : elements) next.push_back(Trimmed(element));
+    }
+    level = std::move(next);
+  }
+  for (const std::string& number : level) {
+    if (!absl::SimpleAtod(number, &numbers.values.emplace_back())) return malformed;
+  }
+  return numbers;
+}
+
+absl::StatusOr<AttrValue> ParseAttr(const AttrSchema& schema, const std::string& text) {
+  if (schema.type == AttrType::kChoice) return AttrValue(text);
+  if (bool flag = false; schema.type == AttrType::kBool) {
+    if (absl::SimpleAtob(text, &flag)) return AttrValue(flag);
+    return Invalid(Quoted(text), " is not true or false");
+  }
+  OPWELL_ASSIGN_OR_RETURN(const Numbers numbers, ParseNumbers(text));
+  const bool list = schema.type == AttrType::kInts;
+  if (numbers.shape.size() > (list ? 1 : 0)) {
+    return Invalid(Quoted(text), " is not ", list ? "a list of integers" : "one number");
+  }
+  if (schema.type == AttrType::kFloat) return AttrValue(numbers.values.front());
+  std::vector<int64_t> integers;
+  for (const double value : numbers.values) {
+    if (value != std::trunc(value) || std::abs(value) > 0x1p53)
+      return Invalid(value, " is not an integer");
+    integers.push_back(static_cast<int64_t>(value));
+  }
+  if (!list) return AttrValue(integers.front());
+  if (numbers.shape.empty()) integers.resize(schema.length, integers.front());
+  return AttrValue(std::move(integers));
+}
+
+absl::StatusOr<Tensor> ParseArg(const ArgSchema& schema, const std::string& text) {
+  Tensor tensor;
+  if (text.starts_with('@')) {
+    OPWELL_ASSIGN_OR_RETURN(tensor, ReadTensorFile(text.substr(1)));
+  } else {
+    OPWELL_ASSIGN_OR_RETURN(const Numbers numbers, ParseNumbers(text));
+    OPWELL_ASSIGN_OR_RETURN(tensor, Tensor::Create(DType::kFloat64, numbers.shape));
+    std::ranges::copy(numbers.values, tensor.As<double>().begin());
+  }
+  Shape shape = tensor.shape();
+  while (shape.size() <= schema.shape.size()) shape.insert(shape.begin(), 1);
+  return tensor.Reshape(shape);
+}
+
+absl::Status Apply(const OpSchema& op, const Setting& setting, Step& step) {
+  const auto& [key, text] = setting;
+  if (step.attrs.contains(key) || step.args.contains(key)) return Invalid("it is given twice");
+  if (const auto attr = std::ranges::find(op.attrs, key, &AttrSchema::name);
+      attr != op.attrs.end()) {
+    OPWELL_ASSIGN_OR_RETURN(step.attrs[key], ParseAttr(*attr, text));
+    return absl::OkStatus();
+  }
+  if (const auto arg = std::ranges::find(op.args, key, &ArgSchema::name); arg != op.args.end()) {
+    OPWELL_ASSIGN_OR_RETURN(step.args[key].emplace_back(), ParseArg(*arg, text));
+    return absl::OkStatus();
+  }
+  std::vector<std::string> keys;
+  for (const ArgSchema& arg : op.args) keys.push_back(arg.name);
+  for (const AttrSchema& attr : op.attrs) keys.push_back(attr.name);
+  return Invalid("there is no such key; the keys are ", Listed(keys, std::identity()));
+}
+
+}  // namespace
+
+absl::StatusOr<const OpSchema*> FindSchema(std::span<const OpSchema> ops, const std::string& name) {
+  const auto op = std::ranges::find(ops, name, &OpSchema::name);
+  if (op != ops.end()) return &*op;
+  return Invalid("unknown op ", Quoted(name), "; the ops are ",
+                 Listed(ops, std::mem_fn(&OpSchema::name)));
+}
+
+absl::StatusOr<std::vector<Step>> ParseSteps(std::span<const std::string> texts,
+                                             std::span<const OpSchema> ops) {
+  std::vector<Step> steps;
+  for (const std::string& text : texts) {
+    const Setting parts = absl::StrSplit(text, absl::MaxSplits(':', 1));
+    OPWELL_ASSIGN_OR_RETURN(const OpSchema* op, FindSchema(ops, Trimmed(parts.first)));
+    const absl::StatusOr<std::vector<Setting>> settings = SplitSettings(parts.second);
+    if (!settings.ok()) return Within(settings.status(), op->name);
+    Step& step = steps.emplace_back(Step{op->name});
+    for (const Setting& setting : *settings) {
+      const absl::Status status = Apply(*op, setting, step);
+      if (!status.ok()) return Within(status, op->name, ": ", setting.first);
+    }
+  }
+  return steps;
+}
+
+}  // namespace opwell::cli

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include <absl/status/statusor.h>
+
+#include "opwell/request.h"
+#include "opwell/schema.h"
+
+namespace opwell::cli {
+
+// Parses each NAME[:KEY=VALUE,...]. A value is a word, a number, a list such as [1,2] or
+// [[1,2],[3,4]], or @FILE. An argument with one axis more than its schema has is one per item.
+absl::StatusOr<std::vector<Step>> ParseSteps(std::span<const std::string> texts,
+                                             std::span<const OpSchema> ops);
+
+absl::StatusOr<const OpSchema*> FindSchema(std::span<const OpSchema> ops, const std::string& name);
+
+}  // namespace opwell::cli

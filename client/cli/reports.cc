@@ -1,0 +1,162 @@
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <functional>
+#include <iomanip>
+#include <iostream>
+#include <thread>
+
+#include <nlohmann/json.hpp>
+
+#include "client/cli/commands.h"
+#include "client/cli/op_parser.h"
+#include "common/shape.h"
+#include "common/status.h"
+
+namespace opwell::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+const char* TypeName(const AttrSchema& attr) {
+  constexpr std::array kNames = {"bool", "int", "float", "choice", "ints"};
+  const auto index = static_cast<size_t>(attr.type);
+  return index < kNames.size() ? kNames[index] : "unknown";
+}
+
+Json ToJson(const OpSchema& op) {
+  Json json = {{"name", op.name}, {"doc", op.doc}, {"input_axes", op.input_axes}};
+  for (const char* list : {"dtypes", "args", "attrs", "outputs"}) json[list] = Json::array();
+  for (const DType dtype : op.dtypes) json["dtypes"].push_back(NameOf(dtype));
+  for (const ArgSchema& arg : op.args) {
+    Json& entry =
+        json["args"].emplace_back(Json{{"name", arg.name},
+                                       {"doc", arg.doc},
+                                       {"kind", arg.kind == ArgKind::kData ? "data" : "parameter"},
+                                       {"shape", arg.shape}});
+    if (!arg.default_value.empty()) entry["default"] = arg.default_value;
+  }
+  for (const AttrSchema& attr : op.attrs) {
+    Json& entry = json["attrs"].emplace_back(
+        Json{{"name", attr.name}, {"doc", attr.doc}, {"type", TypeName(attr)}});
+    if (attr.type == AttrType::kChoice) entry["choices"] = attr.choices;
+    if (attr.type == AttrType::kInts) entry["length"] = attr.length;
+    if (attr.default_value)
+      std::visit([&](const auto& v) { entry["default"] = v; }, *attr.default_value);
+  }
+  for (const OutputSchema& output : op.outputs) {
+    json["outputs"].push_back({{"name", output.name}, {"doc", output.doc}});
+  }
+  return json;
+}
+
+std::string FirstSentence(const std::string& text) {
+  const size_t stop = text.find(". ");
+  return stop == std::string::npos ? text : text.substr(0, stop + 1);
+}
+
+void PrintEntry(const std::string& name, const std::string& form, const std::string& doc) {
+  std::cout << "  " << name << ": " << form << "\n      " << doc << '\n';
+}
+
+void PrintInFull(const OpSchema& op) {
+  std::cout << op.name << ": " << op.doc << "\n\n";
+  PrintEntry(
+      "input",
+      op.input_axes.empty() ? "any shape" : Text('[', Listed(op.input_axes, std::identity()), ']'),
+      Listed(op.dtypes, std::identity()));
+  for (const ArgSchema& arg : op.args) {
+    std::string form = arg.shape.empty() ? "a number" : "shape " + ShapeText(arg.shape);
+    form += ", for each item or for all";
+    if (!arg.default_value.empty())
+      form += "; default " + Listed(arg.default_value, std::identity());
+    PrintEntry(arg.name, form, arg.doc);
+  }
+  for (const AttrSchema& attr : op.attrs) {
+    std::string form = TypeName(attr);
+    if (attr.type == AttrType::kChoice) form = Listed(attr.choices, std::identity());
+    if (attr.type == AttrType::kInts) form = Text(attr.length, " integers");
+    if (attr.default_value && attr.default_value != AttrValue(Shape())) {
+      form += "; default " + AttrText(*attr.default_value);
+    }
+    PrintEntry(attr.name, form, attr.doc);
+  }
+  for (const OutputSchema& output : op.outputs) PrintEntry(output.name, "output", output.doc);
+}
+
+void Print(const Json& json) {
+  std::cout << json.dump(2, ' ', false, Json::error_handler_t::replace) << '\n';
+}
+
+}  // namespace
+
+absl::Status PrintOps(const Client& client, const std::string& name, bool json) {
+  OPWELL_ASSIGN_OR_RETURN(const std::vector<OpSchema> ops, client.ListOps());
+  if (!name.empty()) {
+    OPWELL_ASSIGN_OR_RETURN(const OpSchema* op, FindSchema(ops, name));
+    json ? Print(ToJson(*op)) : PrintInFull(*op);
+  } else if (json) {
+    Json list = Json::array();
+    for (const OpSchema& op : ops) list.push_back(ToJson(op));
+    Print(list);
+  } else {
+    size_t width = 0;
+    for (const OpSchema& op : ops) width = std::max(width, op.name.size());
+    for (const OpSchema& op : ops) {
+      std::cout << std::left << std::setw(static_cast<int>(width) + 2) << op.name
+                << FirstSentence(op.doc) << '\n';
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status PrintInfo(const Client& client, bool json) {
+  OPWELL_ASSIGN_OR_RETURN(const DaemonInfo info, client.GetInfo());
+  if (json) {
+    Json devices = Json::array();
+    for (const DeviceSummary& device : info.devices) {
+      devices.push_back({{"name", device.name},
+                         {"model", device.model},
+                         {"lanes", device.lanes},
+                         {"memory_bytes", device.memory_bytes},
+                         {"batches", device.batches},
+                         {"items", device.items}});
+    }
+    Print({{"address", client.address()},
+           {"version", info.version},
+           {"devices", devices},
+           {"queue_bytes", info.queue_bytes},
+           {"queue_limit_bytes", info.queue_limit_bytes},
+           {"shared_memory_bytes", info.shared_memory_bytes},
+           {"shared_memory_limit_bytes", info.shared_memory_limit_bytes}});
+    return absl::OkStatus();
+  }
+  std::cout << "opwelld " << info.version << " at " << client.address() << '\n';
+  for (const DeviceSummary& device : info.devices) {
+    std::cout << "device " << device.name << " (" << device.model << "): " << device.lanes
+              << " lanes, " << BytesText(device.memory_bytes) << ", " << device.items
+              << " items in " << device.batches << " batches\n";
+  }
+  std::cout << "queue: " << BytesText(info.queue_bytes) << " of "
+            << BytesText(info.queue_limit_bytes)
+            << "\nshared memory: " << BytesText(info.shared_memory_bytes) << " of "
+            << BytesText(info.shared_memory_limit_bytes) << '\n';
+  return absl::OkStatus();
+}
+
+absl::Status PrintHealth(const Client& client, double wait_seconds, bool json) {
+  const auto stop = std::chrono::steady_clock::now() + std::chrono::duration<double>(wait_seconds);
+  absl::Status health = client.CheckHealth();
+  while (!health.ok() && std::chrono::steady_clock::now() < stop) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    health = client.CheckHealth();
+  }
+  if (json) {
+    Print({{"address", client.address()}, {"serving", health.ok()}});
+  } else if (health.ok()) {
+    std::cout << "serving\n";
+  }
+  return health;
+}
+
+}  // namespace opwell::cli

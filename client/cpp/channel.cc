@@ -1,0 +1,178 @@
+#include "client/cpp/channel.h"
+
+#include <utility>
+
+#include <grpc/grpc.h>
+#include <grpcpp/create_channel.h>
+#include <grpcpp/security/credentials.h>
+
+#include "common/address.h"
+#include "common/posix.h"
+#include "common/status.h"
+#include "grpc/health/v1/health.grpc.pb.h"
+#include "opwell/v1/opwell.grpc.pb.h"
+#include "proto/convert.h"
+
+namespace opwell::internal {
+namespace {
+
+class Reply : public RunCall {
+ public:
+  virtual void Deliver() = 0;
+};
+
+const std::string& ProcessId() {
+  static const std::string id = std::to_string(UnguessableNumber());
+  return id;
+}
+
+std::shared_ptr<grpc::Channel> OpenChannel(const std::string& address) {
+  grpc::ChannelArguments arguments;
+  arguments.SetMaxReceiveMessageSize(kMaxMessageBytes);
+  // A new channel must not inherit another's wait before reconnecting.
+  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+  // A proxy that is set for downloads is no way to a sidecar.
+  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  return CreateCustomChannel(GrpcTarget(address), grpc::InsecureChannelCredentials(), arguments);
+}
+
+}  // namespace
+
+ReplyQueue::ReplyQueue() : queue_(std::make_unique<grpc::CompletionQueue>()) {
+  // Never undone: after a large message, shutting gRPC down can take ten seconds.
+  static std::once_flag once;
+  std::call_once(once, grpc_init);
+}
+
+ReplyQueue::~ReplyQueue() {
+  Close();
+  while (DeliverOne()) continue;
+}
+
+bool ReplyQueue::DeliverOne() {
+  void* tag = nullptr;
+  bool ok = false;
+  if (!queue_->Next(&tag, &ok)) return false;
+  static_cast<Reply*>(tag)->Deliver();
+  return true;
+}
+
+void ReplyQueue::Close() {
+  if (!closed_.exchange(true)) queue_->Shutdown();
+}
+
+struct Channel::Stub {
+  std::shared_ptr<grpc::Channel> channel;
+  v1::Opwell::Stub opwell{channel};
+  grpc::health::v1::Health::Stub health{channel};
+};
+
+template <class Response>
+class Channel::Call final : public Reply {
+ public:
+  using Done = std::function<void(absl::Status, Response&)>;
+
+  // prepare(stub, context, queue) gives gRPC's call.
+  template <class Prepare>
+  Call(Channel& channel, Deadline deadline, ReplyQueue& replies, Prepare prepare, Done done)
+      : channel_(channel), stub_(channel.CurrentStub()), done_(std::move(done)) {
+    context_.set_deadline(deadline);
+    context_.AddMetadata(kClientIdKey, ProcessId());
+    reader_ = prepare(*stub_, &context_, replies.queue_.get());
+    reader_->StartCall();
+    reader_->Finish(&response_, &status_, static_cast<Reply*>(this));
+  }
+
+  void Cancel() override { context_.TryCancel(); }
+
+  void Deliver() override {
+    Response response = std::move(response_);
+    absl::Status status = Explained();
+    std::exchange(done_, nullptr)(std::move(status), response);
+  }
+
+ private:
+  absl::Status Explained() {
+    absl::Status status(static_cast<absl::StatusCode>(status_.error_code()),
+                        status_.error_message());
+    if (!absl::IsUnavailable(status)) return status;
+    // gRPC would fail every call until its back-off ends, even with the daemon back.
+    const std::scoped_lock lock(channel_.mutex_);
+    if (channel_.stub_ == stub_) channel_.stub_ = nullptr;
+    const std::string& address = channel_.address_;
+    return absl::UnavailableError(
+        Text("no daemon is serving at ", address, ". Start one with `opwelld --listen ",
+             address.starts_with("dns:") ? "HOST:PORT" : address,
+             "`, or set OPWELL_ADDRESS to another. (", status.message(), ')'));
+  }
+
+  Channel& channel_;
+  std::shared_ptr<Stub> stub_;
+  Done done_;
+  grpc::ClientContext context_;
+  std::unique_ptr<grpc::ClientAsyncResponseReader<Response>> reader_;
+  Response response_;
+  grpc::Status status_;
+};
+
+std::shared_ptr<Channel::Stub> Channel::CurrentStub() {
+  const std::scoped_lock lock(mutex_);
+  if (stub_ == nullptr) stub_.reset(new Stub{OpenChannel(address_)});
+  return stub_;
+}
+
+std::unique_ptr<RunCall> Channel::StartRun(
+    const v1::RunRequest& request, Deadline deadline, ReplyQueue& replies,
+    std::function<void(absl::Status, v1::RunResponse&)> done) {
+  const auto prepare = [&](Stub& stub, auto* context, auto* queue) {
+    return stub.opwell.PrepareAsyncRun(context, request, queue);
+  };
+  return std::make_unique<Call<v1::RunResponse>>(*this, deadline, replies, prepare,
+                                                 std::move(done));
+}
+
+template <class Response, class Prepare>
+absl::Status Channel::Query(Deadline deadline, Response& response, Prepare prepare) {
+  ReplyQueue replies;
+  absl::Status result;
+  Call<Response> call(*this, deadline, replies, prepare, [&](absl::Status status, Response& reply) {
+    result = std::move(status);
+    response = std::move(reply);
+  });
+  replies.DeliverOne();
+  return result;
+}
+
+absl::Status Channel::ListOps(Deadline deadline, v1::ListOpsResponse& response) {
+  return Query(deadline, response, [](Stub& stub, auto* context, auto* queue) {
+    return stub.opwell.PrepareAsyncListOps(context, {}, queue);
+  });
+}
+
+absl::Status Channel::GetInfo(Deadline deadline, v1::GetInfoResponse& response) {
+  return Query(deadline, response, [](Stub& stub, auto* context, auto* queue) {
+    return stub.opwell.PrepareAsyncGetInfo(context, {}, queue);
+  });
+}
+
+absl::Status Channel::Ping(Deadline deadline) {
+  v1::PingResponse response;
+  return Query(deadline, response, [](Stub& stub, auto* context, auto* queue) {
+    return stub.opwell.PrepareAsyncPing(context, {}, queue);
+  });
+}
+
+absl::Status Channel::CheckHealth(Deadline deadline) {
+  using grpc::health::v1::HealthCheckRequest;
+  using grpc::health::v1::HealthCheckResponse;
+  HealthCheckResponse response;
+  HealthCheckRequest request;
+  request.set_service(v1::Opwell::service_full_name());
+  OPWELL_RETURN_IF_ERROR(Query(deadline, response, [&](Stub& stub, auto* context, auto* queue) {
+    return stub.health.PrepareAsyncCheck(context, request, queue);
+  }));
+  if (response.status() == HealthCheckResponse::SERVING) return absl::OkStatus();
+  return absl::UnavailableError(Text("the daemon at ", address_, " is not serving"));
+}
+
+}  // namespace opwell::internal

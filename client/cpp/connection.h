@@ -1,0 +1,53 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <cstdint>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <thread>
+
+#include "client/cpp/channel.h"
+#include "client/cpp/shared_pool.h"
+#include "opwell/client.h"
+
+namespace opwell::internal {
+
+// What a Client's calls share.
+class Connection {
+ public:
+  // `options` has its final address.
+  explicit Connection(const ClientOptions& options);
+  ~Connection();
+
+  Channel& channel() { return channel_; }
+  // Null if shared memory is not to be tried.
+  SharedPool* pool() const { return pool_.get(); }
+
+  Deadline RunDeadline(std::optional<std::chrono::nanoseconds> timeout) const;
+  Deadline QueryDeadline() const;
+
+  // `why_not_shared` is an error if the message wanted shared memory.
+  void CountMessage(bool shared, const absl::Status& why_not_shared);
+  TransportCounts counts() const { return {shared_, inline_, fallbacks_}; }
+
+  PendingCall RunInBackground(Request request, Client::Callback done);
+
+ private:
+  Channel channel_;
+  std::shared_ptr<SharedPool> pool_;
+  std::optional<std::chrono::nanoseconds> timeout_;
+  std::atomic<int64_t> shared_ = 0, inline_ = 0, fallbacks_ = 0;
+
+  std::mutex mutex_;
+  std::condition_variable call_ended_;
+  std::list<std::shared_ptr<Operation>> background_calls_;
+  bool closing_ = false;
+  ReplyQueue background_replies_;
+  std::jthread background_thread_;
+};
+
+}  // namespace opwell::internal

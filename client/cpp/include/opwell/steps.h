@@ -1,0 +1,47 @@
+// Typed steps for the built-in ops. Images are [count, height, width, channels]. A list of
+// parameters has one entry for each image, or a single one that they share.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "opwell/request.h"
+#include "opwell/transforms.h"
+
+namespace opwell {
+
+enum class Interpolation { kNearest, kBilinear };
+enum class FillMode { kConstant, kNearest, kReflect, kWrap, kPeriodic };
+
+struct Sampling {
+  Interpolation interpolation = Interpolation::kNearest;
+  FillMode fill_mode = FillMode::kConstant;
+  double fill_value = 0;
+};
+
+struct ImageSize {
+  int64_t height, width;
+};
+
+// Pixels to the right, and down.
+struct Shift {
+  float dx, dy;
+};
+
+namespace steps {
+
+Step Transform(std::vector<FlatTransform> transforms, const Sampling& sampling = {},
+               std::optional<ImageSize> output_size = std::nullopt);
+// Radians, counter-clockwise.
+Step Rotate(std::vector<float> angles, const Sampling& sampling = {});
+Step Translate(std::vector<Shift> translations, const Sampling& sampling = {});
+
+// These take the nearest pixel. `replace` is for those uncovered: one value, or one per channel.
+Step TranslateXy(std::vector<Shift> translate_to, std::vector<double> replace);
+Step ShearX(std::vector<float> levels, std::vector<double> replace);
+Step ShearY(std::vector<float> levels, std::vector<double> replace);
+
+}  // namespace steps
+}  // namespace opwell

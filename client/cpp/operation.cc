@@ -1,0 +1,157 @@
+#include "client/cpp/operation.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "client/cpp/connection.h"
+#include "client/cpp/piece.h"
+#include "common/shape.h"
+#include "common/status.h"
+#include "proto/convert.h"
+
+namespace opwell::internal {
+namespace {
+
+// gRPC moves messages of this size fastest, and buffers a whole one before the daemon can refuse.
+constexpr int64_t kInlinePieceBytes = 4 * kMiB;
+constexpr int64_t kSharedPieceBytes = 256 * kMiB;
+constexpr size_t kInlineWindow = 4;
+constexpr size_t kSharedWindow = 2;
+// After this many, the items go inline.
+constexpr int kMostRegionFailures = 2;
+
+// Whether the daemon has surely stopped writing to the call's output space.
+bool DaemonHasAnswered(const absl::Status& status) {
+  return status.ok() || absl::IsInvalidArgument(status) || absl::IsResourceExhausted(status) ||
+         absl::IsFailedPrecondition(status);
+}
+
+}  // namespace
+
+struct Operation::Flight {
+  Todo todo;
+  Piece piece;
+  absl::Status why_not_shared;
+  std::unique_ptr<RunCall> call;
+};
+
+Operation::Operation(Connection& connection, Request request, ReplyQueue& replies,
+                     Client::Callback done)
+    : connection_(connection),
+      request_(std::move(request)),
+      replies_(replies),
+      deadline_(connection.RunDeadline(request_.timeout)),
+      done_(std::move(done)) {}
+
+Operation::~Operation() = default;
+
+void Operation::Start() {
+  Lock lock(mutex_);
+  if (absl::StatusOr<Splitter> splitter = Splitter::Create(request_); splitter.ok()) {
+    todo_.push_back({{0, splitter->items()}});
+    splitter_ = *std::move(splitter);
+  } else {
+    Fail(splitter.status());
+  }
+  Advance(std::move(lock));
+}
+
+void Operation::Cancel() {
+  const Lock lock(mutex_);
+  Fail(absl::CancelledError("the call was cancelled"));
+}
+
+void Operation::Advance(Lock lock) {
+  const auto has_room = [this] {
+    return flights_.empty() ||
+           flights_.size() < (flights_.back().piece.shared() ? kSharedWindow : kInlineWindow);
+  };
+  while (failure_.ok() && !todo_.empty() && has_room()) {
+    const Todo todo = todo_.front();
+    todo_.pop_front();
+    Send(todo);
+  }
+  if (!flights_.empty()) return;
+  absl::StatusOr<Response> result =
+      failure_.ok() ? absl::StatusOr<Response>(JoinReplies()) : failure_;
+  lock.unlock();
+  std::exchange(done_, nullptr)(std::move(result));
+}
+
+void Operation::Send(const Todo& todo) {
+  ItemRange range = splitter_->Cut(todo.range, kSharedPieceBytes);
+  absl::StatusOr<Piece> piece = absl::UnavailableError("the daemon keeps losing its regions");
+  if (connection_.pool() != nullptr && todo.failures < kMostRegionFailures) {
+    piece = Piece::Pack(request_, *splitter_, range, connection_.pool(), todo.output_bytes);
+  }
+  const absl::Status why_not_shared =
+      connection_.pool() != nullptr ? piece.status() : absl::OkStatus();
+  if (!piece.ok()) {
+    range = splitter_->Cut(todo.range, kInlinePieceBytes);
+    piece = Piece::Pack(request_, *splitter_, range, nullptr, 0);
+    if (const size_t bytes = piece->message().ByteSizeLong(); bytes > kMaxMessageBytes) {
+      return Fail(Invalid("item ", range.begin, " makes a message of ",
+                          BytesText(static_cast<int64_t>(bytes)),
+                          "; without shared memory the limit is ", BytesText(kMaxMessageBytes)));
+    }
+  }
+  if (range.end < todo.range.end) todo_.push_front({{range.end, todo.range.end}});
+
+  const auto flight = flights_.insert(
+      flights_.end(),
+      {{range, todo.failures, todo.output_bytes}, *std::move(piece), why_not_shared});
+  flight->call = connection_.channel().StartRun(
+      flight->piece.message(), deadline_, replies_,
+      [self = shared_from_this(), flight](const absl::Status& status, v1::RunResponse& reply) {
+        Lock lock(self->mutex_);
+        self->Receive(*flight, status, reply);
+        self->flights_.erase(flight);
+        self->Advance(std::move(lock));
+      });
+}
+
+void Operation::Receive(Flight& flight, const absl::Status& status, v1::RunResponse& reply) {
+  if (!DaemonHasAnswered(status)) flight.piece.RetireRegions();
+  Todo again = flight.todo;
+  // Either may only mean that the daemon has restarted since the last call.
+  if ((absl::IsNotFound(status) && flight.piece.shared()) ||
+      (absl::IsUnavailable(status) && again.failures == 0)) {
+    ++again.failures;
+    return todo_.push_front(again);
+  }
+  if (!status.ok()) return Fail(status);
+  if (reply.output_space_needed() > again.output_bytes) {
+    again.output_bytes = reply.output_space_needed();
+    return todo_.push_front(again);
+  }
+  connection_.CountMessage(flight.piece.shared(), flight.why_not_shared);
+  absl::StatusOr<Response> response = flight.piece.Unpack(reply);
+  if (!response.ok()) return Fail(response.status());
+  if (response->outputs.size() != std::max<size_t>(request_.outputs.size(), 1)) {
+    return Fail(absl::InternalError("the daemon sent the wrong number of outputs"));
+  }
+  received_.emplace(again.range.begin, *std::move(response));
+}
+
+void Operation::Fail(const absl::Status& why) {
+  failure_.Update(why);
+  for (const Flight& flight : flights_) flight.call->Cancel();
+}
+
+Response Operation::JoinReplies() {
+  Response whole = std::move(received_.begin()->second);
+  received_.erase(received_.begin());
+  for (const auto& [first_item, part] : std::exchange(received_, {})) {
+    for (size_t i = 0; i < whole.outputs.size(); ++i) {
+      whole.outputs[i].insert(whole.outputs[i].end(), part.outputs[i].begin(),
+                              part.outputs[i].end());
+    }
+    whole.errors.insert(whole.errors.end(), part.errors.begin(), part.errors.end());
+    whole.queue_time = std::max(whole.queue_time, part.queue_time);
+    whole.run_time = std::max(whole.run_time, part.run_time);
+    whole.batch_size = std::max(whole.batch_size, part.batch_size);
+  }
+  return whole;
+}
+
+}  // namespace opwell::internal

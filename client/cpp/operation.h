@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <list>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+
+#include "client/cpp/channel.h"
+#include "client/cpp/splitter.h"
+#include "opwell/client.h"
+
+namespace opwell::internal {
+
+// One request, from cutting it into messages to joining their replies. Blocking and asynchronous
+// calls differ only in which thread empties the reply queue.
+class Operation : public std::enable_shared_from_this<Operation> {
+ public:
+  Operation(Connection& connection, Request request, ReplyQueue& replies, Client::Callback done);
+  ~Operation();
+
+  void Start();
+  void Cancel();
+
+ private:
+  // Items that have yet to be sent, or must be sent again.
+  struct Todo {
+    ItemRange range;
+    int failures = 0;
+    // What the daemon said that their outputs need.
+    int64_t output_bytes = 0;
+  };
+  struct Flight;
+  using Lock = std::unique_lock<std::mutex>;
+
+  // Fills the window, and ends the operation if nothing is in flight.
+  void Advance(Lock lock);
+  void Send(const Todo& todo);
+  void Receive(Flight& flight, const absl::Status& status, v1::RunResponse& reply);
+  void Fail(const absl::Status& why);
+  Response JoinReplies();
+
+  Connection& connection_;
+  const Request request_;
+  ReplyQueue& replies_;
+  const Deadline deadline_;
+  Client::Callback done_;
+
+  std::mutex mutex_;
+  std::optional<Splitter> splitter_;
+  std::deque<Todo> todo_;
+  std::list<Flight> flights_;
+  // By first item.
+  std::map<int64_t, Response> received_;
+  absl::Status failure_;
+};
+
+}  // namespace opwell::internal

@@ -1,0 +1,150 @@
+#include "client/cpp/piece.h"
+
+#include <algorithm>
+#include <string>
+#include <utility>
+
+#include "common/shape.h"
+#include "common/status.h"
+#include "proto/convert.h"
+
+namespace opwell::internal {
+namespace {
+
+// A list this small, such as angles, goes in the message.
+constexpr int64_t kLargestInlineList = 4 * kKiB;
+// Of each tensor in a block, here and in the daemon.
+constexpr int64_t kAlignment = 64;
+
+void SetSlice(v1::Slice& slice, RegionPlace place, int64_t size) {
+  slice.set_region(place.region);
+  slice.set_offset(place.offset);
+  slice.set_size(size);
+}
+
+int64_t PaddedBytes(const TensorList& tensors) {
+  int64_t bytes = 0;
+  for (const Tensor& tensor : tensors) bytes += RoundUp(tensor.bytes(), kAlignment);
+  return bytes;
+}
+
+}  // namespace
+
+absl::StatusOr<Piece> Piece::Pack(const Request& request, const Splitter& splitter, ItemRange range,
+                                  SharedPool* pool, int64_t output_bytes) {
+  Piece piece;
+  piece.pool_ = pool;
+  v1::RunRequest& message = piece.message_;
+  message.set_partial_results(request.partial_results);
+  message.set_first_item(range.begin);
+  for (const OutputRef& output : request.outputs) {
+    v1::OutputRef& ref = *message.add_outputs();
+    ref.set_step(output.step);
+    ref.set_name(output.name);
+  }
+
+  const std::vector<TensorList> lists = splitter.Lists(range);
+  auto list = lists.begin();
+  std::vector<std::pair<const Tensor*, v1::Tensor*>> to_share;
+  const auto add_next_list = [&](google::protobuf::RepeatedPtrField<v1::Tensor>& field) {
+    const bool shared = pool != nullptr && PaddedBytes(*list) > kLargestInlineList;
+    for (const Tensor& tensor : *list++) {
+      v1::Tensor& out = *field.Add();
+      out.set_dtype(static_cast<v1::DType>(tensor.dtype()));
+      out.mutable_shape()->Assign(tensor.shape().begin(), tensor.shape().end());
+      if (shared) {
+        to_share.emplace_back(&tensor, &out);
+      } else if (tensor.bytes() > 0) {
+        out.mutable_data()->assign(reinterpret_cast<const char*>(tensor.data()), tensor.bytes());
+      }
+    }
+  };
+  add_next_list(*message.mutable_inputs());
+  for (const Step& step : request.steps) {
+    v1::Step& out = *message.add_steps();
+    out.set_op(step.op);
+    for (const auto& [name, value] : step.attrs) ToProto(value, (*out.mutable_attrs())[name]);
+    for (const auto& arg : step.args)
+      add_next_list(*(*out.mutable_args())[arg.first].mutable_tensors());
+  }
+  if (pool == nullptr) return piece;
+
+  // Most ops keep their input's size. If this is short, the daemon says by how much.
+  if (output_bytes == 0) output_bytes = PaddedBytes(lists.front());
+  OPWELL_ASSIGN_OR_RETURN(piece.output_, pool->Allocate(output_bytes));
+  SetSlice(*message.mutable_output_space(), piece.output_->place(), output_bytes);
+  piece.regions_.push_back(piece.output_->place().region);
+  OPWELL_RETURN_IF_ERROR(piece.Share(to_share));
+  return piece;
+}
+
+absl::Status Piece::Share(const std::vector<std::pair<const Tensor*, v1::Tensor*>>& slots) {
+  const auto refer = [this](v1::Tensor& out, RegionPlace place, int64_t bytes) {
+    SetSlice(*out.mutable_slice(), place, bytes);
+    if (std::ranges::count(regions_, place.region) == 0) regions_.push_back(place.region);
+  };
+  int64_t to_copy = 0;
+  for (const auto& [tensor, out] : slots) {
+    const std::optional<RegionPlace> place = pool_->Locate(tensor->data(), tensor->bytes());
+    if (place && place->offset % SizeOf(tensor->dtype()) == 0) {
+      refer(*out, *place, tensor->bytes());
+    } else {
+      to_copy += RoundUp(tensor->bytes(), kAlignment);
+    }
+  }
+  if (to_copy == 0) return absl::OkStatus();
+
+  OPWELL_ASSIGN_OR_RETURN(inputs_, pool_->Allocate(to_copy));
+  const RegionPlace start = inputs_->place();
+  int64_t used = 0;
+  for (const auto& [tensor, out] : slots) {
+    if (out->has_slice()) continue;
+    std::copy_n(tensor->data(), tensor->bytes(), inputs_->data() + used);
+    refer(*out, {start.region, start.offset + used}, tensor->bytes());
+    used += RoundUp(tensor->bytes(), kAlignment);
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Response> Piece::Unpack(v1::RunResponse& reply) {
+  Response response{.queue_time = std::chrono::nanoseconds(reply.queue_nanoseconds()),
+                    .run_time = std::chrono::nanoseconds(reply.run_nanoseconds()),
+                    .batch_size = reply.batch_size()};
+  for (const v1::ItemError& error : reply.errors()) {
+    response.errors.push_back(
+        {error.item(), absl::Status(static_cast<absl::StatusCode>(error.code()), error.message())});
+  }
+  const bool as_view = shared() && pool_->TryHold(*output_);
+  for (v1::TensorList& list : *reply.mutable_outputs()) {
+    TensorList& tensors = response.outputs.emplace_back();
+    for (v1::Tensor& tensor : *list.mutable_tensors()) {
+      OPWELL_ASSIGN_OR_RETURN(tensors.emplace_back(), UnpackTensor(tensor, as_view));
+    }
+  }
+  return response;
+}
+
+absl::StatusOr<Tensor> Piece::UnpackTensor(v1::Tensor& message, bool as_view) const {
+  static const absl::Status kMalformed = absl::InternalError("the daemon sent a malformed tensor");
+  const std::optional<DType> dtype = DTypeFromNumber(message.dtype());
+  Shape shape(message.shape().begin(), message.shape().end());
+  if (!dtype || shape.empty()) return kMalformed;
+  OPWELL_ASSIGN_OR_RETURN(const int64_t bytes, CheckedBytes(*dtype, shape));
+  if (!shared()) {
+    if (std::ssize(message.data()) != bytes) return kMalformed;
+    const auto owner = std::make_shared<std::string>(std::move(*message.mutable_data()));
+    return Tensor::Wrap(*dtype, std::move(shape), owner->data(), owner);
+  }
+  const int64_t offset = message.slice().offset() - output_->place().offset;
+  if (offset < 0 || offset > output_->size() - bytes) return kMalformed;
+  if (as_view) return Tensor::Wrap(*dtype, std::move(shape), output_->data() + offset, output_);
+  OPWELL_ASSIGN_OR_RETURN(Tensor copy, Tensor::Create(*dtype, std::move(shape)));
+  std::copy_n(output_->data() + offset, bytes, copy.data());
+  return copy;
+}
+
+void Piece::RetireRegions() {
+  for (const uint64_t region : regions_) pool_->Retire(region);
+}
+
+}  // namespace opwell::internal

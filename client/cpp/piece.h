@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include <absl/status/statusor.h>
+
+#include "client/cpp/shared_pool.h"
+#include "client/cpp/splitter.h"
+#include "opwell/request.h"
+#include "opwell/v1/opwell.pb.h"
+
+namespace opwell::internal {
+
+// Some items of a request as one message, with the shared memory that it names.
+class Piece {
+ public:
+  // Without a pool, everything goes inline and this cannot fail. `output_bytes` is what the daemon
+  // asked for, or zero to guess.
+  static absl::StatusOr<Piece> Pack(const Request& request, const Splitter& splitter,
+                                    ItemRange range, SharedPool* pool, int64_t output_bytes);
+
+  const v1::RunRequest& message() const { return message_; }
+  bool shared() const { return output_ != nullptr; }
+
+  // Takes the inline tensors out of `reply`.
+  absl::StatusOr<Response> Unpack(v1::RunResponse& reply);
+
+  // For when the daemon has forgotten the regions, or may still be writing to one.
+  void RetireRegions();
+
+ private:
+  // `slots` are the message's tensors, which get their payloads here.
+  absl::Status Share(const std::vector<std::pair<const Tensor*, v1::Tensor*>>& slots);
+  absl::StatusOr<Tensor> UnpackTensor(v1::Tensor& message, bool as_view) const;
+
+  v1::RunRequest message_;
+  SharedPool* pool_ = nullptr;
+  std::shared_ptr<SharedPool::Block> inputs_, output_;
+  std::vector<uint64_t> regions_;
+};
+
+}  // namespace opwell::internal

@@ -1,0 +1,159 @@
+#include "client/cpp/shared_pool.h"
+
+#include <pthread.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <bit>
+#include <utility>
+
+#include "common/posix.h"
+#include "common/range_allocator.h"
+#include "common/shape.h"
+#include "common/status.h"
+#include "opwell/v1/opwell.pb.h"
+
+namespace opwell::internal {
+namespace {
+
+constexpr int64_t kSmallestRegion = 16 * kMiB;
+// A region is larger only if one block needs it.
+constexpr int64_t kLargestSpareRegion = 256 * kMiB;
+constexpr int kGrantSeconds = 20;
+
+int64_t ForksSoFar() {
+  static std::atomic<int64_t> forks = 0;
+  [[maybe_unused]] static const int registered = pthread_atfork([] { ++forks; }, nullptr, nullptr);
+  return forks;
+}
+
+}  // namespace
+
+struct SharedPool::Region {
+  uint64_t handle;
+  int64_t size;
+  Mapping memory;
+  UniqueFd connection;
+  RangeAllocator ranges{size};
+  int64_t held_bytes = 0;
+  pid_t owner = getpid();
+};
+
+SharedPool::Block::Block(std::shared_ptr<SharedPool> pool, std::shared_ptr<Region> region,
+                         int64_t offset, int64_t size)
+    : pool_(std::move(pool)), region_(std::move(region)), offset_(offset), size_(size) {}
+
+SharedPool::Block::~Block() {
+  const std::scoped_lock lock(pool_->mutex_);
+  pool_->RetireIfForked();
+  region_->ranges.Free(offset_, size_);
+  if (held_) region_->held_bytes -= size_;
+}
+
+RegionPlace SharedPool::Block::place() const { return {region_->handle, offset_}; }
+
+std::byte* SharedPool::Block::data() const { return region_->memory.get() + offset_; }
+
+SharedPool::SharedPool(std::string side_socket_path)
+    : side_socket_path_(std::move(side_socket_path)), forks_seen_(ForksSoFar()) {}
+
+absl::StatusOr<std::shared_ptr<SharedPool::Block>> SharedPool::Allocate(int64_t bytes) {
+  const std::scoped_lock lock(mutex_);
+  RetireIfForked();
+  if (std::shared_ptr<Block> block = AllocateFromRegions(bytes)) return block;
+
+  // An idle region is too small, or it would have served.
+  RetireIf([](const Region& region) { return region.ranges.idle(); });
+  // Room for an input, an output, and the last output, which the caller may still hold.
+  const auto roomy = static_cast<int64_t>(std::bit_ceil<uint64_t>(std::max(4 * bytes, Capacity())));
+  const int64_t least = RoundUp(std::max<int64_t>(bytes, 1), kMiB);
+  const int64_t wanted = std::max(least, std::clamp(roomy, kSmallestRegion, kLargestSpareRegion));
+  absl::Status status = AddRegion(wanted);
+  if (absl::IsResourceExhausted(status) && wanted > least) status = AddRegion(least);
+  if (!status.ok()) return status;
+  return AllocateFromRegions(bytes);
+}
+
+std::optional<RegionPlace> SharedPool::Locate(const std::byte* data, int64_t bytes) {
+  const std::scoped_lock lock(mutex_);
+  for (const auto& region : regions_) {
+    const auto offset =
+        reinterpret_cast<intptr_t>(data) - reinterpret_cast<intptr_t>(region->memory.get());
+    if (offset >= 0 && offset + bytes <= region->size) return RegionPlace{region->handle, offset};
+  }
+  return std::nullopt;
+}
+
+bool SharedPool::TryHold(Block& block) {
+  const std::scoped_lock lock(mutex_);
+  RetireIfForked();
+  int64_t held = block.size_;
+  for (const auto& region : regions_) held += region->held_bytes;
+  if (held > Capacity() / 2) return false;
+  block.held_ = true;
+  block.region_->held_bytes += block.size_;
+  return true;
+}
+
+void SharedPool::Retire(uint64_t region) {
+  const std::scoped_lock lock(mutex_);
+  RetireIf([&](const Region& candidate) { return candidate.handle == region; });
+}
+
+void SharedPool::RetireAll() {
+  const std::scoped_lock lock(mutex_);
+  RetireIf([](const Region&) { return true; });
+}
+
+std::shared_ptr<SharedPool::Block> SharedPool::AllocateFromRegions(int64_t bytes) {
+  for (const auto& region : regions_) {
+    if (const std::optional<int64_t> offset = region->ranges.Allocate(bytes)) {
+      return std::make_shared<Block>(shared_from_this(), region, *offset, bytes);
+    }
+  }
+  return nullptr;
+}
+
+absl::Status SharedPool::AddRegion(int64_t size) {
+  OPWELL_ASSIGN_OR_RETURN(UniqueFd connection,
+                          ConnectUnix(side_socket_path_, SOCK_SEQPACKET, kGrantSeconds));
+  v1::RegionRequest request;
+  request.set_size(size);
+  OPWELL_RETURN_IF_ERROR(SendPacket(connection, {request.SerializeAsString()}));
+  OPWELL_ASSIGN_OR_RETURN(const Packet packet, ReceivePacket(connection));
+  v1::RegionResponse response;
+  if (!response.ParseFromString(packet.bytes) || !packet.attached) {
+    return absl::ResourceExhaustedError("the daemon gave no region: " + response.refusal());
+  }
+  OPWELL_ASSIGN_OR_RETURN(Mapping memory, MapShared(packet.attached, size));
+  regions_.emplace_back(
+      new Region{response.region(), size, std::move(memory), std::move(connection)});
+  return absl::OkStatus();
+}
+
+int64_t SharedPool::Capacity() const {
+  int64_t capacity = 0;
+  for (const auto& region : regions_) capacity += region->size;
+  return capacity;
+}
+
+template <class Predicate>
+void SharedPool::RetireIf(Predicate retires) {
+  std::erase_if(regions_, [&](const std::shared_ptr<Region>& region) {
+    if (!retires(*region)) return false;
+    // Closing is not enough if a child process has a copy of the descriptor.
+    if (region->owner == getpid()) shutdown(region->connection.get(), SHUT_RDWR);
+    region->connection = UniqueFd();
+    return true;
+  });
+}
+
+void SharedPool::RetireIfForked() {
+  const int64_t forks = ForksSoFar();
+  if (std::exchange(forks_seen_, forks) == forks) return;
+  RetireIf([](const Region& region) { return !region.ranges.idle(); });
+}
+
+}  // namespace opwell::internal

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include <absl/status/statusor.h>
+
+#include "opwell/request.h"
+
+namespace opwell::internal {
+
+struct ItemRange {
+  int64_t begin, end;
+};
+
+// Cuts a request into pieces along its items.
+class Splitter {
+ public:
+  // `request` must outlive the result.
+  static absl::StatusOr<Splitter> Create(const Request& request);
+
+  int64_t items() const { return lists_.front().items(); }
+
+  // The start of `range` that has at most `bytes` of tensors, or one item if that is more.
+  ItemRange Cut(ItemRange range, int64_t bytes) const;
+
+  // For the items of `range`: the inputs, then each step's arguments in order.
+  std::vector<TensorList> Lists(ItemRange range) const;
+
+ private:
+  class IndexedList {
+   public:
+    explicit IndexedList(const TensorList& tensors);
+    int64_t items() const { return first_items_.back(); }
+    int64_t BytesBefore(int64_t item) const;
+    TensorList Slice(ItemRange range) const;
+
+   private:
+    size_t TensorOf(int64_t item) const;
+
+    const TensorList* tensors_;
+    // For each tensor, and then for the end.
+    std::vector<int64_t> first_items_ = {0};
+    std::vector<int64_t> first_bytes_ = {0};
+  };
+
+  std::vector<IndexedList> lists_;
+};
+
+}  // namespace opwell::internal

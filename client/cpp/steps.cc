@@ -1,0 +1,74 @@
+#include "opwell/steps.h"
+
+#include <memory>
+#include <string>
+#include <utility>
+
+namespace opwell::steps {
+namespace {
+
+template <class Value>
+TensorList Owning(DType dtype, Shape shape, std::vector<Value> values) {
+  const auto owner = std::make_shared<std::vector<Value>>(std::move(values));
+  return {*Tensor::Wrap(dtype, std::move(shape), owner->data(), owner)};
+}
+
+// A parameter whose items are floats, or structs of them.
+template <class Value>
+TensorList Floats(std::vector<Value> items) {
+  Shape shape = {std::ssize(items)};
+  if constexpr (!std::is_same_v<Value, float>)
+    shape.push_back(sizeof(Value) / SizeOf(DType::kFloat32));
+  return Owning(DType::kFloat32, std::move(shape), std::move(items));
+}
+
+Step Sampled(std::string op, const std::string& arg, TensorList geometry,
+             const Sampling& sampling) {
+  constexpr std::array kInterpolations = {"nearest", "bilinear"};
+  constexpr std::array kFillModes = {"constant", "nearest", "reflect", "wrap", "periodic"};
+  return {std::move(op),
+          {{"interpolation", kInterpolations[static_cast<size_t>(sampling.interpolation)]},
+           {"fill_mode", kFillModes[static_cast<size_t>(sampling.fill_mode)]},
+           {"fill_value", sampling.fill_value}},
+          {{arg, std::move(geometry)}}};
+}
+
+Step Replacing(std::string op, const std::string& arg, TensorList geometry,
+               std::vector<double> replace) {
+  const Shape shape = {1, std::ssize(replace)};
+  return {.op = std::move(op),
+          .args = {{arg, std::move(geometry)},
+                   {"replace", Owning(DType::kFloat64, shape, std::move(replace))}}};
+}
+
+}  // namespace
+
+Step Transform(std::vector<FlatTransform> transforms, const Sampling& sampling,
+               std::optional<ImageSize> output_size) {
+  Step step = Sampled("transform", "transforms", Floats(std::move(transforms)), sampling);
+  if (output_size) step.attrs["output_shape"] = Shape{output_size->height, output_size->width};
+  return step;
+}
+
+Step Rotate(std::vector<float> angles, const Sampling& sampling) {
+  return Sampled("rotate", "angles", Floats(std::move(angles)), sampling);
+}
+
+Step Translate(std::vector<Shift> translations, const Sampling& sampling) {
+  return Sampled("translate", "translations", Floats(std::move(translations)), sampling);
+}
+
+Step TranslateXy(std::vector<Shift> translate_to, std::vector<double> replace) {
+  return Replacing("translate_xy", "translate_to", Floats(std::move(translate_to)),
+                   std::move(replace));
+}
+
+Step ShearX(std::vector<float> levels, std::vector<double> replace) {
+  return Replacing("shear_x", "level", Floats(std::move(levels)), std::move(replace));
+}
+
+Step ShearY(std::vector<float> levels, std::vector<double> replace) {
+  return Replacing("shear_y", "level", Floats(std::move(levels)), std::move(replace));
+}
+
+}  // namespace opwell::steps

@@ -1,0 +1,42 @@
+"""Client for Opwell, a daemon that runs image kernels on the GPU.
+
+import opwell
+
+with opwell.serve():
+    turned = opwell.image.rotate(images, 0.5, "bilinear")
+"""
+
+from opwell import image, steps
+from opwell._client import Client, DaemonInfo, DeviceSummary
+from opwell._connection import TransportCounts
+from opwell._default import default_client
+from opwell._errors import (
+    ArgumentTypeError,
+    DeadlineExceededError,
+    Error,
+    InvalidArgumentError,
+    ResourceExhaustedError,
+    UnavailableError,
+)
+from opwell._request import Output, Result, Step
+from opwell._serve import serve
+
+__all__ = [
+    "ArgumentTypeError",
+    "Client",
+    "DaemonInfo",
+    "DeadlineExceededError",
+    "DeviceSummary",
+    "Error",
+    "InvalidArgumentError",
+    "Output",
+    "ResourceExhaustedError",
+    "Result",
+    "Step",
+    "TransportCounts",
+    "UnavailableError",
+    "default_client",
+    "image",
+    "serve",
+    "steps",
+]

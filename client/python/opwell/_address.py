@@ -1,0 +1,40 @@
+"""Where a daemon is found. The daemon and the C++ client follow the same rules."""
+
+import os
+import re
+
+from opwell._errors import InvalidArgumentError
+
+
+def choose_address(given: str | None) -> str:
+    """`given`, else OPWELL_ADDRESS, else the daemon's default socket."""
+    address = given or os.environ.get("OPWELL_ADDRESS") or _default_address()
+    path = socket_path(address)
+    port = re.fullmatch(r".+:([0-9]{1,5})", address)
+    if path or (path is None and port and int(port[1]) < 2**16):
+        return address
+    raise InvalidArgumentError(
+        f"address {address!r} is not unix:PATH, HOST:PORT or dns:///NAME:PORT"
+    )
+
+
+def socket_path(address: str) -> str | None:
+    """The PATH of unix:PATH or unix://PATH."""
+    match = re.fullmatch(r"unix:(?://)?(.*)", address, re.DOTALL)
+    return match[1] if match else None
+
+
+def grpc_target(address: str) -> str:
+    """The address as gRPC must be given it: it reads a path as part of a URI."""
+    path = socket_path(address)
+    if path is None:
+        return address
+    return "unix:" + re.sub(r"[%?#]", lambda match: f"%{ord(match[0]):02X}", path)
+
+
+def _default_address() -> str:
+    if runtime := os.environ.get("XDG_RUNTIME_DIR"):
+        return f"unix:{runtime}/opwell/opwelld.sock"
+    if not hasattr(os, "getuid"):
+        raise InvalidArgumentError("there is no default address here; set OPWELL_ADDRESS")
+    return f"unix:/tmp/opwell-{os.getuid()}/opwelld.sock"

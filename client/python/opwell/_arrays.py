@@ -1,0 +1,76 @@
+"""NumPy arrays, and their dtypes on the wire."""
+
+import functools
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from opwell._errors import ArgumentTypeError, InvalidArgumentError
+from opwell.v1 import opwell_pb2 as pb
+
+Array = NDArray[Any]
+
+_NAMES = {
+    number: name.removeprefix("D_TYPE_").lower() for name, number in pb.DType.items() if number
+}
+_NUMBERS = {name: number for number, name in _NAMES.items()}
+
+
+def dtype_name(number: int) -> str:
+    return _NAMES.get(number, f"dtype {number}")
+
+
+def numpy_dtype(number: int) -> np.dtype[Any]:
+    """bfloat16 is known to NumPy once ml_dtypes is imported, as it is by whoever sent one."""
+    return np.dtype(dtype_name(number))
+
+
+@functools.cache
+def wire_dtype(dtype: np.dtype[Any]) -> int:
+    if dtype.name not in _NUMBERS:
+        raise ArgumentTypeError(f"dtype is {dtype}; it must be a boolean or a number")
+    return _NUMBERS[dtype.name]
+
+
+def as_array(value: ArrayLike, name: str) -> Array:
+    """Python numbers become float32 or int32, as in TensorFlow; arrays keep their dtype."""
+    if isinstance(value, np.ndarray):
+        return np.asarray(value)
+    array = _convert(value, name)
+    leaf: object = value
+    while isinstance(leaf, list | tuple) and leaf:
+        leaf = leaf[0]
+    if not hasattr(leaf, "dtype"):
+        if array.dtype == np.float64:
+            return array.astype(np.float32)
+        if array.dtype == np.int64 and np.array_equal(array, narrow := array.astype(np.int32)):
+            return narrow
+    return array
+
+
+def as_numbers(value: ArrayLike, name: str, dtype: type[np.generic] = np.float32) -> Array:
+    array = _convert(value, name)
+    if array.dtype.kind not in "biuf" and array.dtype.name != "bfloat16":
+        raise ArgumentTypeError(f"{name} is of dtype {array.dtype}; it must be real numbers")
+    with np.errstate(over="ignore"):
+        return array.astype(dtype, copy=False)
+
+
+def per_item(value: ArrayLike, name: str, *shape: int) -> Array:
+    """float32 `[n, *shape]`, from that or from one item's value."""
+    array = as_numbers(value, name)
+    items = array[None] if array.ndim == len(shape) else array
+    if items.shape[1:] != shape or items.ndim != len(shape) + 1:
+        sizes = ", ".join(map(str, ["N", *shape]))
+        raise InvalidArgumentError(
+            f"{name} has shape {list(array.shape)}; it must be {list(shape)} or [{sizes}]"
+        )
+    return items
+
+
+def _convert(value: ArrayLike, name: str) -> Array:
+    try:
+        return np.asarray(value)
+    except ValueError as error:
+        raise InvalidArgumentError(f"{name} is not a regular array: {error}") from None

@@ -1,0 +1,174 @@
+"""One request, from cutting it into messages to joining their replies."""
+
+import collections
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import grpc
+
+from opwell._arrays import Array
+from opwell._connection import Connection, Stub
+from opwell._errors import error_for
+from opwell._piece import Piece, describe
+from opwell._request import Items, Output, OutputRef, Result, Step
+from opwell._splitter import Splitter
+from opwell.v1 import opwell_pb2 as pb
+
+# gRPC moves messages of this size fastest, and buffers a whole one before the daemon can refuse.
+_INLINE_PIECE_BYTES = 4 << 20
+_SHARED_PIECE_BYTES = 256 << 20
+_INLINE_WINDOW = 4
+_SHARED_WINDOW = 2
+# After this many, the items go inline.
+_MOST_REGION_FAILURES = 2
+# With these, the daemon has surely stopped writing to the call's output space.
+_ANSWERS = (
+    grpc.StatusCode.INVALID_ARGUMENT,
+    grpc.StatusCode.RESOURCE_EXHAUSTED,
+    grpc.StatusCode.FAILED_PRECONDITION,
+)
+
+
+@dataclass(frozen=True)
+class _Todo:
+    """Items that have yet to be sent, or must be sent again."""
+
+    items: range
+    failures: int = 0
+    output_bytes: int = 0
+
+
+@dataclass
+class _Flight:
+    todo: _Todo
+    piece: Piece
+    why_not_shared: str
+    stub: Stub
+    # None for a lone message, which goes as a blocking call: gRPC spends a thread on a future.
+    future: Any = None
+
+
+class Operation:
+    def __init__(
+        self,
+        connection: Connection,
+        inputs: Items,
+        steps: Sequence[Step],
+        outputs: Sequence[OutputRef],
+        partial_results: bool,
+        timeout: float | None,
+    ) -> None:
+        self._connection = connection
+        self._steps = steps
+        self._common = describe(steps, outputs, partial_results)
+        self._splitter = Splitter(inputs, steps)
+        self._deadline = None if timeout is None else time.monotonic() + timeout
+        self._todo = collections.deque([_Todo(range(self._splitter.count))])
+        self._flights: collections.deque[_Flight] = collections.deque()
+        # By first item.
+        self._received: dict[int, tuple[list[list[Array]], pb.RunResponse]] = {}
+
+    def run(self) -> Result:
+        try:
+            while self._todo or self._flights:
+                while self._todo and self._has_room():
+                    self._send(self._todo.popleft())
+                self._receive_first()
+        except BaseException:
+            for flight in self._flights:
+                flight.piece.retire_regions()
+                if flight.future is not None:
+                    flight.future.cancel()
+            raise
+        return self._join()
+
+    def _has_room(self) -> bool:
+        shared = bool(self._flights) and self._flights[-1].piece.shared
+        return len(self._flights) < (_SHARED_WINDOW if shared else _INLINE_WINDOW)
+
+    def _call_options(self) -> dict[str, Any]:
+        left = None if self._deadline is None else self._deadline - time.monotonic()
+        return {"timeout": left, "metadata": self._connection.metadata}
+
+    def _pack(self, todo: _Todo, shared: bool) -> tuple[range, Piece]:
+        items = self._splitter.cut(
+            todo.items, _SHARED_PIECE_BYTES if shared else _INLINE_PIECE_BYTES
+        )
+        pool = self._connection.pool if shared else None
+        lists = self._splitter.lists(items)
+        piece = Piece(self._common, self._steps, lists, pool, todo.output_bytes)
+        piece.message.first_item = items.start
+        return items, piece
+
+    def _send(self, todo: _Todo) -> None:
+        wants_sharing = self._connection.pool is not None
+        why_not_shared = ""
+        if wants_sharing and todo.failures >= _MOST_REGION_FAILURES:
+            why_not_shared = "the daemon keeps losing its regions"
+        try:
+            items, piece = self._pack(todo, wants_sharing and not why_not_shared)
+        except OSError as error:
+            why_not_shared = str(error)
+            items, piece = self._pack(todo, shared=False)
+        if rest := todo.items[len(items) :]:
+            self._todo.appendleft(_Todo(rest))
+
+        flight = _Flight(replace(todo, items=items), piece, why_not_shared, self._connection.stub())
+        self._flights.append(flight)
+        if self._todo or len(self._flights) > 1:
+            flight.future = flight.stub.methods["Run"].future(piece.message, **self._call_options())
+
+    def _receive_first(self) -> None:
+        flight = self._flights[0]
+        todo, piece = flight.todo, flight.piece
+        try:
+            if flight.future is not None:
+                reply = flight.future.result()
+            else:
+                reply = flight.stub.methods["Run"](piece.message, **self._call_options())
+        except grpc.RpcError as error:
+            self._recover(flight, error)
+            return
+        self._flights.popleft()
+        if reply.output_space_needed > todo.output_bytes:
+            self._todo.appendleft(replace(todo, output_bytes=reply.output_space_needed))
+            return
+        self._connection.count_message(piece.shared, flight.why_not_shared)
+        summary = pb.RunResponse(
+            errors=reply.errors,
+            queue_nanoseconds=reply.queue_nanoseconds,
+            run_nanoseconds=reply.run_nanoseconds,
+            batch_size=reply.batch_size,
+        )
+        self._received[todo.items.start] = (piece.unpack(reply), summary)
+
+    def _recover(self, flight: _Flight, error: grpc.RpcError) -> None:
+        if error.code() not in _ANSWERS:
+            flight.piece.retire_regions()
+        self._flights.popleft()
+        explained = self._connection.explain(error, flight.stub)
+        # Either may only mean that the daemon has restarted since the last call.
+        lost_region = error.code() == grpc.StatusCode.NOT_FOUND and flight.piece.shared
+        lost_daemon = error.code() == grpc.StatusCode.UNAVAILABLE and flight.todo.failures == 0
+        if not (lost_region or lost_daemon):
+            raise explained from None
+        self._todo.appendleft(replace(flight.todo, failures=flight.todo.failures + 1))
+
+    def _join(self) -> Result:
+        parts, replies = zip(*(self._received[at] for at in sorted(self._received)), strict=True)
+        return Result(
+            outputs=[
+                Output([batch for batches in output for batch in batches])
+                for output in zip(*parts, strict=True)
+            ],
+            errors={
+                error.item: error_for(error.code, error.message)
+                for reply in replies
+                for error in reply.errors
+            },
+            queue_seconds=max(reply.queue_nanoseconds for reply in replies) / 1e9,
+            run_seconds=max(reply.run_nanoseconds for reply in replies) / 1e9,
+            batch_size=max(reply.batch_size for reply in replies),
+        )

@@ -1,0 +1,201 @@
+"""The client's share of the daemon's shared memory."""
+
+import collections
+import contextlib
+import mmap
+import os
+import socket
+import threading
+import weakref
+
+import numpy as np
+
+from opwell._arrays import Array
+from opwell.v1 import opwell_pb2 as pb
+
+_ALIGNMENT = 256
+_SMALLEST_REGION = 16 << 20
+# A region is larger only if one block needs it.
+_LARGEST_SPARE_REGION = 256 << 20
+_GRANT_SECONDS = 20
+
+
+class RefusedError(OSError):
+    """The daemon has no room for a region."""
+
+
+def round_up(size: int, multiple: int) -> int:
+    return -(-size // multiple) * multiple
+
+
+class _Region:
+    def __init__(self, side_socket_path: str, size: int) -> None:
+        connection = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        self.close = weakref.finalize(self, _hang_up, connection, os.getpid())
+        try:
+            connection.settimeout(_GRANT_SECONDS)
+            connection.connect(side_socket_path)
+            connection.send(pb.RegionRequest(size=size).SerializeToString())
+            packet, files, _, _ = socket.recv_fds(connection, 1024, 1)
+            response = pb.RegionResponse.FromString(packet)
+            if not files:
+                raise RefusedError(f"the daemon gave no region: {response.refusal}")
+            try:
+                flags = mmap.MAP_SHARED | getattr(mmap, "MAP_POPULATE", 0)
+                self._memory = np.frombuffer(mmap.mmap(files[0], size, flags), np.uint8)
+            finally:
+                os.close(files[0])
+        except BaseException:
+            self.close()
+            raise
+        self.handle: int = response.region
+        self.size = size
+        self.address: int = self._memory.ctypes.data
+        self.held_bytes = 0
+        # Offset to length; no two are adjacent.
+        self._gaps = {0: size}
+
+    @property
+    def idle(self) -> bool:
+        return self._gaps.get(0) == self.size
+
+    def allocate(self, length: int) -> int | None:
+        """The lowest offset that fits, so that the same warm memory is used again."""
+        offset = min((at for at, room in self._gaps.items() if room >= length), default=None)
+        if offset is not None and (rest := self._gaps.pop(offset) - length):
+            self._gaps[offset + length] = rest
+        return offset
+
+    def free(self, offset: int, length: int) -> None:
+        length += self._gaps.pop(offset + length, 0)
+        start = next((at for at, room in self._gaps.items() if at + room == offset), offset)
+        self._gaps[start] = offset + length - start
+
+
+def _hang_up(connection: socket.socket, owner: int) -> None:
+    # Closing is not enough if a child process has a copy of the descriptor.
+    with connection, contextlib.suppress(OSError):
+        if owner == os.getpid():
+            connection.shutdown(socket.SHUT_RDWR)
+
+
+_Freed = collections.deque[tuple[_Region, int, int, bool]]
+
+
+class Block:
+    """Part of a region. It is freed when it and every array on it are gone."""
+
+    def __init__(self, region: _Region, offset: int, length: int, freed: _Freed) -> None:
+        self.region = region
+        self.offset = offset
+        self.length = length
+        self.held = False
+        self._freed = freed
+        self.__array_interface__ = {
+            "version": 3,
+            "shape": (length,),
+            "typestr": "|u1",
+            "data": (region.address + offset, False),
+        }
+
+    def __del__(self) -> None:
+        # The collector can run this while the pool's lock is held, so it only leaves a note.
+        self._freed.append((self.region, self.offset, self.length, self.held))
+
+    def bytes(self) -> Array:
+        return np.asarray(self)
+
+
+class Pool:
+    """Asks for regions as they are needed, and cuts blocks from them. Thread-safe.
+
+    A retired region is given back to the daemon and never allocated from again, but stays mapped
+    for the blocks that it has.
+    """
+
+    forks = 0
+
+    def __init__(self, side_socket_path: str) -> None:
+        self._side_socket_path = side_socket_path
+        self._lock = threading.Lock()
+        self._regions: list[_Region] = []
+        self._freed: _Freed = collections.deque()
+        self._forks_seen = Pool.forks
+
+    def allocate(self, size: int) -> Block:
+        """Raises OSError if there is no shared memory to be had."""
+        length = round_up(max(size, 1), _ALIGNMENT)
+        with self._lock:
+            self._settle()
+            while True:
+                for region in self._regions:
+                    if (offset := region.allocate(length)) is not None:
+                        return Block(region, offset, length, self._freed)
+                self._grow(length)
+
+    def locate(self, array: Array) -> tuple[int, int] | None:
+        """The region and offset of an array that the daemon can read in place."""
+        if array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative:
+            address = array.ctypes.data
+            for region in self._regions:
+                offset = address - region.address
+                if 0 <= offset <= region.size - array.nbytes and offset % array.itemsize == 0:
+                    return region.handle, offset
+        return None
+
+    def try_hold(self, block: Block) -> bool:
+        """Whether a result may stay in its block. Held results must leave the pool room to work."""
+        with self._lock:
+            self._settle()
+            held = sum(region.held_bytes for region in self._regions)
+            block.held = held + block.length <= self._capacity() // 2
+            if block.held:
+                block.region.held_bytes += block.length
+            return block.held
+
+    def retire(self, handles: set[int] | None = None) -> None:
+        with self._lock:
+            self._retire([r for r in self._regions if handles is None or r.handle in handles])
+
+    def _settle(self) -> None:
+        # A child shares the pages of arrays that were held at the fork, so they are never reused.
+        forks = Pool.forks
+        if forks != self._forks_seen:
+            self._forks_seen = forks
+            self._retire([region for region in self._regions if not region.idle])
+        while self._freed:
+            region, offset, length, held = self._freed.popleft()
+            region.free(offset, length)
+            region.held_bytes -= length if held else 0
+
+    def _grow(self, length: int) -> None:
+        # An idle region is too small, or it would have served.
+        self._retire([region for region in self._regions if region.idle])
+        # Room for an input, an output, and the last output, which the caller may still hold.
+        roomy = 1 << (max(4 * length, self._capacity(), _SMALLEST_REGION) - 1).bit_length()
+        least = round_up(length, 1 << 20)
+        wanted = max(least, min(roomy, _LARGEST_SPARE_REGION))
+        try:
+            region = _Region(self._side_socket_path, wanted)
+        except RefusedError:
+            if wanted == least:
+                raise
+            region = _Region(self._side_socket_path, least)
+        self._regions = [*self._regions, region]
+
+    def _capacity(self) -> int:
+        return sum(region.size for region in self._regions)
+
+    def _retire(self, regions: list[_Region]) -> None:
+        # A new list, since locate reads it without the lock.
+        self._regions = [region for region in self._regions if region not in regions]
+        for region in regions:
+            region.close()
+
+
+def _count_fork() -> None:
+    Pool.forks += 1
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_count_fork)

@@ -1,0 +1,78 @@
+"""What goes into a call, and what comes out."""
+
+import bisect
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from opwell._arrays import Array
+from opwell._errors import Error, InvalidArgumentError
+
+Items = Array | Sequence[Array]
+"""An array whose axis 0 counts items, or a list of items whose shapes may differ."""
+
+AttrValue = bool | int | float | str | Sequence[int]
+
+OutputRef = str | tuple[int, str]
+"""An output of the last step by name, or of any step as (index, name)."""
+
+
+@dataclass(frozen=True)
+class Step:
+    """One op of a chain. `opwell.steps` builds these for the built-in ops.
+
+    An attribute holds for every item. An argument has an item for each input item, or one that
+    they all share.
+    """
+
+    op: str
+    attrs: Mapping[str, AttrValue] = field(default_factory=dict)
+    args: Mapping[str, Items] = field(default_factory=dict)
+
+
+class Output:
+    """One output for every item, in order. Index it or iterate over it to get the items."""
+
+    def __init__(self, batches: Sequence[Array]) -> None:
+        self._batches = batches
+        self._starts = [0, *itertools.accumulate(map(len, batches))]
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    def __getitem__(self, item: int) -> Array:
+        item = range(len(self))[item]
+        batch = bisect.bisect_right(self._starts, item) - 1
+        return self._batches[batch][item - self._starts[batch], ...]
+
+    def __iter__(self) -> Iterator[Array]:
+        return (batch[i, ...] for batch in self._batches for i in range(len(batch)))
+
+    def dense(self) -> Array:
+        """The items as one array, which they must agree in shape and dtype to make."""
+        first = self._batches[0]
+        for batch in self._batches:
+            if batch.shape[1:] != first.shape[1:] or batch.dtype != first.dtype:
+                raise InvalidArgumentError(
+                    f"cannot make one array of {first.dtype}{list(first.shape[1:])} and "
+                    f"{batch.dtype}{list(batch.shape[1:])}"
+                )
+        if len(self._batches) == 1:
+            return first
+        return np.concatenate(self._batches)
+
+
+@dataclass(frozen=True)
+class Result:
+    """The arrays stay valid for as long as they are held, even after the daemon is gone."""
+
+    outputs: list[Output]
+    """One for each that was asked for."""
+    errors: dict[int, Error]
+    """By item, with `partial_results`. A failed item is zeros, or empty if it had no plan."""
+    queue_seconds: float
+    run_seconds: float
+    batch_size: int
+    """The items, of all callers, in the largest batch that the request was part of."""

@@ -1,0 +1,73 @@
+"""Cuts a request into pieces along its items."""
+
+import bisect
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+
+from opwell._arrays import Array, as_array, wire_dtype
+from opwell._errors import ArgumentTypeError, InvalidArgumentError
+from opwell._request import Items, Step
+
+# So that the longest chain stays within the daemon's limit on items times steps.
+_MAX_PIECE_ITEMS = 8192
+
+
+class _ItemList:
+    """One dense batch, or a batch of one for each item."""
+
+    def __init__(self, items: Items, name: str) -> None:
+        if isinstance(items, list | tuple):
+            self._dense = None
+            self._batches = [as_array(item, name)[None] for item in items]
+            self._ends = [0, *itertools.accumulate(batch.nbytes for batch in self._batches)]
+        else:
+            self._dense = np.asarray(items)
+            self._batches = [self._dense]
+            if self._dense.ndim == 0:
+                raise ArgumentTypeError(f"{name} is a scalar; axis 0 must count items")
+        if not self._batches:
+            raise InvalidArgumentError(f"{name} is an empty list; give an array of 0 items")
+        for batch in self._batches:
+            wire_dtype(batch.dtype)
+        self.count = len(self._batches if self._dense is None else self._dense)
+
+    def bytes_in(self, items: range) -> int:
+        if self._dense is None:
+            return self._ends[items.stop] - self._ends[items.start]
+        return self._dense.nbytes // max(self.count, 1) * len(items)
+
+    def slice(self, items: range) -> list[Array]:
+        if self._dense is None:
+            return self._batches[items.start : items.stop]
+        return [self._dense[items.start : items.stop]]
+
+
+class Splitter:
+    def __init__(self, inputs: Items, steps: Sequence[Step]) -> None:
+        self._lists = [_ItemList(inputs, "inputs")]
+        self.count = self._lists[0].count
+        for step in steps:
+            for name, value in step.args.items():
+                self._lists.append(arg := _ItemList(value, name))
+                if arg.count not in (1, self.count):
+                    raise InvalidArgumentError(
+                        f"{step.op}: {name} has values for {arg.count} items; it must have 1, "
+                        f"or one for each of the {self.count} inputs"
+                    )
+
+    def cut(self, items: range, most_bytes: int) -> range:
+        """The start of `items` that has at most `most_bytes`, or one item if that is more."""
+
+        def bytes_of_first(count: int) -> int:
+            return sum(x.bytes_in(items[:count]) for x in self._lists if x.count == self.count)
+
+        most = min(len(items), _MAX_PIECE_ITEMS)
+        if bytes_of_first(most) > most_bytes:
+            most = max(bisect.bisect_right(range(most), most_bytes, key=bytes_of_first) - 1, 1)
+        return items[:most]
+
+    def lists(self, items: range) -> list[list[Array]]:
+        """For `items`: the inputs, then each step's arguments in order."""
+        return [x.slice(items if x.count == self.count else range(1)) for x in self._lists]

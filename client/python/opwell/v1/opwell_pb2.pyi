@@ -1,0 +1,291 @@
+from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
+
+ARG_KIND_DATA: ArgKind
+ARG_KIND_PARAMETER: ArgKind
+ARG_KIND_UNSPECIFIED: ArgKind
+ATTR_TYPE_BOOL: AttrType
+ATTR_TYPE_CHOICE: AttrType
+ATTR_TYPE_FLOAT: AttrType
+ATTR_TYPE_INT: AttrType
+ATTR_TYPE_INTS: AttrType
+ATTR_TYPE_UNSPECIFIED: AttrType
+DESCRIPTOR: _descriptor.FileDescriptor
+D_TYPE_BFLOAT16: DType
+D_TYPE_BOOL: DType
+D_TYPE_COMPLEX128: DType
+D_TYPE_COMPLEX64: DType
+D_TYPE_FLOAT16: DType
+D_TYPE_FLOAT32: DType
+D_TYPE_FLOAT64: DType
+D_TYPE_INT16: DType
+D_TYPE_INT32: DType
+D_TYPE_INT64: DType
+D_TYPE_INT8: DType
+D_TYPE_UINT16: DType
+D_TYPE_UINT32: DType
+D_TYPE_UINT64: DType
+D_TYPE_UINT8: DType
+D_TYPE_UNSPECIFIED: DType
+
+class ArgSchema(_message.Message):
+    __slots__ = ["default_value", "doc", "kind", "name", "shape"]
+    DEFAULT_VALUE_FIELD_NUMBER: _ClassVar[int]
+    DOC_FIELD_NUMBER: _ClassVar[int]
+    KIND_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    SHAPE_FIELD_NUMBER: _ClassVar[int]
+    default_value: _containers.RepeatedScalarFieldContainer[float]
+    doc: str
+    kind: ArgKind
+    name: str
+    shape: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, name: _Optional[str] = ..., doc: _Optional[str] = ..., kind: _Optional[_Union[ArgKind, str]] = ..., shape: _Optional[_Iterable[int]] = ..., default_value: _Optional[_Iterable[float]] = ...) -> None: ...
+
+class AttrSchema(_message.Message):
+    __slots__ = ["choices", "default_value", "doc", "length", "max", "min", "name", "type"]
+    CHOICES_FIELD_NUMBER: _ClassVar[int]
+    DEFAULT_VALUE_FIELD_NUMBER: _ClassVar[int]
+    DOC_FIELD_NUMBER: _ClassVar[int]
+    LENGTH_FIELD_NUMBER: _ClassVar[int]
+    MAX_FIELD_NUMBER: _ClassVar[int]
+    MIN_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    TYPE_FIELD_NUMBER: _ClassVar[int]
+    choices: _containers.RepeatedScalarFieldContainer[str]
+    default_value: AttrValue
+    doc: str
+    length: int
+    max: int
+    min: int
+    name: str
+    type: AttrType
+    def __init__(self, name: _Optional[str] = ..., doc: _Optional[str] = ..., type: _Optional[_Union[AttrType, str]] = ..., default_value: _Optional[_Union[AttrValue, _Mapping]] = ..., choices: _Optional[_Iterable[str]] = ..., length: _Optional[int] = ..., min: _Optional[int] = ..., max: _Optional[int] = ...) -> None: ...
+
+class AttrValue(_message.Message):
+    __slots__ = ["bool_value", "float_value", "int_value", "ints_value", "string_value"]
+    BOOL_VALUE_FIELD_NUMBER: _ClassVar[int]
+    FLOAT_VALUE_FIELD_NUMBER: _ClassVar[int]
+    INTS_VALUE_FIELD_NUMBER: _ClassVar[int]
+    INT_VALUE_FIELD_NUMBER: _ClassVar[int]
+    STRING_VALUE_FIELD_NUMBER: _ClassVar[int]
+    bool_value: bool
+    float_value: float
+    int_value: int
+    ints_value: IntList
+    string_value: str
+    def __init__(self, bool_value: bool = ..., int_value: _Optional[int] = ..., float_value: _Optional[float] = ..., string_value: _Optional[str] = ..., ints_value: _Optional[_Union[IntList, _Mapping]] = ...) -> None: ...
+
+class DeviceSummary(_message.Message):
+    __slots__ = ["batches", "items", "lanes", "memory_bytes", "model", "name"]
+    BATCHES_FIELD_NUMBER: _ClassVar[int]
+    ITEMS_FIELD_NUMBER: _ClassVar[int]
+    LANES_FIELD_NUMBER: _ClassVar[int]
+    MEMORY_BYTES_FIELD_NUMBER: _ClassVar[int]
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    batches: int
+    items: int
+    lanes: int
+    memory_bytes: int
+    model: str
+    name: str
+    def __init__(self, name: _Optional[str] = ..., model: _Optional[str] = ..., lanes: _Optional[int] = ..., memory_bytes: _Optional[int] = ..., batches: _Optional[int] = ..., items: _Optional[int] = ...) -> None: ...
+
+class GetInfoRequest(_message.Message):
+    __slots__ = []
+    def __init__(self) -> None: ...
+
+class GetInfoResponse(_message.Message):
+    __slots__ = ["devices", "queue_bytes", "queue_limit_bytes", "shared_memory_bytes", "shared_memory_limit_bytes", "version"]
+    DEVICES_FIELD_NUMBER: _ClassVar[int]
+    QUEUE_BYTES_FIELD_NUMBER: _ClassVar[int]
+    QUEUE_LIMIT_BYTES_FIELD_NUMBER: _ClassVar[int]
+    SHARED_MEMORY_BYTES_FIELD_NUMBER: _ClassVar[int]
+    SHARED_MEMORY_LIMIT_BYTES_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    devices: _containers.RepeatedCompositeFieldContainer[DeviceSummary]
+    queue_bytes: int
+    queue_limit_bytes: int
+    shared_memory_bytes: int
+    shared_memory_limit_bytes: int
+    version: str
+    def __init__(self, version: _Optional[str] = ..., devices: _Optional[_Iterable[_Union[DeviceSummary, _Mapping]]] = ..., queue_bytes: _Optional[int] = ..., queue_limit_bytes: _Optional[int] = ..., shared_memory_bytes: _Optional[int] = ..., shared_memory_limit_bytes: _Optional[int] = ...) -> None: ...
+
+class IntList(_message.Message):
+    __slots__ = ["values"]
+    VALUES_FIELD_NUMBER: _ClassVar[int]
+    values: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, values: _Optional[_Iterable[int]] = ...) -> None: ...
+
+class ItemError(_message.Message):
+    __slots__ = ["code", "item", "message"]
+    CODE_FIELD_NUMBER: _ClassVar[int]
+    ITEM_FIELD_NUMBER: _ClassVar[int]
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    code: int
+    item: int
+    message: str
+    def __init__(self, item: _Optional[int] = ..., code: _Optional[int] = ..., message: _Optional[str] = ...) -> None: ...
+
+class ListOpsRequest(_message.Message):
+    __slots__ = []
+    def __init__(self) -> None: ...
+
+class ListOpsResponse(_message.Message):
+    __slots__ = ["ops"]
+    OPS_FIELD_NUMBER: _ClassVar[int]
+    ops: _containers.RepeatedCompositeFieldContainer[OpSchema]
+    def __init__(self, ops: _Optional[_Iterable[_Union[OpSchema, _Mapping]]] = ...) -> None: ...
+
+class OpSchema(_message.Message):
+    __slots__ = ["args", "attrs", "doc", "dtypes", "input_axes", "name", "outputs"]
+    ARGS_FIELD_NUMBER: _ClassVar[int]
+    ATTRS_FIELD_NUMBER: _ClassVar[int]
+    DOC_FIELD_NUMBER: _ClassVar[int]
+    DTYPES_FIELD_NUMBER: _ClassVar[int]
+    INPUT_AXES_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    OUTPUTS_FIELD_NUMBER: _ClassVar[int]
+    args: _containers.RepeatedCompositeFieldContainer[ArgSchema]
+    attrs: _containers.RepeatedCompositeFieldContainer[AttrSchema]
+    doc: str
+    dtypes: _containers.RepeatedScalarFieldContainer[DType]
+    input_axes: _containers.RepeatedScalarFieldContainer[str]
+    name: str
+    outputs: _containers.RepeatedCompositeFieldContainer[OutputSchema]
+    def __init__(self, name: _Optional[str] = ..., doc: _Optional[str] = ..., input_axes: _Optional[_Iterable[str]] = ..., dtypes: _Optional[_Iterable[_Union[DType, str]]] = ..., attrs: _Optional[_Iterable[_Union[AttrSchema, _Mapping]]] = ..., args: _Optional[_Iterable[_Union[ArgSchema, _Mapping]]] = ..., outputs: _Optional[_Iterable[_Union[OutputSchema, _Mapping]]] = ...) -> None: ...
+
+class OutputRef(_message.Message):
+    __slots__ = ["name", "step"]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    STEP_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    step: int
+    def __init__(self, step: _Optional[int] = ..., name: _Optional[str] = ...) -> None: ...
+
+class OutputSchema(_message.Message):
+    __slots__ = ["doc", "name"]
+    DOC_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    doc: str
+    name: str
+    def __init__(self, name: _Optional[str] = ..., doc: _Optional[str] = ...) -> None: ...
+
+class PingRequest(_message.Message):
+    __slots__ = []
+    def __init__(self) -> None: ...
+
+class PingResponse(_message.Message):
+    __slots__ = []
+    def __init__(self) -> None: ...
+
+class RegionRequest(_message.Message):
+    __slots__ = ["size"]
+    SIZE_FIELD_NUMBER: _ClassVar[int]
+    size: int
+    def __init__(self, size: _Optional[int] = ...) -> None: ...
+
+class RegionResponse(_message.Message):
+    __slots__ = ["refusal", "region"]
+    REFUSAL_FIELD_NUMBER: _ClassVar[int]
+    REGION_FIELD_NUMBER: _ClassVar[int]
+    refusal: str
+    region: int
+    def __init__(self, region: _Optional[int] = ..., refusal: _Optional[str] = ...) -> None: ...
+
+class RunRequest(_message.Message):
+    __slots__ = ["first_item", "inputs", "output_space", "outputs", "partial_results", "steps"]
+    FIRST_ITEM_FIELD_NUMBER: _ClassVar[int]
+    INPUTS_FIELD_NUMBER: _ClassVar[int]
+    OUTPUTS_FIELD_NUMBER: _ClassVar[int]
+    OUTPUT_SPACE_FIELD_NUMBER: _ClassVar[int]
+    PARTIAL_RESULTS_FIELD_NUMBER: _ClassVar[int]
+    STEPS_FIELD_NUMBER: _ClassVar[int]
+    first_item: int
+    inputs: _containers.RepeatedCompositeFieldContainer[Tensor]
+    output_space: Slice
+    outputs: _containers.RepeatedCompositeFieldContainer[OutputRef]
+    partial_results: bool
+    steps: _containers.RepeatedCompositeFieldContainer[Step]
+    def __init__(self, inputs: _Optional[_Iterable[_Union[Tensor, _Mapping]]] = ..., steps: _Optional[_Iterable[_Union[Step, _Mapping]]] = ..., outputs: _Optional[_Iterable[_Union[OutputRef, _Mapping]]] = ..., output_space: _Optional[_Union[Slice, _Mapping]] = ..., partial_results: bool = ..., first_item: _Optional[int] = ...) -> None: ...
+
+class RunResponse(_message.Message):
+    __slots__ = ["batch_size", "errors", "output_space_needed", "outputs", "queue_nanoseconds", "run_nanoseconds"]
+    BATCH_SIZE_FIELD_NUMBER: _ClassVar[int]
+    ERRORS_FIELD_NUMBER: _ClassVar[int]
+    OUTPUTS_FIELD_NUMBER: _ClassVar[int]
+    OUTPUT_SPACE_NEEDED_FIELD_NUMBER: _ClassVar[int]
+    QUEUE_NANOSECONDS_FIELD_NUMBER: _ClassVar[int]
+    RUN_NANOSECONDS_FIELD_NUMBER: _ClassVar[int]
+    batch_size: int
+    errors: _containers.RepeatedCompositeFieldContainer[ItemError]
+    output_space_needed: int
+    outputs: _containers.RepeatedCompositeFieldContainer[TensorList]
+    queue_nanoseconds: int
+    run_nanoseconds: int
+    def __init__(self, outputs: _Optional[_Iterable[_Union[TensorList, _Mapping]]] = ..., errors: _Optional[_Iterable[_Union[ItemError, _Mapping]]] = ..., output_space_needed: _Optional[int] = ..., queue_nanoseconds: _Optional[int] = ..., run_nanoseconds: _Optional[int] = ..., batch_size: _Optional[int] = ...) -> None: ...
+
+class Slice(_message.Message):
+    __slots__ = ["offset", "region", "size"]
+    OFFSET_FIELD_NUMBER: _ClassVar[int]
+    REGION_FIELD_NUMBER: _ClassVar[int]
+    SIZE_FIELD_NUMBER: _ClassVar[int]
+    offset: int
+    region: int
+    size: int
+    def __init__(self, region: _Optional[int] = ..., offset: _Optional[int] = ..., size: _Optional[int] = ...) -> None: ...
+
+class Step(_message.Message):
+    __slots__ = ["args", "attrs", "op"]
+    class ArgsEntry(_message.Message):
+        __slots__ = ["key", "value"]
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: TensorList
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[TensorList, _Mapping]] = ...) -> None: ...
+    class AttrsEntry(_message.Message):
+        __slots__ = ["key", "value"]
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: AttrValue
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[AttrValue, _Mapping]] = ...) -> None: ...
+    ARGS_FIELD_NUMBER: _ClassVar[int]
+    ATTRS_FIELD_NUMBER: _ClassVar[int]
+    OP_FIELD_NUMBER: _ClassVar[int]
+    args: _containers.MessageMap[str, TensorList]
+    attrs: _containers.MessageMap[str, AttrValue]
+    op: str
+    def __init__(self, op: _Optional[str] = ..., attrs: _Optional[_Mapping[str, AttrValue]] = ..., args: _Optional[_Mapping[str, TensorList]] = ...) -> None: ...
+
+class Tensor(_message.Message):
+    __slots__ = ["data", "dtype", "shape", "slice"]
+    DATA_FIELD_NUMBER: _ClassVar[int]
+    DTYPE_FIELD_NUMBER: _ClassVar[int]
+    SHAPE_FIELD_NUMBER: _ClassVar[int]
+    SLICE_FIELD_NUMBER: _ClassVar[int]
+    data: bytes
+    dtype: DType
+    shape: _containers.RepeatedScalarFieldContainer[int]
+    slice: Slice
+    def __init__(self, dtype: _Optional[_Union[DType, str]] = ..., shape: _Optional[_Iterable[int]] = ..., data: _Optional[bytes] = ..., slice: _Optional[_Union[Slice, _Mapping]] = ...) -> None: ...
+
+class TensorList(_message.Message):
+    __slots__ = ["tensors"]
+    TENSORS_FIELD_NUMBER: _ClassVar[int]
+    tensors: _containers.RepeatedCompositeFieldContainer[Tensor]
+    def __init__(self, tensors: _Optional[_Iterable[_Union[Tensor, _Mapping]]] = ...) -> None: ...
+
+class DType(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = []
+
+class AttrType(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = []
+
+class ArgKind(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = []
