@@ -1,0 +1,2 @@
+add_executable(opwelld_kernel_timer kernel_timer.cc)
+target_link_libraries(opwelld_kernel_timer PRIVATE opwell_server opwell_ops)

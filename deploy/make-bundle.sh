@@ -1,0 +1,37 @@
+#!/usr/bin/env bash
+# Packs a finished build into a folder that runs on any Linux with a glibc and libstdc++ at least
+# as new as this one's, and no gRPC.
+#
+#   deploy/make-bundle.sh [BUILD_DIR [BUNDLE_DIR]]
+set -euo pipefail
+root=$(cd "$(dirname "$0")/.." && pwd)
+build=${1:-$root/build}
+bundle=${2:-$root/bundle}
+
+if [[ ! -x $build/bin/opwelld_test ]]; then
+  echo "There is no build in $build; run scripts/test.sh first." >&2
+  exit 1
+fi
+if [[ -n $(ls -A "$bundle" 2>/dev/null) && ! -e $bundle/verify.sh ]]; then
+  echo "$bundle is not empty and is not a bundle; choose another folder." >&2
+  exit 1
+fi
+rm -rf "$bundle"
+mkdir -p "$bundle"/{bin,lib/opwell}
+
+cp "$build"/bin/* "$bundle/bin/"
+shopt -s nullglob
+# The GPU runtimes are the host's: CUDA's is linked in, and HIP's comes with its driver.
+for module in "$build"/lib/opwell/*.so; do cp "$module" "$bundle/lib/opwell/"; done
+ldd "$bundle"/bin/* | awk '$2 == "=>" { print $3 }' | sort -u |
+  grep -Ev '/lib(c|m|dl|rt|pthread|resolv|stdc\+\+|gcc_s)\.so' | xargs cp -L -t "$bundle/lib"
+strip --strip-unneeded "$bundle"/bin/* "$bundle"/lib/opwell/*.so
+# A library's own path is the only one that is searched for what that library needs.
+# shellcheck disable=SC2016
+for file in "$bundle"/bin/* "$bundle"/lib/*.so*; do patchelf --set-rpath '$ORIGIN/../lib' "$file"; done
+
+tar -C "$root" --exclude=__pycache__ --exclude='*.egg-info' -c \
+  LICENSE bench client/python examples proto scripts pyproject.toml requirements-dev.txt tests |
+  tar -C "$bundle" -x
+cp "$root/deploy/verify.sh" "$bundle/"
+echo "Made $bundle ($(du -sh "$bundle" | cut -f1)). On the GPU host, run its verify.sh."

@@ -1,0 +1,56 @@
+#!/usr/bin/env bash
+# Checks a bundle on this host's GPU.
+#
+#   verify.sh [--device cuda|hip|cpu] [tests] [sanitizer] [bench]
+#
+# With no stage named it runs all three; the last two are for NVIDIA cards. It needs python3 with
+# grpcio, protobuf, NumPy and requirements-dev.txt, and for the benchmarks torch and NPP.
+# shellcheck disable=SC2317,SC2329 # The stages are called by name.
+set -uo pipefail
+cd "$(dirname "$0")" || exit
+export OPWELL_BIN=$PWD/bin PYTHONPATH=$PWD/client/python${PYTHONPATH:+:$PYTHONPATH}
+python=${PYTHON:-python3}
+
+device=cuda
+if [[ -e /dev/kfd ]]; then device=hip; fi
+if [[ ${1:-} == --device ]]; then
+  device=${2:?--device needs a value}
+  shift 2
+fi
+
+stage_tests() {
+  bin/opwell_unit_tests --gtest_brief=1 &&
+    OPWELL_TEST_DEVICE_NAME=$device bin/opwell_client_tests --gtest_brief=1 &&
+    "$python" -m pytest -q --device "$device"
+}
+
+stage_sanitizer() {
+  local tool
+  for tool in memcheck racecheck; do
+    echo "compute-sanitizer --tool $tool"
+    OPWELL_TEST_LAUNCHER="compute-sanitizer --tool $tool --error-exitcode 9" \
+      "$python" -m pytest -q --device cuda tests/conformance tests/e2e/test_chains.py || return
+  done
+}
+
+stage_bench() { "$python" -m bench; }
+
+stages=("$@")
+if ((${#stages[@]} == 0)); then stages=(tests sanitizer bench); fi
+status=0
+summary=
+for stage in "${stages[@]}"; do
+  echo "== $stage"
+  if ! declare -F "stage_$stage" >/dev/null; then
+    outcome="FAILED: the stages are tests, sanitizer and bench" status=2
+  elif [[ $stage != tests && $device != cuda ]]; then
+    outcome="skipped: it needs an NVIDIA card"
+  elif "stage_$stage"; then
+    outcome=passed
+  else
+    outcome=FAILED status=1
+  fi
+  summary+="$stage: $outcome"$'\n'
+done
+printf '\n%s' "$summary"
+exit "$status"

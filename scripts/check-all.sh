@@ -1,0 +1,22 @@
+#!/usr/bin/env bash
+# The checks that are too slow for CI: the whole suite under sanitizers, the recorded results against
+# TensorFlow Addons, and the bundle away from the build.
+set -euo pipefail
+# shellcheck source=scripts/setup.sh
+source "$(dirname "$0")/setup.sh"
+
+prepare -r requirements-dev.txt
+build asan
+run_tests build-asan
+build tsan
+TSAN_OPTIONS="suppressions=$PWD/tests/support/tsan.supp" run_tests build-tsan
+
+scripts/record.sh --check
+
+need_packages patchelf:patchelf
+build release
+elsewhere=$(mktemp -d)
+trap 'rm -rf "$elsewhere"' EXIT
+deploy/make-bundle.sh build "$elsewhere"
+PYTHON=$PWD/.venv/bin/python "$elsewhere/verify.sh" --device cpu tests
+say "Every check passed"

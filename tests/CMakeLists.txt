@@ -1,0 +1,24 @@
+find_package(GTest CONFIG REQUIRED)
+
+add_library(opwell_test_support STATIC support/guarded_device.cc support/probe_op.cc)
+target_link_libraries(opwell_test_support PUBLIC opwell_ops opwell_cpu)
+opwell_add_gpu_module(opwell_test SOURCES support/probe_kernel.cu LIBRARY opwell_gpu_kernels)
+
+add_executable(opwelld_test support/test_daemon.cc)
+target_link_libraries(opwelld_test PRIVATE opwell_server opwell_test_support)
+
+add_executable(opwell_unit_tests
+  client/cli/load_stats_test.cc common/common_test.cc kernels/cpu_test.cc
+  scheduler/batcher_test.cc scheduler/scheduler_test.cc)
+target_link_libraries(opwell_unit_tests
+  PRIVATE opwell_cli_parts opwell_scheduler opwell_test_support GTest::gmock_main)
+
+add_executable(opwell_client_tests client/cpp/client_test.cc)
+target_link_libraries(opwell_client_tests PRIVATE opwell::client GTest::gmock_main)
+add_dependencies(opwell_client_tests opwelld_test)
+
+include(GoogleTest)
+foreach(suite opwell_unit_tests opwell_client_tests)
+  target_compile_options(${suite} PRIVATE $<$<CONFIG:Release>:-O1>)
+  gtest_discover_tests(${suite} DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 120)
+endforeach()

@@ -1,0 +1,227 @@
+#include "opwell/client.h"
+
+#include <algorithm>
+#include <future>
+#include <numbers>
+
+#include "opwell/steps.h"
+#include "tests/client/cpp/daemon_process.h"
+
+namespace opwell {
+namespace {
+
+using absl::StatusCode;
+using std::chrono::milliseconds;
+using testing::ElementsAre;
+
+// uint8 without 255, which fails the probe.
+Tensor Patterned(const Tensor& tensor, int seed = 0) {
+  for (int64_t i = 0; i < tensor.bytes(); ++i) tensor.As<uint8_t>()[i] = (seed + i) % 251;
+  return tensor;
+}
+
+Tensor Images(int64_t count, int64_t side, int seed = 0) {
+  return Patterned(*Tensor::Create(DType::kUint8, {count, side, side, 1}), seed);
+}
+
+Step Right(int dx) { return steps::Translate({{static_cast<float>(dx), 0}}); }
+
+testing::AssertionResult IsShifted(const absl::StatusOr<Tensor>& result, const Tensor& images,
+                                   int64_t dx) {
+  if (!result.ok()) return testing::AssertionFailure() << result.status().ToString();
+  if (result->shape() != images.shape()) return testing::AssertionFailure() << "the shape differs";
+  for (int64_t i = 0; i < images.bytes(); ++i) {
+    if (result->data()[i] != (i % images.shape()[2] < dx ? std::byte{0} : images.data()[i - dx])) {
+      return testing::AssertionFailure() << "byte " << i << " differs";
+    }
+  }
+  return testing::AssertionSuccess();
+}
+
+Step Probe(const Tensor& images, int64_t delay_ms = 0) {
+  return {"probe", {{"delay_ms", delay_ms}}, {{"addend", {images.Slice(0, 1)}}}};
+}
+
+template <class Condition>
+bool Eventually(const Client& client, Condition condition) {
+  for (int attempt = 0; attempt < 3000; ++attempt) {
+    if (condition(*client.GetInfo())) return true;
+    std::this_thread::sleep_for(milliseconds(10));
+  }
+  return false;
+}
+
+// The parameter says whether to use shared memory.
+class TransportTest : public testing::TestWithParam<bool> {
+ protected:
+  void TearDown() override {
+    const TransportCounts counts = client_.transport_counts();
+    EXPECT_EQ(GetParam() ? counts.inline_bytes : counts.shared, 0);
+  }
+
+  DaemonProcess daemon_;
+  Client client_ = daemon_.Connect(GetParam());
+};
+INSTANTIATE_TEST_SUITE_P(Shared, TransportTest, testing::Bool());
+
+TEST_P(TransportTest, EveryTypedStep) {
+  const std::vector<uint8_t> pixels = {1, 2, 3, 4};
+  const Tensor image = *Tensor::Wrap(DType::kUint8, {1, 2, 2, 1}, pixels.data());
+  const auto apply = [&](const Step& step) {
+    const Tensor result = client_.Apply(image, {step}).value();
+    return std::vector<int>(result.As<uint8_t>().begin(), result.As<uint8_t>().end());
+  };
+  EXPECT_THAT(apply(steps::Rotate({std::numbers::pi_v<float> / 2})), ElementsAre(2, 4, 1, 3));
+  EXPECT_THAT(
+      apply(steps::Translate({{0.5, 0}}, {Interpolation::kBilinear, FillMode::kConstant, 9})),
+      ElementsAre(5, 1, 6, 3));
+  EXPECT_THAT(apply(steps::Transform({{1, 0, 0, 0, 1, 0, 0, 0}}, {.fill_mode = FillMode::kPeriodic},
+                                     ImageSize{1, 5})),
+              ElementsAre(1, 2, 1, 2, 1));
+  EXPECT_THAT(apply(steps::TranslateXy({{0, 1}}, {7})), ElementsAre(7, 7, 1, 2));
+  EXPECT_THAT(apply(steps::ShearX({1}, {7})), ElementsAre(1, 2, 4, 7));
+  EXPECT_THAT(apply(steps::ShearY({1}, {7})), ElementsAre(1, 4, 3, 7));
+}
+
+TEST_P(TransportTest, MixedSizesInManyPiecesKeepTheirOrderAndParameters) {
+  const TensorList inputs = {Images(30, 500), Images(0, 3), Images(1, 2500), Images(9000, 3)};
+  std::vector<Shift> shifts(9031);
+  for (size_t i = 0; i < shifts.size(); ++i) shifts[i].dx = static_cast<float>(i % 3);
+  const absl::StatusOr<Response> response = client_.Run({inputs, {steps::Translate(shifts)}});
+  ASSERT_OK(response);
+
+  const auto items_of = [](const TensorList& tensors) {
+    TensorList items;
+    for (const Tensor& tensor : tensors) {
+      for (int64_t i = 0; i < tensor.shape()[0]; ++i) items.push_back(tensor.Slice(i, i + 1));
+    }
+    return items;
+  };
+  const TensorList before = items_of(inputs), after = items_of(response->outputs.at(0));
+  ASSERT_EQ(after.size(), before.size());
+  for (int i = 0; i < std::ssize(after); ++i)
+    ASSERT_TRUE(IsShifted(after[i], before[i], i % 3)) << i;
+}
+
+TEST_P(TransportTest, AnEmptyBatch) {
+  EXPECT_TRUE(IsShifted(client_.Apply(Images(0, 5), {Right(1)}), Images(0, 5), 1));
+}
+
+TEST_P(TransportTest, SeveralOutputsAndAnItemThatFailsAlone) {
+  const Tensor images = Images(6, 1000);
+  images.Slice(5, 6).As<uint8_t>()[0] = 255;
+  Request request{{images}, {Right(0), Probe(images)}, {{.name = "total"}, {.step = 0}}};
+  EXPECT_TRUE(Fails(client_.Run(request), StatusCode::kInvalidArgument,
+                    "item 5: probe: the input holds 255"));
+
+  request.partial_results = true;
+  const absl::StatusOr<Response> response = client_.Run(request);
+  ASSERT_OK(response);
+  ASSERT_EQ(response->errors.size(), 1);
+  EXPECT_EQ(response->errors[0].item, 5);
+  int32_t first_total = 0;
+  for (const uint8_t value : images.Slice(0, 1).As<uint8_t>()) first_total += value;
+  const Tensor totals = *Tensor::Concatenate(response->outputs.at(0));
+  EXPECT_EQ(totals.As<int32_t>()[0], first_total);
+  EXPECT_EQ(totals.As<int32_t>()[5], 0);
+  EXPECT_TRUE(
+      IsShifted(Tensor::Concatenate(response->outputs.at(1))->Slice(0, 5), images.Slice(0, 5), 0));
+}
+
+TEST_P(TransportTest, BlockingAndAsynchronousCallsFromSeveralThreads) {
+  const auto call = [this](int caller) {
+    const Tensor images = Images(2, 90 + caller, caller);
+    std::vector<std::future<absl::StatusOr<Response>>> futures(30);
+    for (int dx = 0; dx < 30; ++dx) futures[dx] = client_.RunAsync({{images}, {Right(dx)}});
+    for (int dx = 0; dx < 30; ++dx) {
+      EXPECT_TRUE(IsShifted(client_.Apply(images, {Right(dx)}), images, dx));
+      EXPECT_TRUE(IsShifted(futures[dx].get().value().outputs.at(0).at(0), images, dx));
+    }
+  };
+  const std::jthread first(call, 1), second(call, 2), third(call, 3);
+}
+
+TEST_P(TransportTest, ACancelledOrExpiredCallNeverRunsAndGivesUpItsRegion) {
+  const Tensor images = Images(1, 100);
+  std::promise<absl::Status> ended;
+  const PendingCall call = client_.RunAsync(
+      {{images}, {Probe(images, 1500)}},
+      [&](const absl::StatusOr<Response>& result) { ended.set_value(result.status()); });
+  ASSERT_TRUE(Eventually(client_, [](const DaemonInfo& info) { return info.queue_bytes > 0; }));
+  call.Cancel();
+  EXPECT_TRUE(Fails(ended.get_future().get(), StatusCode::kCancelled));
+  EXPECT_TRUE(
+      Fails(client_.Run(
+                {.inputs = {images}, .steps = {Probe(images, 1000)}, .timeout = milliseconds(200)}),
+            StatusCode::kDeadlineExceeded));
+  EXPECT_TRUE(Eventually(client_, [](const DaemonInfo& info) {
+    return info.queue_bytes == 0 && info.shared_memory_bytes == 0;
+  }));
+  EXPECT_EQ(client_.GetInfo()->devices.at(0).items, 0);
+  EXPECT_TRUE(IsShifted(client_.Apply(images, {Right(1)}), images, 1));
+}
+
+TEST_P(TransportTest, ResultsOutliveTheDaemonAndTheClientCarriesOn) {
+  const Tensor images = Images(2, 100);
+  const absl::StatusOr<Tensor> before = client_.Apply(images, {Right(1)});
+  daemon_.KillAndRestart();
+  EXPECT_TRUE(IsShifted(client_.Apply(*before, {Right(2)}), images, 3));
+  EXPECT_TRUE(IsShifted(before, images, 1));
+}
+
+TEST(Client, DestroyingItEndsItsCallsButNotItsResults) {
+  const DaemonProcess daemon;
+  const Tensor images = Images(1, 100);
+  std::future<absl::StatusOr<Response>> slow;
+  absl::StatusOr<Tensor> held;
+  {
+    const Client client = daemon.Connect();
+    held = client.Apply(images, {Right(1)});
+    slow = client.RunAsync({{images}, {Probe(images, 1000)}});
+  }
+  EXPECT_TRUE(Fails(slow.get(), StatusCode::kCancelled));
+  EXPECT_TRUE(Eventually(daemon.Connect(),
+                         [](const DaemonInfo& info) { return info.shared_memory_bytes == 0; }));
+  EXPECT_TRUE(IsShifted(held, images, 1));
+}
+
+TEST(Client, AllocatedTensorsNeedNoCopyAndAFullPoolFallsBack) {
+  // Room for the input and one result, but not for a copy of the input, or a second result.
+  const DaemonProcess daemon({"--shared-memory=20MiB"});
+  const Client client = daemon.Connect();
+  const Tensor input = Patterned(*client.Allocate(DType::kUint8, {9, 1024, 1024, 1}));
+  const absl::StatusOr<Tensor> first = client.Apply(input, {Right(1)});
+  EXPECT_EQ(client.transport_counts().inline_bytes, 0);
+  const absl::StatusOr<Tensor> second = client.Apply(input, {Right(2)});
+  EXPECT_TRUE(IsShifted(first, input, 1));
+  EXPECT_TRUE(IsShifted(second, input, 2));
+  EXPECT_GT(client.transport_counts().fallbacks, 0);
+}
+
+TEST(Client, ManyHeldResultsFitInOneRegion) {
+  const DaemonProcess daemon;
+  const Client client = daemon.Connect();
+  const Tensor images = Images(1, 700);
+  TensorList held;
+  for (int dx = 0; dx < 100; ++dx) held.push_back(client.Apply(images, {Right(dx)}).value());
+  for (int dx = 0; dx < 100; ++dx) EXPECT_TRUE(IsShifted(held[dx], images, dx));
+  EXPECT_EQ(client.GetInfo()->shared_memory_bytes, 16 << 20);
+  EXPECT_EQ(client.transport_counts().shared, 100);
+}
+
+TEST(Client, MalformedRequestsFailBeforeAnyCall) {
+  const Client client = *Client::Create({"unix:/nonexistent/opwelld.sock"});
+  constexpr auto kInvalid = StatusCode::kInvalidArgument;
+  EXPECT_TRUE(Fails(client.RunAsync({}).get(), kInvalid, "inputs has no tensor"));
+  EXPECT_TRUE(
+      Fails(client.Apply(*Tensor::Create(DType::kUint8, {}), {Right(1)}), kInvalid, "axis 0"));
+  EXPECT_TRUE(Fails(client.Apply(Images(3, 2), {steps::Rotate({1, 2})}), kInvalid,
+                    "angles has values for 2 items"));
+  EXPECT_TRUE(Fails(Client::Create({"nowhere"}), kInvalid, "is not unix:PATH"));
+  EXPECT_TRUE(Fails(Tensor::Create(DType::kUint8, {-1}), kInvalid, "negative"));
+  EXPECT_TRUE(Fails(client.Apply(Images(1, 2), {Right(1)}), StatusCode::kUnavailable,
+                    "no daemon is serving at unix:/nonexistent/opwelld.sock"));
+}
+
+}  // namespace
+}  // namespace opwell

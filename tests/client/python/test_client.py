@@ -1,0 +1,220 @@
+import asyncio
+import logging
+import os
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import opwell
+from tests.support.daemons import BIN, ROOT, Daemon, wait_until
+from tests.support.data import noise, probe, shift, shifted
+
+IMAGES = noise((4, 200, 200, 3))
+
+
+@pytest.fixture
+def local(cpu_daemon):
+    with opwell.Client(cpu_daemon.address) as client:
+        yield client
+
+
+def test_with_no_daemon_the_error_says_where_it_looked_and_what_to_do(tmp_path, caplog):
+    address = f"unix:{tmp_path}/absent.sock"
+    with pytest.raises(opwell.UnavailableError) as caught:
+        opwell.Client(address).apply(IMAGES, shift(1))
+    assert f"no daemon is serving at {address}" in str(caught.value)
+    assert f"opwelld --listen {address}" in str(caught.value)
+    assert not caplog.records
+
+
+@pytest.mark.parametrize("address", ["localhost", "unix:", "/tmp/socket", "host:99999"])
+def test_a_malformed_address(address):
+    with pytest.raises(ValueError, match="is not unix:PATH"):
+        opwell.Client(address)
+
+
+def test_calls_in_the_background(local):
+    futures = [local.submit(IMAGES, [shift(dx)]) for dx in range(20)]
+
+    async def gather():
+        return await asyncio.gather(*(local.run_async(IMAGES, [shift(dx)]) for dx in range(20)))
+
+    for results in ([future.result() for future in futures], asyncio.run(gather())):
+        for dx, result in enumerate(results):
+            assert_array_equal(result.outputs[0].dense(), shifted(IMAGES, dx))
+    assert isinstance(local.submit(IMAGES, []).exception(), opwell.InvalidArgumentError)
+
+
+@pytest.mark.parametrize(
+    "disguise",
+    [
+        np.asfortranarray,
+        lambda array: np.repeat(array, 2, axis=2)[:, :, ::2],
+        lambda array: array[::-1].copy()[::-1],
+        lambda array: array.astype(">f4"),
+        lambda array: np.frombuffer(b"." + array.tobytes(), array.dtype, offset=1).reshape(
+            array.shape
+        ),
+    ],
+    ids=["fortran", "strided", "reversed", "big-endian", "read-only and misaligned"],
+)
+def test_any_layout_gives_the_same_result(client, disguise):
+    images = noise((3, 30, 40, 3), "float32")
+    result = client.apply(disguise(images), shift(2))
+    assert_array_equal(result, shifted(images, 2), strict=True)
+    assert result.flags.writeable
+
+
+def test_an_array_in_the_region_is_read_in_place():
+    # There is room for it and its result, but not for a copy too.
+    with Daemon("--shared-memory=16MiB") as daemon, opwell.Client(daemon.address) as client:
+        images = client.empty((7, 1024, 1024, 1))
+        images[:] = noise(images.shape)
+        assert_array_equal(client.apply(images[1:], shift(1)), shifted(images[1:], 1))
+        assert client.transport_counts == opwell.TransportCounts(shared=1)
+
+
+def test_held_results_stay_valid_and_do_not_use_up_the_shared_memory(local):
+    held = [local.apply(IMAGES, shift(dx % 50)) for dx in range(200)]
+    for dx, result in enumerate(held):
+        assert_array_equal(result, shifted(IMAGES, dx % 50))
+    assert not held[0].flags.owndata
+    assert held[-1].flags.owndata
+    assert local.transport_counts == opwell.TransportCounts(shared=200)
+    wait_until(lambda: local.info().shared_memory_bytes == 16 << 20)
+
+
+def test_a_view_of_a_result_keeps_it(local):
+    corner = local.apply(IMAGES, shift(1))[2, 5:, 5:].T
+    local.apply(IMAGES, shift(9))
+    assert_array_equal(corner, shifted(IMAGES, 1)[2, 5:, 5:].T)
+
+
+def test_a_result_outlives_a_restart_and_the_client_carries_on():
+    with Daemon() as daemon, opwell.Client(daemon.address) as client:
+        before = client.apply(IMAGES, shift(1))
+        daemon.kill()
+        daemon.start()
+        assert_array_equal(client.apply(before, shift(2)), shifted(IMAGES, 3))
+        assert client.transport_counts == opwell.TransportCounts(shared=2)
+    assert_array_equal(before, shifted(IMAGES, 1))
+
+
+FORK_SCRIPT = """
+import os, numpy as np, opwell
+ones = np.ones((1, 100, 100, 1), np.uint8)
+held = opwell.image.translate(ones, [0, 0])
+read, write = os.pipe()
+if os.fork() == 0:
+    os.read(read, 1)
+    os._exit(0 if (held == 1).all() else 1)
+del held
+later = [opwell.image.translate(2 * ones, [0, 0]) for _ in range(3)]
+os.write(write, b".")
+assert os.wait()[1] == 0
+"""
+
+
+def test_a_result_that_a_child_holds_is_not_reused_by_the_parent(cpu_daemon):
+    environment = os.environ | {
+        "OPWELL_ADDRESS": cpu_daemon.address,
+        "GRPC_ENABLE_FORK_SUPPORT": "0",
+    }
+    subprocess.run([sys.executable, "-c", FORK_SCRIPT], env=environment, check=True, timeout=60)
+
+
+def test_without_room_it_goes_inline_and_says_so_once(caplog):
+    with Daemon("--shared-memory=0") as daemon, opwell.Client(daemon.address) as client:
+        for dx in (1, 2):
+            assert_array_equal(client.apply(IMAGES, shift(dx)), shifted(IMAGES, dx))
+        assert client.transport_counts == opwell.TransportCounts(inline=2, fallbacks=2)
+    (record,) = caplog.records
+    assert record.levelno == logging.WARNING
+    assert "--shared-memory" in record.getMessage()
+
+
+def test_after_a_timeout_the_region_is_given_up_and_the_job_never_runs():
+    ones = np.ones((1, 10_000), np.uint8)
+    with Daemon() as daemon, opwell.Client(daemon.address) as client:
+        client.apply(ones, probe(ones))
+        with pytest.raises(opwell.DeadlineExceededError):
+            client.run(ones, [probe(ones, delay_ms=1000)], timeout=0.3)
+        wait_until(lambda: client.info().shared_memory_bytes == 0)
+        assert client.info().devices[0].items == 1
+        assert_array_equal(client.apply(ones, probe(ones, 2)), 3 * ones)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "step", "error", "message"),
+    [
+        ([], shift(1), ValueError, "inputs is an empty list"),
+        (np.float32(1), shift(1), TypeError, "inputs is a scalar"),
+        (np.array([["a"]]), shift(1), TypeError, "dtype is <U1"),
+        (IMAGES, opwell.steps.rotate([1, 2]), ValueError, "angles has values for 2 items"),
+        (IMAGES, opwell.Step("rotate", {"fill_mode": None}), TypeError, "fill_mode is None"),
+        (IMAGES, opwell.Step("rotate", {"fill_value": 2**70}), TypeError, "fill_value is 1180591"),
+        (IMAGES, opwell.Step("swirl"), ValueError, 'unknown op "swirl"'),
+    ],
+)
+def test_a_bad_call(local, inputs, step, error, message):
+    with pytest.raises(error, match=message) as caught:
+        local.run(inputs, [step])
+    assert isinstance(caught.value, opwell.Error)
+
+
+def test_mixed_sizes_cannot_be_made_dense(local):
+    output = local.run([IMAGES[0], IMAGES[1, :9]], [shift(0)]).outputs[0]
+    assert_array_equal(output[-1], IMAGES[1, :9])
+    with pytest.raises(ValueError, match=r"uint8\[200, 200, 3\] and uint8\[9, 200, 3\]"):
+        output.dense()
+
+
+def test_serve_is_the_default_inside_its_block_alone(monkeypatch):
+    monkeypatch.setenv("OPWELL_ADDRESS", "unix:/nonexistent/before.sock")
+    with opwell.serve("cpu", executable=BIN / "opwelld") as client:
+        result = opwell.image.translate(IMAGES, [1, 0])
+        assert client.info().devices[0].items == len(IMAGES)
+    assert_array_equal(result, shifted(IMAGES, 1))
+    assert opwell.default_client().address == "unix:/nonexistent/before.sock"
+    with pytest.raises(opwell.UnavailableError):
+        client.ping()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"device": "tpu"}, '--device is "tpu"'), ({"executable": "/nonexistent"}, "cannot start")],
+)
+def test_serve_says_why_it_could_not_start(monkeypatch, options, message):
+    monkeypatch.setenv("OPWELLD", str(BIN / "opwelld"))
+    with pytest.raises(opwell.UnavailableError, match=message), opwell.serve(**options):
+        pass
+
+
+def test_a_served_daemon_ends_with_a_process_that_is_killed(tmp_path):
+    script = "import opwell\nwith opwell.serve('cpu') as c: print(c.address, flush=True); input()"
+    with subprocess.Popen(
+        [sys.executable, "-c", script],
+        env=os.environ | {"OPWELLD": str(BIN / "opwelld")},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+    ) as parent:
+        socket = parent.stdout.readline().strip().removeprefix("unix:")
+        assert os.path.exists(socket)
+        parent.kill()
+    wait_until(lambda: not os.path.exists(socket))
+    shutil.rmtree(os.path.dirname(socket))
+
+
+def test_the_checked_in_messages_match_the_proto(tmp_path):
+    if not shutil.which("protoc") or b" 3.21." not in subprocess.check_output(
+        ["protoc", "--version"]
+    ):
+        pytest.skip("protoc 3.21 is not installed")
+    subprocess.run([ROOT / "scripts/generate-python.sh", tmp_path], check=True)
+    for name in ("opwell/v1/opwell_pb2.py", "opwell/v1/opwell_pb2.pyi"):
+        assert (tmp_path / name).read_text() == (ROOT / "client/python" / name).read_text()

@@ -1,0 +1,101 @@
+"""The conventions of opwell.image. Its results are the conformance suite's business."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import opwell
+from opwell import image
+from opwell._arrays import dtype_name
+from opwell.image._apply import WARP_DTYPES
+from tests.support.data import noise
+
+IDENTITY = [1, 0, 0, 0, 1, 0, 0, 0]
+PICTURE = noise((5, 6, 3))
+
+
+@pytest.fixture(autouse=True)
+def _default_daemon(cpu_daemon, monkeypatch):
+    monkeypatch.setenv("OPWELL_ADDRESS", cpu_daemon.address)
+
+
+def test_every_op_has_a_function_a_step_and_the_daemons_dtypes():
+    for name, schema in opwell.default_client().list_ops().items():
+        assert name in image.__all__
+        assert name in opwell.steps.__all__
+        assert tuple(map(dtype_name, schema.dtypes)) == WARP_DTYPES
+
+
+@pytest.mark.parametrize("shape", [(5, 6), (5, 6, 1), (5, 6, 3), (1, 5, 6, 3), (2, 5, 6, 1)])
+def test_the_result_has_the_inputs_rank(shape):
+    assert_array_equal(image.transform(noise(shape), IDENTITY), noise(shape), strict=True)
+
+
+@pytest.mark.parametrize(
+    ("nested", "dtype"),
+    [
+        ([[1, 2]], "int32"),
+        ([[1.5, 2]], "float32"),
+        ([[2**40, 2]], "int64"),
+        ([np.ones(2)], "float64"),
+    ],
+)
+def test_python_numbers_get_tensorflows_dtypes(nested, dtype):
+    assert_array_equal(image.rotate(nested, 0), np.array(nested, dtype), strict=True)
+
+
+def test_name_comes_before_fill_value_and_modes_have_any_case():
+    assert (image.translate(PICTURE, [9, 9], "Bilinear", "CONSTANT", "a name", 7) == 7).all()
+    assert (
+        image.transform(PICTURE, [0, 0, -9, 0, 0, 0, 0, 0], "nearest", "constant", (2, 2), "", 7)
+        == 7
+    ).all()
+    assert (
+        image.rotate(np.zeros((1, 9)), np.pi / 2, "nearest", "constant", "", 7)[0, :4] == 7
+    ).all()
+
+
+def test_parameters_of_any_real_dtype_are_converted():
+    expected = image.translate(PICTURE, [1, 0])
+    for dtype in (np.float64, np.int64, np.uint8, np.float16):
+        assert_array_equal(image.translate(PICTURE, np.array([1, 0], dtype)), expected)
+        assert_array_equal(image.compose_transforms([np.array(IDENTITY, dtype)] * 2), [IDENTITY])
+    assert image.transform(PICTURE, IDENTITY, output_shape=np.int32([2, 3])).shape == (2, 3, 3)
+
+
+def test_composing_applies_the_first_and_then_the_second():
+    square = noise((9, 9))
+    move = image.translations_to_projective_transforms([2, 0])
+    turn = image.angles_to_projective_transforms(np.pi / 2, 9, 9)
+    composed = image.transform(square, image.compose_transforms([move, turn]))
+    assert_array_equal(composed, np.rot90(image.transform(square, move)))
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda: image.rotate(np.zeros(4, np.uint8), 0), ValueError, r"shape \[4\]; the rank must"),
+        (lambda: image.rotate(np.zeros([1] * 5, np.uint8), 0), ValueError, "the rank must"),
+        (lambda: image.rotate([[1], [2, 3]], 0), ValueError, "not a regular array"),
+        (lambda: image.rotate(PICTURE.astype(np.int16), 0), TypeError, "dtype is int16"),
+        (lambda: image.rotate(PICTURE, [[0.5]]), ValueError, r"angles has shape \[1, 1\]"),
+        (lambda: image.rotate(PICTURE, [1, 2]), ValueError, "angles has values for 2 items"),
+        (lambda: image.rotate(PICTURE, "ninety"), TypeError, "angles is of dtype <U6"),
+        (lambda: image.rotate(PICTURE, 0, "bicubic"), ValueError, 'interpolation is "bicubic"'),
+        (lambda: image.rotate(PICTURE, 0, fill_mode="mirror"), ValueError, 'fill_mode is "mirror"'),
+        (lambda: image.rotate(PICTURE, 0, fill_value=[1, 2]), ValueError, "must be a scalar"),
+        (lambda: image.transform(PICTURE, [1, 0, 0]), ValueError, r"must be \[8\] or \[N, 8\]"),
+        (lambda: image.transform(PICTURE, IDENTITY, output_shape=[3]), ValueError, "2 values"),
+        (lambda: image.transform(PICTURE, IDENTITY, output_shape=[3, -1]), ValueError, "from 1"),
+        (lambda: image.transform(PICTURE, IDENTITY, output_shape=[2.5, 1]), TypeError, "2.5"),
+        (lambda: image.translate(PICTURE, 1), TypeError, r"translations has shape \[\]"),
+        (lambda: image.shear_x(PICTURE, 1, [1, 2]), ValueError, "replace has 2 values"),
+        (lambda: image.compose_transforms([]), ValueError, "at least one"),
+        (lambda: image.compose_transforms([[IDENTITY] * 2, [IDENTITY] * 3]), ValueError, "agree"),
+        (lambda: image.utils.from_4D_image(noise((2, 3, 3, 1)), 3), ValueError, "4-D form"),
+    ],
+)
+def test_a_bad_argument(call, error, message):
+    with pytest.raises(error, match=message) as caught:
+        call()
+    assert isinstance(caught.value, opwell.Error)
