@@ -31,7 +31,8 @@ strip --strip-unneeded "$bundle"/bin/* "$bundle"/lib/opwell/*.so
 for file in "$bundle"/bin/* "$bundle"/lib/*.so*; do patchelf --set-rpath '$ORIGIN/../lib' "$file"; done
 
 tar -C "$root" --exclude=__pycache__ --exclude='*.egg-info' -c \
-  LICENSE bench client/python examples proto scripts pyproject.toml requirements-dev.txt tests |
+  LICENSE README.md bench client/python docs examples proto scripts tests pyproject.toml \
+  requirements-dev.txt |
   tar -C "$bundle" -x
 cp "$root/deploy/verify.sh" "$bundle/"
 echo "Made $bundle ($(du -sh "$bundle" | cut -f1)). On the GPU host, run its verify.sh."

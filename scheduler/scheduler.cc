@@ -37,9 +37,9 @@ absl::StatusOr<std::unique_ptr<Scheduler>> Scheduler::Create(
     const int64_t bytes = RoundUp(options.device_bytes, opwell::RangeAllocator::kAlignment);
     OPWELL_ASSIGN_OR_RETURN(DeviceMemory memory, device->Allocate(bytes));
     const DeviceInfo& info = device->info();
-    DeviceState& state = scheduler->devices_.emplace_back(
-        DeviceState{{info.name, info.model, LanesOf(*device, options), bytes},
-                    std::make_unique<Arena>(std::move(memory), bytes)});
+    DeviceState& state = scheduler->devices_.emplace_back();
+    state.summary = {info.name, info.model, LanesOf(*device, options), bytes};
+    state.arena = std::make_unique<Arena>(std::move(memory), bytes);
     for (int i = 0; i < state.summary.lanes; ++i) {
       OPWELL_ASSIGN_OR_RETURN(std::unique_ptr<Stream> stream, device->CreateStream());
       state.idle_lanes.push_back(std::make_unique<Lane>(info, *state.arena, std::move(stream)));

@@ -163,11 +163,10 @@ void LoadGenerator::RunOpenLoop(double rate, bool poisson, LoadStats& stats) con
   std::mt19937_64 random;
   std::exponential_distribution<double> random_gap(rate);
   const LoadClock::time_point start = LoadClock::now();
-  const double last_second = std::chrono::duration<double>(stats.end() - start).count();
-  size_t call = 0;
-  for (double second = 0; second < last_second; second += poisson ? random_gap(random) : 1 / rate) {
-    const LoadClock::time_point due = start + std::chrono::duration_cast<LoadClock::duration>(
-                                                  std::chrono::duration<double>(second));
+  std::chrono::duration<double> elapsed{};
+  for (size_t call = 0; start + elapsed < stats.end(); ++call) {
+    const auto due = start + std::chrono::duration_cast<LoadClock::duration>(elapsed);
+    elapsed += std::chrono::duration<double>(poisson ? random_gap(random) : 1 / rate);
     std::this_thread::sleep_until(due);
     std::unique_lock lock(mutex);
     answered_one.wait(lock, [&] { return outstanding < most_outstanding; });
@@ -180,7 +179,7 @@ void LoadGenerator::RunOpenLoop(double rate, bool poisson, LoadStats& stats) con
     lock.unlock();
 
     const Source& source = sources_[call % sources_.size()];
-    const Sample& sample = source.samples[call++ / sources_.size() % source.samples.size()];
+    const Sample& sample = source.samples[call / sources_.size() % source.samples.size()];
     source.client.RunAsync(sample.request, [&, due](const absl::StatusOr<Response>& response) {
       const LoadClock::time_point answered = LoadClock::now();
       stats.Record(due, answered, Judge(sample, response));

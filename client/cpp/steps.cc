@@ -8,9 +8,9 @@ namespace opwell::steps {
 namespace {
 
 template <class Value>
-TensorList Owning(DType dtype, Shape shape, std::vector<Value> values) {
+TensorList Owning(DType dtype, const Shape& shape, std::vector<Value> values) {
   const auto owner = std::make_shared<std::vector<Value>>(std::move(values));
-  return {*Tensor::Wrap(dtype, std::move(shape), owner->data(), owner)};
+  return {*Tensor::Wrap(dtype, shape, owner->data(), owner)};
 }
 
 // A parameter whose items are floats, or structs of them.
@@ -19,7 +19,7 @@ TensorList Floats(std::vector<Value> items) {
   Shape shape = {std::ssize(items)};
   if constexpr (!std::is_same_v<Value, float>)
     shape.push_back(sizeof(Value) / SizeOf(DType::kFloat32));
-  return Owning(DType::kFloat32, std::move(shape), std::move(items));
+  return Owning(DType::kFloat32, shape, std::move(items));
 }
 
 Step Sampled(std::string op, const std::string& arg, TensorList geometry,

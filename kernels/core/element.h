@@ -43,6 +43,11 @@ OPWELL_HOST_DEVICE To BitCast(From from) {
   return to;
 }
 
+template <class Real>
+OPWELL_HOST_DEVICE bool IsNan(Real value) {
+  return value != value;  // NOLINT(misc-redundant-expression): one spelling for every compiler.
+}
+
 OPWELL_HOST_DEVICE float ToFloat(Float16 value) {
 #if OPWELL_ON_GPU
   return __half2float(__ushort_as_half(value.bits));
@@ -82,7 +87,7 @@ OPWELL_HOST_DEVICE Float16 ToFloat16(float value) {
 // Rounds to nearest, ties to even.
 OPWELL_HOST_DEVICE Bfloat16 ToBfloat16(float value) {
   const auto bits = BitCast<uint32_t>(value);
-  if (value != value) return {0x7FC0};
+  if (IsNan(value)) return {0x7FC0};
   return {static_cast<uint16_t>((bits + 0x7FFFU + ((bits >> 16) & 1U)) >> 16)};
 }
 
@@ -119,7 +124,7 @@ OPWELL_HOST_DEVICE T Narrow(Real value) {
     constexpr T kMin = std::is_signed_v<T> ? -kMax - 1 : 0;
     if (value >= static_cast<Real>(kMax)) return kMax;
     if (value <= static_cast<Real>(kMin)) return kMin;
-    return value == value ? static_cast<T>(value) : T{0};
+    return IsNan(value) ? T{0} : static_cast<T>(value);
   }
 }
 

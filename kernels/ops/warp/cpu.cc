@@ -131,7 +131,7 @@ HWY_INLINE void MixBytes(const uint8_t* in, int below, Ints taps, const VectorWe
   HWY_ALIGN int32_t pixels[kMaxLanes];
   hn::Store(mixed, kInts, pixels);
   // A three-byte pixel goes as a whole word, whose last byte the next pixel overwrites.
-  constexpr int kStore = kChannels == 3 ? 4 : kChannels;
+  constexpr int kStore = kChannels == 1 ? 1 : 4;
   for (int i = 0; i < count - 1; ++i, out += kChannels) std::memcpy(out, &pixels[i], kStore);
   std::memcpy(out, &pixels[count - 1], kChannels);
 }

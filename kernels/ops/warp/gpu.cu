@@ -111,7 +111,7 @@ OPWELL_DEVICE bool MixFloats(const T* in, uint32_t top_left, int row_length,
 #pragma unroll
   for (int c = 0; c < kChannels; ++c) {
     const float value = y.Mix(top.Mix(x, c), bottom.Mix(x, c));
-    numbers = numbers && value == value;
+    numbers = numbers && !IsNan(value);
     pixel[c] = Narrow<T>(value);
   }
   return numbers;

@@ -78,9 +78,9 @@ OPWELL_HOST_DEVICE T Interpolate(const Weights<Wide<T>>& x, const Weights<Wide<T
   Wide<T> value = y.Mix(x.Mix(a, b), x.Mix(c, d));
   if constexpr (std::is_same_v<T, uint8_t>) {
     // Past 2^24 the weights can sum to two, and TensorFlow's cast then wraps.
-    return static_cast<T>(value == value ? static_cast<int>(value) : 0);
+    return static_cast<T>(IsNan(value) ? 0 : static_cast<int>(value));
   } else {
-    if (value != value) value = y.MixWeighted(x.MixWeighted(a, b), x.MixWeighted(c, d));
+    if (IsNan(value)) value = y.MixWeighted(x.MixWeighted(a, b), x.MixWeighted(c, d));
     return Narrow<T>(value);
   }
 }
