@@ -6,6 +6,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstdlib>
@@ -76,11 +77,14 @@ absl::StatusOr<Mapping> MapPrivate(int64_t bytes) {
   return Map(-1, bytes, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE);
 }
 
-absl::StatusOr<UniqueFd> ConnectUnix(const std::string& path, int type, int timeout_seconds) {
+absl::StatusOr<UniqueFd> ConnectUnix(const std::string& path, int type,
+                                     std::chrono::microseconds timeout) {
   OPWELL_ASSIGN_OR_RETURN(UnixSocket client, OpenUnix(path, type));
-  const timeval timeout{.tv_sec = timeout_seconds};
+  // Zero would mean no limit.
+  const int64_t microseconds = std::max<int64_t>(timeout.count(), 1);
+  const timeval limit{microseconds / 1'000'000, microseconds % 1'000'000};
   for (const int option : {SO_RCVTIMEO, SO_SNDTIMEO}) {
-    setsockopt(client.fd.get(), SOL_SOCKET, option, &timeout, sizeof(timeout));
+    setsockopt(client.fd.get(), SOL_SOCKET, option, &limit, sizeof(limit));
   }
   if (Uninterrupted([&] { return connect(client.fd.get(), client.name(), sizeof(sockaddr_un)); })) {
     return SystemError("cannot connect to " + path);

@@ -1,6 +1,7 @@
 // Owners of descriptors and mappings, and Unix sockets that can pass a descriptor.
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -36,8 +37,9 @@ absl::StatusOr<Mapping> MapShared(const UniqueFd& file, int64_t bytes);
 // Zeroed pages, which cost nothing until they are touched.
 absl::StatusOr<Mapping> MapPrivate(int64_t bytes);
 
-// `type` is SOCK_STREAM or SOCK_SEQPACKET. Waits on the connection end after `timeout_seconds`.
-absl::StatusOr<UniqueFd> ConnectUnix(const std::string& path, int type, int timeout_seconds);
+// `type` is SOCK_STREAM or SOCK_SEQPACKET. Waits on the connection end after `timeout`.
+absl::StatusOr<UniqueFd> ConnectUnix(const std::string& path, int type,
+                                     std::chrono::microseconds timeout);
 absl::StatusOr<UniqueFd> ListenUnix(const std::string& path, int type);
 
 struct Packet {

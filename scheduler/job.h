@@ -69,7 +69,7 @@ struct Job {
   // From whoever submits it:
   std::string client;
   Time deadline = Time::max();
-  // May be set at any time. Work that has not started then never does.
+  // May be set at any time. Steps that have not started then never do.
   std::atomic<bool> cancelled = false;
 
   // The scheduler's, and valid once the job is done:

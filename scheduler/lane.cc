@@ -158,6 +158,10 @@ absl::Status Lane::RunStep(int step, std::byte* memory) {
   for (size_t i = 0; i < rows_.size(); ++i) {
     const Row& row = rows_[i];
     if (step >= std::ssize(row.job->steps) || row.failed()) continue;
+    if (row.job->cancelled) {
+      row.job->item_statuses[row.item] = absl::CancelledError("the caller cancelled the request");
+      continue;
+    }
     const JobStep& slots = row.job->steps[step];
     if (!WritesAnything(*row.job, row.item, slots)) continue;
     order_.push_back(i);

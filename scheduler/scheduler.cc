@@ -87,7 +87,9 @@ void Scheduler::Submit(Job& job, std::function<void()> done) {
 }
 
 void Scheduler::SubmitOrRun(Job& job, std::function<void()> done) {
-  Accept(job, std::move(done), job.progress.admitted_bytes <= kSmallJobBytes);
+  int64_t device_bytes = 0;
+  for (const ItemCost& cost : job.costs) device_bytes += cost.device_bytes;
+  Accept(job, std::move(done), device_bytes <= kSmallJobBytes);
 }
 
 void Scheduler::Accept(Job& job, std::function<void()> done, bool may_run) {

@@ -8,8 +8,9 @@ source "$(dirname "$0")/setup.sh"
 prepare -r requirements-dev.txt
 build asan
 run_tests build-asan
-build tsan
-TSAN_OPTIONS="suppressions=$PWD/tests/support/tsan.supp" run_tests build-tsan
+# Only code that runs without gRPC: the system's is not instrumented, so its locking is invisible.
+build tsan opwell_unit_tests
+build-tsan/bin/opwell_unit_tests --gtest_brief=1 --gtest_repeat=5
 
 scripts/record.sh --check
 

@@ -24,7 +24,7 @@ absl::Status RemoveIfStale(const std::string& path, int type) {
   if (!S_ISSOCK(file.st_mode)) {
     return absl::FailedPreconditionError(Text(path, " exists and is not a socket"));
   }
-  if (opwell::ConnectUnix(path, type, /*timeout_seconds=*/1).ok()) {
+  if (opwell::ConnectUnix(path, type, std::chrono::seconds(1)).ok()) {
     return absl::FailedPreconditionError(Text("another daemon is listening on ", path));
   }
   return unlink(path.c_str()) == 0 ? absl::OkStatus()

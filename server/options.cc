@@ -57,7 +57,7 @@ std::optional<int> ParseOptions(int argc, char** argv, Options& options) {
   AddSize(app, "--device-memory", scheduler.device_bytes, kMiB,
           "Taken on each device; also the most that one item may need");
   AddSize(app, "--shared-memory", options.shared_memory_bytes, 0, "For all clients' regions");
-  AddSize(app, "--queue-memory", scheduler.queue_bytes, 1,
+  AddSize(app, "--queue-memory", scheduler.queue_bytes, kKiB,
           "Of accepted requests, past which more are refused");
   AddSize(app, "--batch-size", scheduler.batch_bytes, 1, "Input plus output of one batch");
   AddCount(app, "--lanes", scheduler.lanes, 0, 64,

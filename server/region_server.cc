@@ -59,15 +59,17 @@ bool RegionServer::Answer(Connection& connection) {
   if (!packet.ok() || connection.region != nullptr) return false;
 
   opwell::v1::RegionRequest request;
-  absl::StatusOr<RegionTable::Created> created = request.ParseFromString(packet->bytes)
-                                                     ? regions_.Create(request.size())
-                                                     : Invalid("the packet is not a RegionRequest");
+  absl::StatusOr<RegionTable::Created> created =
+      request.ParseFromString(packet->bytes)
+          ? regions_.Create(request.size(), request.preferred_size())
+          : Invalid("the packet is not a RegionRequest");
   opwell::v1::RegionResponse response;
   opwell::UniqueFd file;
   if (created.ok()) {
     connection.region = std::move(created->region);
     file = std::move(created->file);
     response.set_region(connection.region->handle);
+    response.set_size(connection.region->size);
     LogDebug("granted a region of ", BytesText(connection.region->size));
   } else {
     response.set_refusal(std::string(created.status().message()));

@@ -4,16 +4,18 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "server/log.h"
 
 namespace opwelld {
 
-absl::StatusOr<RegionTable::Created> RegionTable::Create(int64_t size) {
+absl::StatusOr<RegionTable::Created> RegionTable::Create(int64_t size, int64_t preferred_size) {
   if (size < 1 || size > opwell::kMaxTensorBytes) {
     return Invalid("a region's size is ", size, "; it must be from 1 to ", limit_);
   }
+  size = std::max(size, std::min(preferred_size, (limit_ - used_bytes()) / 4));
   OPWELL_ASSIGN_OR_RETURN(const std::shared_ptr<Region> region,
                           Reserve(RoundUp(size, sysconf(_SC_PAGESIZE))));
   opwell::UniqueFd file(memfd_create("opwell-region", MFD_CLOEXEC | MFD_ALLOW_SEALING));

@@ -36,7 +36,8 @@ class RegionTable {
     // Sealed, so that the client cannot shrink it under the daemon.
     opwell::UniqueFd file;
   };
-  absl::StatusOr<Created> Create(int64_t size);
+  // Grows towards `preferred_size` only while that leaves most of the free budget to others.
+  absl::StatusOr<Created> Create(int64_t size, int64_t preferred_size);
 
   // Null if there is no such region.
   SharedRegion Find(uint64_t handle) const;

@@ -29,7 +29,9 @@ absl::StatusOr<bool> RunHandler::Prepare(const Backend& backend, const v1::RunRe
   OPWELL_ASSIGN_OR_RETURN(decoded_, DecodeRequest(request, backend.ops, backend.regions));
   OPWELL_RETURN_IF_ERROR(PlanJob(decoded_.job, backend.scheduler.max_item_bytes(), job_));
   const OutputLayout layout(decoded_, job_);
-  if (decoded_.output_space && layout.bytes() > decoded_.output_space->size) {
+  const bool may_be_cut = request.inline_output_limit() > 0 && job_.item_count > 1;
+  if (decoded_.output_space ? layout.bytes() > decoded_.output_space->size
+                            : may_be_cut && layout.bytes() > request.inline_output_limit()) {
     response.set_output_space_needed(layout.bytes());
     return false;
   }

@@ -1,5 +1,7 @@
 #include "client/cpp/channel.h"
 
+#include <unistd.h>
+
 #include <utility>
 
 #include <grpc/grpc.h>
@@ -21,9 +23,9 @@ class Reply : public RunCall {
   virtual void Deliver() = 0;
 };
 
-const std::string& ProcessId() {
-  static const std::string id = std::to_string(UnguessableNumber());
-  return id;
+std::string ProcessId() {
+  static const uint64_t salt = UnguessableNumber();
+  return std::to_string(salt + getpid());
 }
 
 std::shared_ptr<grpc::Channel> OpenChannel(const std::string& address) {

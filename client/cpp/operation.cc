@@ -32,6 +32,7 @@ struct Operation::Flight {
   Todo todo;
   Piece piece;
   absl::Status why_not_shared;
+  bool alone;
   std::unique_ptr<RunCall> call;
 };
 
@@ -63,8 +64,8 @@ void Operation::Cancel() {
 
 void Operation::Advance(Lock lock) {
   const auto has_room = [this] {
-    return flights_.empty() ||
-           flights_.size() < (flights_.back().piece.shared() ? kSharedWindow : kInlineWindow);
+    if (flights_.empty() || one_at_a_time_) return flights_.empty();
+    return flights_.size() < (flights_.back().piece.shared() ? kSharedWindow : kInlineWindow);
   };
   while (failure_.ok() && !todo_.empty() && has_room()) {
     const Todo todo = todo_.front();
@@ -82,13 +83,17 @@ void Operation::Send(const Todo& todo) {
   ItemRange range = splitter_->Cut(todo.range, kSharedPieceBytes);
   absl::StatusOr<Piece> piece = absl::UnavailableError("the daemon keeps losing its regions");
   if (connection_.pool() != nullptr && todo.failures < kMostRegionFailures) {
-    piece = Piece::Pack(request_, *splitter_, range, connection_.pool(), todo.output_bytes);
+    // Once it has had to go inline, asking again for room for all the rest would be in vain.
+    range.end = range.begin + std::min(range.end - range.begin, inline_items_);
+    piece =
+        Piece::Pack(request_, *splitter_, range, connection_.pool(), todo.output_bytes, deadline_);
   }
   const absl::Status why_not_shared =
       connection_.pool() != nullptr ? piece.status() : absl::OkStatus();
   if (!piece.ok()) {
     range = splitter_->Cut(todo.range, kInlinePieceBytes);
-    piece = Piece::Pack(request_, *splitter_, range, nullptr, 0);
+    range.end = range.begin + std::min(range.end - range.begin, inline_items_);
+    piece = Piece::Pack(request_, *splitter_, range, nullptr, 0, deadline_);
     if (const size_t bytes = piece->message().ByteSizeLong(); bytes > kMaxMessageBytes) {
       return Fail(Invalid("item ", range.begin, " makes a message of ",
                           BytesText(static_cast<int64_t>(bytes)),
@@ -97,9 +102,11 @@ void Operation::Send(const Todo& todo) {
   }
   if (range.end < todo.range.end) todo_.push_front({{range.end, todo.range.end}});
 
-  const auto flight = flights_.insert(
-      flights_.end(),
-      {{range, todo.failures, todo.output_bytes}, *std::move(piece), why_not_shared});
+  const auto flight =
+      flights_.insert(flights_.end(), {{range, todo.failures, todo.output_bytes},
+                                       *std::move(piece),
+                                       why_not_shared,
+                                       flights_.empty() && (todo_.empty() || one_at_a_time_)});
   flight->call = connection_.channel().StartRun(
       flight->piece.message(), deadline_, replies_,
       [self = shared_from_this(), flight](const absl::Status& status, v1::RunResponse& reply) {
@@ -119,7 +126,16 @@ void Operation::Receive(Flight& flight, const absl::Status& status, v1::RunRespo
     ++again.failures;
     return todo_.push_front(again);
   }
+  if (absl::IsResourceExhausted(status) && !flight.alone) {
+    one_at_a_time_ = true;
+    return todo_.push_front(again);
+  }
   if (!status.ok()) return Fail(status);
+  if (const int64_t items = again.range.end - again.range.begin;
+      reply.output_space_needed() > 0 && !flight.piece.shared() && items > 1) {
+    inline_items_ = std::max<int64_t>(items * kInlinePieceBytes / reply.output_space_needed(), 1);
+    return todo_.push_front({again.range, again.failures});
+  }
   if (reply.output_space_needed() > again.output_bytes) {
     again.output_bytes = reply.output_space_needed();
     return todo_.push_front(again);

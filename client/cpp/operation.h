@@ -55,6 +55,10 @@ class Operation : public std::enable_shared_from_this<Operation> {
   // By first item.
   std::map<int64_t, Response> received_;
   absl::Status failure_;
+  // Learnt from the daemon: that its queue cannot take several pieces, and how many items make an
+  // inline reply of a good size.
+  bool one_at_a_time_ = false;
+  int64_t inline_items_ = INT64_MAX;
 };
 
 }  // namespace opwell::internal

@@ -15,12 +15,7 @@ namespace {
 constexpr int64_t kLargestInlineList = 4 * kKiB;
 // Of each tensor in a block, here and in the daemon.
 constexpr int64_t kAlignment = 64;
-
-void SetSlice(v1::Slice& slice, RegionPlace place, int64_t size) {
-  slice.set_region(place.region);
-  slice.set_offset(place.offset);
-  slice.set_size(size);
-}
+constexpr int64_t kInlineOutputLimit = 64 * kMiB;
 
 int64_t PaddedBytes(const TensorList& tensors) {
   int64_t bytes = 0;
@@ -31,12 +26,13 @@ int64_t PaddedBytes(const TensorList& tensors) {
 }  // namespace
 
 absl::StatusOr<Piece> Piece::Pack(const Request& request, const Splitter& splitter, ItemRange range,
-                                  SharedPool* pool, int64_t output_bytes) {
+                                  SharedPool* pool, int64_t output_bytes, Deadline deadline) {
   Piece piece;
   piece.pool_ = pool;
   v1::RunRequest& message = piece.message_;
   message.set_partial_results(request.partial_results);
   message.set_first_item(range.begin);
+  if (pool == nullptr) message.set_inline_output_limit(kInlineOutputLimit);
   for (const OutputRef& output : request.outputs) {
     v1::OutputRef& ref = *message.add_outputs();
     ref.set_step(output.step);
@@ -71,36 +67,41 @@ absl::StatusOr<Piece> Piece::Pack(const Request& request, const Splitter& splitt
 
   // Most ops keep their input's size. If this is short, the daemon says by how much.
   if (output_bytes == 0) output_bytes = PaddedBytes(lists.front());
-  OPWELL_ASSIGN_OR_RETURN(piece.output_, pool->Allocate(output_bytes));
-  SetSlice(*message.mutable_output_space(), piece.output_->place(), output_bytes);
-  piece.regions_.push_back(piece.output_->place().region);
-  OPWELL_RETURN_IF_ERROR(piece.Share(to_share));
+  OPWELL_ASSIGN_OR_RETURN(piece.output_, pool->Allocate(output_bytes, deadline));
+  piece.Refer(*message.mutable_output_space(), piece.output_->place(), output_bytes);
+  OPWELL_RETURN_IF_ERROR(piece.Share(to_share, deadline));
   return piece;
 }
 
-absl::Status Piece::Share(const std::vector<std::pair<const Tensor*, v1::Tensor*>>& slots) {
-  const auto refer = [this](v1::Tensor& out, RegionPlace place, int64_t bytes) {
-    SetSlice(*out.mutable_slice(), place, bytes);
-    if (std::ranges::count(regions_, place.region) == 0) regions_.push_back(place.region);
-  };
+void Piece::Refer(v1::Slice& slice, const RegionPlace& place, int64_t size) {
+  slice.set_region(place.region);
+  slice.set_offset(place.offset);
+  slice.set_size(size);
+  if (std::ranges::count(regions_, place.region, &RegionPlace::region) == 0)
+    regions_.push_back(place);
+}
+
+absl::Status Piece::Share(const std::vector<std::pair<const Tensor*, v1::Tensor*>>& slots,
+                          Deadline deadline) {
   int64_t to_copy = 0;
   for (const auto& [tensor, out] : slots) {
     const std::optional<RegionPlace> place = pool_->Locate(tensor->data(), tensor->bytes());
     if (place && place->offset % SizeOf(tensor->dtype()) == 0) {
-      refer(*out, *place, tensor->bytes());
+      Refer(*out->mutable_slice(), *place, tensor->bytes());
     } else {
       to_copy += RoundUp(tensor->bytes(), kAlignment);
     }
   }
   if (to_copy == 0) return absl::OkStatus();
 
-  OPWELL_ASSIGN_OR_RETURN(inputs_, pool_->Allocate(to_copy));
+  OPWELL_ASSIGN_OR_RETURN(inputs_, pool_->Allocate(to_copy, deadline));
   const RegionPlace start = inputs_->place();
   int64_t used = 0;
   for (const auto& [tensor, out] : slots) {
     if (out->has_slice()) continue;
     std::copy_n(tensor->data(), tensor->bytes(), inputs_->data() + used);
-    refer(*out, {start.region, start.offset + used}, tensor->bytes());
+    Refer(*out->mutable_slice(), {start.region, start.offset + used, start.connection},
+          tensor->bytes());
     used += RoundUp(tensor->bytes(), kAlignment);
   }
   return absl::OkStatus();
@@ -144,7 +145,7 @@ absl::StatusOr<Tensor> Piece::UnpackTensor(v1::Tensor& message, bool as_view) co
 }
 
 void Piece::RetireRegions() {
-  for (const uint64_t region : regions_) pool_->Retire(region);
+  for (const RegionPlace& place : regions_) pool_->Retire(place.region);
 }
 
 }  // namespace opwell::internal

@@ -19,7 +19,8 @@ class Piece {
   // Without a pool, everything goes inline and this cannot fail. `output_bytes` is what the daemon
   // asked for, or zero to guess.
   static absl::StatusOr<Piece> Pack(const Request& request, const Splitter& splitter,
-                                    ItemRange range, SharedPool* pool, int64_t output_bytes);
+                                    ItemRange range, SharedPool* pool, int64_t output_bytes,
+                                    Deadline deadline);
 
   const v1::RunRequest& message() const { return message_; }
   bool shared() const { return output_ != nullptr; }
@@ -32,13 +33,16 @@ class Piece {
 
  private:
   // `slots` are the message's tensors, which get their payloads here.
-  absl::Status Share(const std::vector<std::pair<const Tensor*, v1::Tensor*>>& slots);
+  absl::Status Share(const std::vector<std::pair<const Tensor*, v1::Tensor*>>& slots,
+                     Deadline deadline);
+  void Refer(v1::Slice& slice, const RegionPlace& place, int64_t size);
   absl::StatusOr<Tensor> UnpackTensor(v1::Tensor& message, bool as_view) const;
 
   v1::RunRequest message_;
   SharedPool* pool_ = nullptr;
   std::shared_ptr<SharedPool::Block> inputs_, output_;
-  std::vector<uint64_t> regions_;
+  // One place in each region that the message names.
+  std::vector<RegionPlace> regions_;
 };
 
 }  // namespace opwell::internal

@@ -21,12 +21,20 @@ namespace {
 constexpr int64_t kSmallestRegion = 16 * kMiB;
 // A region is larger only if one block needs it.
 constexpr int64_t kLargestSpareRegion = 256 * kMiB;
-constexpr int kGrantSeconds = 20;
+constexpr std::chrono::seconds kLongestGrant{20};
 
 int64_t ForksSoFar() {
   static std::atomic<int64_t> forks = 0;
   [[maybe_unused]] static const int registered = pthread_atfork([] { ++forks; }, nullptr, nullptr);
   return forks;
+}
+
+std::shared_ptr<void> Share(UniqueFd connection) {
+  return {new UniqueFd(std::move(connection)), [owner = getpid()](UniqueFd* socket) {
+            // Closing is not enough if a child process has a copy of the descriptor.
+            if (owner == getpid()) shutdown(socket->get(), SHUT_RDWR);
+            delete socket;
+          }};
 }
 
 }  // namespace
@@ -35,7 +43,9 @@ struct SharedPool::Region {
   uint64_t handle;
   int64_t size;
   Mapping memory;
-  UniqueFd connection;
+  // Until the region is retired.
+  std::shared_ptr<void> own_connection;
+  const std::weak_ptr<void> connection = own_connection;
   RangeAllocator ranges{size};
   int64_t held_bytes = 0;
   pid_t owner = getpid();
@@ -52,36 +62,49 @@ SharedPool::Block::~Block() {
   if (held_) region_->held_bytes -= size_;
 }
 
-RegionPlace SharedPool::Block::place() const { return {region_->handle, offset_}; }
+RegionPlace SharedPool::Block::place() const {
+  return {region_->handle, offset_, region_->connection.lock()};
+}
 
 std::byte* SharedPool::Block::data() const { return region_->memory.get() + offset_; }
 
 SharedPool::SharedPool(std::string side_socket_path)
     : side_socket_path_(std::move(side_socket_path)), forks_seen_(ForksSoFar()) {}
 
-absl::StatusOr<std::shared_ptr<SharedPool::Block>> SharedPool::Allocate(int64_t bytes) {
-  const std::scoped_lock lock(mutex_);
-  RetireIfForked();
+absl::StatusOr<std::shared_ptr<SharedPool::Block>> SharedPool::Allocate(int64_t bytes,
+                                                                        Deadline deadline) {
+  std::unique_lock lock(mutex_);
   if (std::shared_ptr<Block> block = AllocateFromRegions(bytes)) return block;
+  lock.unlock();
 
+  deadline = std::min(deadline, Deadline::clock::now() + kLongestGrant);
+  const std::unique_lock growing(growing_, deadline);
+  if (!growing) return absl::DeadlineExceededError("the daemon gave no region in time");
+  lock.lock();
+  if (std::shared_ptr<Block> block = AllocateFromRegions(bytes)) return block;
   // An idle region is too small, or it would have served.
   RetireIf([](const Region& region) { return region.ranges.idle(); });
   // Room for an input, an output, and the last output, which the caller may still hold.
   const auto roomy = static_cast<int64_t>(std::bit_ceil<uint64_t>(std::max(4 * bytes, Capacity())));
-  const int64_t least = RoundUp(std::max<int64_t>(bytes, 1), kMiB);
-  const int64_t wanted = std::max(least, std::clamp(roomy, kSmallestRegion, kLargestSpareRegion));
-  absl::Status status = AddRegion(wanted);
-  if (absl::IsResourceExhausted(status) && wanted > least) status = AddRegion(least);
-  if (!status.ok()) return status;
+  lock.unlock();
+
+  OPWELL_ASSIGN_OR_RETURN(
+      std::shared_ptr<Region> region,
+      RequestRegion(RoundUp(std::max<int64_t>(bytes, 1), kMiB),
+                    std::clamp(roomy, kSmallestRegion, kLargestSpareRegion), deadline));
+  lock.lock();
+  regions_.push_back(std::move(region));
   return AllocateFromRegions(bytes);
 }
 
 std::optional<RegionPlace> SharedPool::Locate(const std::byte* data, int64_t bytes) {
   const std::scoped_lock lock(mutex_);
+  RetireIfForked();
   for (const auto& region : regions_) {
     const auto offset =
         reinterpret_cast<intptr_t>(data) - reinterpret_cast<intptr_t>(region->memory.get());
-    if (offset >= 0 && offset + bytes <= region->size) return RegionPlace{region->handle, offset};
+    if (offset >= 0 && offset + bytes <= region->size)
+      return RegionPlace{region->handle, offset, region->own_connection};
   }
   return std::nullopt;
 }
@@ -108,6 +131,7 @@ void SharedPool::RetireAll() {
 }
 
 std::shared_ptr<SharedPool::Block> SharedPool::AllocateFromRegions(int64_t bytes) {
+  RetireIfForked();
   for (const auto& region : regions_) {
     if (const std::optional<int64_t> offset = region->ranges.Allocate(bytes)) {
       return std::make_shared<Block>(shared_from_this(), region, *offset, bytes);
@@ -116,21 +140,24 @@ std::shared_ptr<SharedPool::Block> SharedPool::AllocateFromRegions(int64_t bytes
   return nullptr;
 }
 
-absl::Status SharedPool::AddRegion(int64_t size) {
+absl::StatusOr<std::shared_ptr<SharedPool::Region>> SharedPool::RequestRegion(
+    int64_t size, int64_t preferred_size, Deadline deadline) const {
+  const auto timeout =
+      std::chrono::duration_cast<std::chrono::microseconds>(deadline - Deadline::clock::now());
   OPWELL_ASSIGN_OR_RETURN(UniqueFd connection,
-                          ConnectUnix(side_socket_path_, SOCK_SEQPACKET, kGrantSeconds));
+                          ConnectUnix(side_socket_path_, SOCK_SEQPACKET, timeout));
   v1::RegionRequest request;
   request.set_size(size);
+  request.set_preferred_size(preferred_size);
   OPWELL_RETURN_IF_ERROR(SendPacket(connection, {request.SerializeAsString()}));
   OPWELL_ASSIGN_OR_RETURN(const Packet packet, ReceivePacket(connection));
   v1::RegionResponse response;
-  if (!response.ParseFromString(packet.bytes) || !packet.attached) {
+  if (!response.ParseFromString(packet.bytes) || !packet.attached || response.size() < size) {
     return absl::ResourceExhaustedError("the daemon gave no region: " + response.refusal());
   }
-  OPWELL_ASSIGN_OR_RETURN(Mapping memory, MapShared(packet.attached, size));
-  regions_.emplace_back(
-      new Region{response.region(), size, std::move(memory), std::move(connection)});
-  return absl::OkStatus();
+  OPWELL_ASSIGN_OR_RETURN(Mapping memory, MapShared(packet.attached, response.size()));
+  return std::shared_ptr<Region>(new Region{response.region(), response.size(), std::move(memory),
+                                            Share(std::move(connection))});
 }
 
 int64_t SharedPool::Capacity() const {
@@ -143,9 +170,7 @@ template <class Predicate>
 void SharedPool::RetireIf(Predicate retires) {
   std::erase_if(regions_, [&](const std::shared_ptr<Region>& region) {
     if (!retires(*region)) return false;
-    // Closing is not enough if a child process has a copy of the descriptor.
-    if (region->owner == getpid()) shutdown(region->connection.get(), SHUT_RDWR);
-    region->connection = UniqueFd();
+    region->own_connection = nullptr;
     return true;
   });
 }
@@ -153,7 +178,7 @@ void SharedPool::RetireIf(Predicate retires) {
 void SharedPool::RetireIfForked() {
   const int64_t forks = ForksSoFar();
   if (std::exchange(forks_seen_, forks) == forks) return;
-  RetireIf([](const Region& region) { return !region.ranges.idle(); });
+  RetireIf([](const Region& region) { return !region.ranges.idle() || region.owner != getpid(); });
 }
 
 }  // namespace opwell::internal

@@ -11,11 +11,15 @@
 
 #include <absl/status/statusor.h>
 
+#include "client/cpp/channel.h"
+
 namespace opwell::internal {
 
 struct RegionPlace {
   uint64_t region;
   int64_t offset;
+  // While any copy lives the daemon keeps the region, even if it is retired.
+  std::shared_ptr<void> connection;
 };
 
 // Asks for regions as they are needed, and cuts blocks from them. A retired region is given back
@@ -47,7 +51,7 @@ class SharedPool : public std::enable_shared_from_this<SharedPool> {
 
   explicit SharedPool(std::string side_socket_path);
 
-  absl::StatusOr<std::shared_ptr<Block>> Allocate(int64_t bytes);
+  absl::StatusOr<std::shared_ptr<Block>> Allocate(int64_t bytes, Deadline deadline);
   // Where the bytes lie, if in a region that is not retired.
   std::optional<RegionPlace> Locate(const std::byte* data, int64_t bytes);
 
@@ -60,7 +64,8 @@ class SharedPool : public std::enable_shared_from_this<SharedPool> {
 
  private:
   std::shared_ptr<Block> AllocateFromRegions(int64_t bytes);
-  absl::Status AddRegion(int64_t size);
+  absl::StatusOr<std::shared_ptr<Region>> RequestRegion(int64_t size, int64_t preferred_size,
+                                                        Deadline deadline) const;
   int64_t Capacity() const;
   template <class Predicate>
   void RetireIf(Predicate retires);
@@ -68,6 +73,8 @@ class SharedPool : public std::enable_shared_from_this<SharedPool> {
   void RetireIfForked();
 
   const std::string side_socket_path_;
+  // Held while waiting for the daemon, so that threads do not each ask for a region.
+  std::timed_mutex growing_;
   std::mutex mutex_;
   std::vector<std::shared_ptr<Region>> regions_;
   int64_t forks_seen_;

@@ -81,6 +81,10 @@ def test_nearest_rounds_ties_away_from_zero(guarded):
     assert sample_row(guarded, xs, "nearest", "constant") == [20, 40, 0, 10]
 
 
+def test_periodic_rounds_every_tie_the_same_way(guarded):
+    assert sample_row(guarded, [-4.5, -0.5, 3.5, 7.5], "nearest", "periodic") == [10] * 4
+
+
 def test_bilinear_truncates_integers(guarded):
     assert image.translate(np.uint8([[0, 255]]), [-0.5, 0], "bilinear", client=guarded)[0, 0] == 127
     nine = np.uint8([[1, 2, 3], [4, 5, 6], [7, 8, 9]])

@@ -32,7 +32,9 @@ def transform(image, matrix, interpolation, mode, fill, output_shape=None):
     u = _remap((a0 * x + a1 * y + a2) / divisor, width, mode)
     v = _remap((b0 * x + b1 * y + b2) / divisor, height, mode)
     points = np.stack([v, u]).astype(np.float64)
-    if interpolation == "nearest":
+    if interpolation == "nearest" and mode == "periodic":
+        points = np.floor(points + 0.5)
+    elif interpolation == "nearest":
         points = np.copysign(np.floor(np.abs(points) + 0.5), points)
     beyond = "grid-wrap" if mode == "periodic" else "grid-constant"
     planes = [

@@ -109,13 +109,14 @@ TEST(Admission, AGreedyClientLeavesRoomForOthers) {
   EXPECT_OK(admission.Admit("greedy", 100));
 }
 
-TEST(Admission, OneJobMayPassTheBudgetAndThenNoneFollows) {
+TEST(Admission, AJobOverTheBudgetRunsAndDoesNotShutOthersOut) {
   Admission admission(1000);
   EXPECT_OK(admission.Admit("a", 5000));
-  EXPECT_TRUE(Fails(admission.Admit("b", 1), absl::StatusCode::kResourceExhausted, "no room"));
+  EXPECT_TRUE(Fails(admission.Admit("b", 5000), absl::StatusCode::kResourceExhausted, "no room"));
+  EXPECT_OK(admission.Admit("c", 100));
   admission.Release("a", 5000);
-  EXPECT_EQ(admission.admitted_bytes(), 0);
-  EXPECT_OK(admission.Admit("b", 1));
+  EXPECT_EQ(admission.admitted_bytes(), 100);
+  EXPECT_OK(admission.Admit("b", 5000));
 }
 
 }  // namespace

@@ -53,6 +53,7 @@ class Call {
   absl::Status Finish() {
     done_->get_future().wait();
     OPWELL_RETURN_IF_ERROR(job.progress.status);
+    for (const absl::Status& status : job.item_statuses) OPWELL_RETURN_IF_ERROR(status);
     for (size_t i = 0; i < out_.size(); ++i) {
       if (out_[i] != (i % width_ == 0 ? 0 : in_[i - 1]))
         return absl::DataLossError(Text("byte ", i));
@@ -212,12 +213,27 @@ TEST_F(SchedulerTest, ExpiredAndCancelledJobsNeverLaunch) {
   EXPECT_EQ(QueueBytes(), 0);
 }
 
+TEST_F(SchedulerTest, ACancelledChainTakesNoFurtherStep) {
+  Start(1, 1);
+  device().Hold();
+  Call& call = Prepare(1, 10);
+  call.AddProbe();
+  call.AddProbe();
+  Submit(call);
+  // The first probe's failure flags are being read.
+  device().AwaitHeldStreams(1);
+  call.job.cancelled = true;
+  device().Release();
+  EXPECT_TRUE(Fails(call.Finish(), StatusCode::kCancelled));
+  EXPECT_EQ(device().launches, 2);
+}
+
 TEST_F(SchedulerTest, AFullQueueRefusesOnlyTheClientThatFilledIt) {
   options_.queue_bytes = 100 * kKiB;
   StartBusy();
   Submit(1, 20000);
   EXPECT_TRUE(Fails(Prepare(1, 20000).Submit(*scheduler_), StatusCode::kResourceExhausted));
-  Call& other = Prepare(1, 20000);
+  Call& other = Prepare(1, 10000);
   other.job.client = "other";
   Submit(other);
   device().Release();

@@ -123,7 +123,7 @@ class Client:
         wire_dtype(element)
         if (pool := self._connected().pool) is not None:
             with contextlib.suppress(OSError):
-                block = pool.allocate(math.prod(shape) * element.itemsize)
+                block = pool.allocate(math.prod(shape) * element.itemsize, math.inf)
                 return view_of(block.bytes(), 0, element, shape)
         return np.empty(shape, element)
 
@@ -175,6 +175,6 @@ class Client:
         stub = connection.stub()
         timeout = _QUERY_SECONDS if self._timeout is None else self._timeout
         try:
-            return stub.methods[method](request, timeout=timeout, metadata=connection.metadata)
+            return stub.methods[method](request, **connection.call_options(timeout))
         except grpc.RpcError as error:
             raise connection.explain(error, stub) from None

@@ -70,6 +70,10 @@ class Connection:
             self._stub = self._stub or Stub(self.address)
             return self._stub
 
+    def call_options(self, seconds: float) -> dict[str, Any]:
+        # gRPC takes a very long timeout for one that has passed.
+        return {"timeout": None if seconds > 1e8 else seconds, "metadata": self.metadata}
+
     def explain(self, error: grpc.RpcError, stub: Stub) -> Error:
         """The exception to raise for a call on `stub` that failed."""
         if error.code() != grpc.StatusCode.UNAVAILABLE:

@@ -1,6 +1,7 @@
 """One request, from cutting it into messages to joining their replies."""
 
 import collections
+import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -64,9 +65,13 @@ class Operation:
         self._steps = steps
         self._common = describe(steps, outputs, partial_results)
         self._splitter = Splitter(inputs, steps)
-        self._deadline = None if timeout is None else time.monotonic() + timeout
+        self._deadline = math.inf if timeout is None else time.monotonic() + timeout
         self._todo = collections.deque([_Todo(range(self._splitter.count))])
         self._flights: collections.deque[_Flight] = collections.deque()
+        # Learnt from the daemon: that its queue cannot take several pieces, and how many items make
+        # an inline reply of a good size.
+        self._one_at_a_time = False
+        self._inline_items: int | None = None
         # By first item.
         self._received: dict[int, tuple[list[list[Array]], pb.RunResponse]] = {}
 
@@ -85,20 +90,21 @@ class Operation:
         return self._join()
 
     def _has_room(self) -> bool:
-        shared = bool(self._flights) and self._flights[-1].piece.shared
+        if not self._flights or self._one_at_a_time:
+            return not self._flights
+        shared = self._flights[-1].piece.shared
         return len(self._flights) < (_SHARED_WINDOW if shared else _INLINE_WINDOW)
 
     def _call_options(self) -> dict[str, Any]:
-        left = None if self._deadline is None else self._deadline - time.monotonic()
-        return {"timeout": left, "metadata": self._connection.metadata}
+        return self._connection.call_options(self._deadline - time.monotonic())
 
     def _pack(self, todo: _Todo, shared: bool) -> tuple[range, Piece]:
         items = self._splitter.cut(
-            todo.items, _SHARED_PIECE_BYTES if shared else _INLINE_PIECE_BYTES
+            todo.items[: self._inline_items], _SHARED_PIECE_BYTES if shared else _INLINE_PIECE_BYTES
         )
         pool = self._connection.pool if shared else None
         lists = self._splitter.lists(items)
-        piece = Piece(self._common, self._steps, lists, pool, todo.output_bytes)
+        piece = Piece(self._common, self._steps, lists, pool, todo.output_bytes, self._deadline)
         piece.message.first_item = items.start
         return items, piece
 
@@ -117,7 +123,7 @@ class Operation:
 
         flight = _Flight(replace(todo, items=items), piece, why_not_shared, self._connection.stub())
         self._flights.append(flight)
-        if self._todo or len(self._flights) > 1:
+        if (self._todo and not self._one_at_a_time) or len(self._flights) > 1:
             flight.future = flight.stub.methods["Run"].future(piece.message, **self._call_options())
 
     def _receive_first(self) -> None:
@@ -132,6 +138,11 @@ class Operation:
             self._recover(flight, error)
             return
         self._flights.popleft()
+        if reply.output_space_needed and not piece.shared and len(todo.items) > 1:
+            fitting = len(todo.items) * _INLINE_PIECE_BYTES // reply.output_space_needed
+            self._inline_items = max(fitting, 1)
+            self._todo.appendleft(replace(todo, output_bytes=0))
+            return
         if reply.output_space_needed > todo.output_bytes:
             self._todo.appendleft(replace(todo, output_bytes=reply.output_space_needed))
             return
@@ -148,6 +159,10 @@ class Operation:
         if error.code() not in _ANSWERS:
             flight.piece.retire_regions()
         self._flights.popleft()
+        if error.code() == grpc.StatusCode.RESOURCE_EXHAUSTED and flight.future is not None:
+            self._one_at_a_time = True
+            self._todo.appendleft(flight.todo)
+            return
         explained = self._connection.explain(error, flight.stub)
         # Either may only mean that the daemon has restarted since the last call.
         lost_region = error.code() == grpc.StatusCode.NOT_FOUND and flight.piece.shared

@@ -9,7 +9,7 @@ import numpy as np
 
 from opwell._arrays import Array, numpy_dtype, wire_dtype
 from opwell._errors import ArgumentTypeError, InvalidArgumentError
-from opwell._pool import Block, Pool, round_up
+from opwell._pool import Block, Link, Pool, Region, round_up
 from opwell._request import AttrValue, OutputRef, Step
 from opwell.v1 import opwell_pb2 as pb
 
@@ -18,6 +18,7 @@ MAX_MESSAGE_BYTES = 1 << 30
 _LARGEST_INLINE_LIST = 4096
 # Of each tensor in a block, here and in the daemon.
 _ALIGNMENT = 64
+_INLINE_OUTPUT_LIMIT = 64 << 20
 
 
 def describe(
@@ -80,11 +81,12 @@ class Piece:
         lists: list[list[Array]],
         pool: Pool | None,
         output_bytes: int,
+        deadline: float,
     ) -> None:
         self.message = pb.RunRequest()
         self.message.CopyFrom(common)
         self._pool = pool
-        self._regions: set[int] = set()
+        self._links: dict[int, Link | None] = {}
         self._output: Block | None = None
         fields = [self.message.inputs] + [
             out.args[name].tensors
@@ -106,12 +108,14 @@ class Piece:
                     to_share.append((array, tensor.slice))
                 else:
                     tensor.data = array.astype(_native(array.dtype), copy=False).tobytes()
-        if pool is not None:
-            # Most ops keep their input's size. If this is short, the daemon says by how much.
-            output_bytes = output_bytes or _padded_bytes(lists[0])
-            self._output = block = pool.allocate(output_bytes)
-            self._refer(self.message.output_space, block.region.handle, block.offset, output_bytes)
-            self._share(pool, to_share)
+        if pool is None:
+            self.message.inline_output_limit = _INLINE_OUTPUT_LIMIT
+            return
+        # Most ops keep their input's size. If this is short, the daemon says by how much.
+        output_bytes = output_bytes or _padded_bytes(lists[0])
+        self._output = block = pool.allocate(output_bytes, deadline)
+        self._refer(self.message.output_space, block.region, block.offset, output_bytes)
+        self._share(pool, to_share, deadline)
 
     @property
     def shared(self) -> bool:
@@ -140,9 +144,10 @@ class Piece:
     def retire_regions(self) -> None:
         """For when the daemon has forgotten them, or may still be writing to one."""
         if self._pool is not None:
-            self._pool.retire(self._regions)
+            self._pool.retire(set(self._links))
+            self._links.clear()
 
-    def _share(self, pool: Pool, slots: list[tuple[Array, pb.Slice]]) -> None:
+    def _share(self, pool: Pool, slots: list[tuple[Array, pb.Slice]], deadline: float) -> None:
         to_copy = []
         for array, out in slots:
             if place := pool.locate(array):
@@ -151,16 +156,18 @@ class Piece:
                 to_copy.append((array, out))
         if not to_copy:
             return
-        self._inputs = block = pool.allocate(_padded_bytes([array for array, _ in to_copy]))
+        self._inputs = block = pool.allocate(
+            _padded_bytes([array for array, _ in to_copy]), deadline
+        )
         memory, used = block.bytes(), 0
         for array, out in to_copy:
+            self._refer(out, block.region, block.offset + used, array.nbytes)
             view_of(memory, used, _native(array.dtype), array.shape)[...] = array
-            self._refer(out, block.region.handle, block.offset + used, array.nbytes)
             used += round_up(array.nbytes, _ALIGNMENT)
 
-    def _refer(self, out: pb.Slice, region: int, offset: int, size: int) -> None:
-        out.region, out.offset, out.size = region, offset, size
-        self._regions.add(region)
+    def _refer(self, out: pb.Slice, region: Region, offset: int, size: int) -> None:
+        out.region, out.offset, out.size = region.handle, offset, size
+        self._links[region.handle] = region.link()
 
 
 def _inline_array(tensor: pb.Tensor) -> Array:

@@ -6,6 +6,7 @@ import mmap
 import os
 import socket
 import threading
+import time
 import weakref
 
 import numpy as np
@@ -20,40 +21,42 @@ _LARGEST_SPARE_REGION = 256 << 20
 _GRANT_SECONDS = 20
 
 
-class RefusedError(OSError):
-    """The daemon has no room for a region."""
-
-
 def round_up(size: int, multiple: int) -> int:
     return -(-size // multiple) * multiple
 
 
-class _Region:
-    def __init__(self, side_socket_path: str, size: int) -> None:
-        connection = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-        self.close = weakref.finalize(self, _hang_up, connection, os.getpid())
+class Link:
+    """A region's connection. While it lives the daemon keeps the region, even a retired one."""
+
+    def __init__(self) -> None:
+        self.socket = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        weakref.finalize(self, _hang_up, self.socket, os.getpid())
+
+
+class Region:
+    def __init__(self, side_socket_path: str, request: pb.RegionRequest, seconds: float) -> None:
+        link = Link()
+        link.socket.settimeout(max(seconds, 1e-6))
+        link.socket.connect(side_socket_path)
+        link.socket.send(request.SerializeToString())
+        packet, files, _, _ = socket.recv_fds(link.socket, 1024, 1)
+        response = pb.RegionResponse.FromString(packet)
+        if not files:
+            raise OSError(f"the daemon gave no region: {response.refusal}")
         try:
-            connection.settimeout(_GRANT_SECONDS)
-            connection.connect(side_socket_path)
-            connection.send(pb.RegionRequest(size=size).SerializeToString())
-            packet, files, _, _ = socket.recv_fds(connection, 1024, 1)
-            response = pb.RegionResponse.FromString(packet)
-            if not files:
-                raise RefusedError(f"the daemon gave no region: {response.refusal}")
-            try:
-                flags = mmap.MAP_SHARED | getattr(mmap, "MAP_POPULATE", 0)
-                self._memory = np.frombuffer(mmap.mmap(files[0], size, flags), np.uint8)
-            finally:
-                os.close(files[0])
-        except BaseException:
-            self.close()
-            raise
+            flags = mmap.MAP_SHARED | getattr(mmap, "MAP_POPULATE", 0)
+            self._memory = np.frombuffer(mmap.mmap(files[0], response.size, flags), np.uint8)
+        finally:
+            os.close(files[0])
+        self.link = weakref.ref(link)
+        # Until the region is retired.
+        self.own_link: Link | None = link
         self.handle: int = response.region
-        self.size = size
+        self.size: int = response.size
         self.address: int = self._memory.ctypes.data
         self.held_bytes = 0
         # Offset to length; no two are adjacent.
-        self._gaps = {0: size}
+        self._gaps = {0: self.size}
 
     @property
     def idle(self) -> bool:
@@ -79,13 +82,13 @@ def _hang_up(connection: socket.socket, owner: int) -> None:
             connection.shutdown(socket.SHUT_RDWR)
 
 
-_Freed = collections.deque[tuple[_Region, int, int, bool]]
+_Freed = collections.deque[tuple[Region, int, int, bool]]
 
 
 class Block:
     """Part of a region. It is freed when it and every array on it are gone."""
 
-    def __init__(self, region: _Region, offset: int, length: int, freed: _Freed) -> None:
+    def __init__(self, region: Region, offset: int, length: int, freed: _Freed) -> None:
         self.region = region
         self.offset = offset
         self.length = length
@@ -118,29 +121,35 @@ class Pool:
     def __init__(self, side_socket_path: str) -> None:
         self._side_socket_path = side_socket_path
         self._lock = threading.Lock()
-        self._regions: list[_Region] = []
+        # Held while waiting for the daemon, so that threads do not each ask for a region.
+        self._growing = threading.Lock()
+        self._regions: list[Region] = []
         self._freed: _Freed = collections.deque()
         self._forks_seen = Pool.forks
 
-    def allocate(self, size: int) -> Block:
-        """Raises OSError if there is no shared memory to be had."""
+    def allocate(self, size: int, deadline: float) -> Block:
+        """Raises OSError if there is no shared memory to be had by `deadline`, a monotonic time."""
         length = round_up(max(size, 1), _ALIGNMENT)
-        with self._lock:
-            self._settle()
-            while True:
-                for region in self._regions:
-                    if (offset := region.allocate(length)) is not None:
-                        return Block(region, offset, length, self._freed)
-                self._grow(length)
+        if block := self._cut(length):
+            return block
+        deadline = min(deadline, time.monotonic() + _GRANT_SECONDS)
+        if not self._growing.acquire(timeout=max(deadline - time.monotonic(), 0)):
+            raise TimeoutError("the daemon gave no region in time")
+        try:
+            while (block := self._cut(length)) is None:
+                self._grow(length, deadline - time.monotonic())
+            return block
+        finally:
+            self._growing.release()
 
-    def locate(self, array: Array) -> tuple[int, int] | None:
+    def locate(self, array: Array) -> tuple[Region, int] | None:
         """The region and offset of an array that the daemon can read in place."""
         if array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative:
             address = array.ctypes.data
             for region in self._regions:
                 offset = address - region.address
                 if 0 <= offset <= region.size - array.nbytes and offset % array.itemsize == 0:
-                    return region.handle, offset
+                    return region, offset
         return None
 
     def try_hold(self, block: Block) -> bool:
@@ -168,29 +177,35 @@ class Pool:
             region.free(offset, length)
             region.held_bytes -= length if held else 0
 
-    def _grow(self, length: int) -> None:
-        # An idle region is too small, or it would have served.
-        self._retire([region for region in self._regions if region.idle])
+    def _cut(self, length: int) -> Block | None:
+        with self._lock:
+            self._settle()
+            for region in self._regions:
+                if (offset := region.allocate(length)) is not None:
+                    return Block(region, offset, length, self._freed)
+        return None
+
+    def _grow(self, length: int, seconds: float) -> None:
+        with self._lock:
+            # An idle region is too small, or it would have served.
+            self._retire([region for region in self._regions if region.idle])
         # Room for an input, an output, and the last output, which the caller may still hold.
         roomy = 1 << (max(4 * length, self._capacity(), _SMALLEST_REGION) - 1).bit_length()
-        least = round_up(length, 1 << 20)
-        wanted = max(least, min(roomy, _LARGEST_SPARE_REGION))
-        try:
-            region = _Region(self._side_socket_path, wanted)
-        except RefusedError:
-            if wanted == least:
-                raise
-            region = _Region(self._side_socket_path, least)
-        self._regions = [*self._regions, region]
+        request = pb.RegionRequest(
+            size=round_up(length, 1 << 20), preferred_size=min(roomy, _LARGEST_SPARE_REGION)
+        )
+        region = Region(self._side_socket_path, request, seconds)
+        with self._lock:
+            self._regions = [*self._regions, region]
 
     def _capacity(self) -> int:
         return sum(region.size for region in self._regions)
 
-    def _retire(self, regions: list[_Region]) -> None:
+    def _retire(self, regions: list[Region]) -> None:
         # A new list, since locate reads it without the lock.
         self._regions = [region for region in self._regions if region not in regions]
         for region in regions:
-            region.close()
+            region.own_link = None
 
 
 def _count_fork() -> None:

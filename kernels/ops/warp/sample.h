@@ -53,6 +53,12 @@ OPWELL_HOST_DEVICE int IndexOf(float whole, int size, FillMode mode) {
   return whole >= 0 && whole < length ? static_cast<int>(whole) : -1;
 }
 
+// TensorFlow rounds ties away from zero. A periodic image has no zero, so there they all go up.
+OPWELL_HOST_DEVICE int NearestIndex(float c, int size, FillMode mode) {
+  const float whole = roundf(c);
+  return IndexOf(mode == FillMode::kPeriodic && c - whole == 0.5F ? whole + 1 : whole, size, mode);
+}
+
 template <class Real>
 struct Weights {
   Real low, high;
@@ -112,8 +118,8 @@ OPWELL_HOST_DEVICE void SamplePixel(const Image<T>& image, int x, int y, T* pixe
   v = Remap(v, image.in_height, mode);
 
   if constexpr (kInterpolation == Interpolation::kNearest) {
-    const int column = IndexOf(roundf(u), image.in_width, mode);
-    const int row = IndexOf(roundf(v), image.in_height, mode);
+    const int column = NearestIndex(u, image.in_width, mode);
+    const int row = NearestIndex(v, image.in_height, mode);
     for (int c = 0; c < channels; ++c) pixel[c] = tap(row, column, c);
   } else {
     const float u0 = floorf(u), v0 = floorf(v);

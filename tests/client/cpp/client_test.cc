@@ -209,6 +209,31 @@ TEST(Client, ManyHeldResultsFitInOneRegion) {
   EXPECT_EQ(client.transport_counts().shared, 100);
 }
 
+TEST(Client, InlinePiecesAdaptToASmallQueueAndToLargeOutputs) {
+  const DaemonProcess daemon({"--queue-memory=12MiB"});
+  const Client client = daemon.Connect(/*shared_memory=*/false);
+  const Tensor dots = Images(100, 1);
+  const absl::StatusOr<Tensor> large =
+      client.Apply(dots, {steps::Transform({{}}, {}, ImageSize{1024, 1000})});
+  ASSERT_OK(large);
+  for (int i = 0; i < 100; ++i) EXPECT_EQ(large->Slice(i, i + 1).As<uint8_t>().back(), i);
+  EXPECT_EQ(client.transport_counts().inline_bytes, 25);
+}
+
+TEST(Client, AForkedChildAllocatesApartFromItsParent) {
+  const DaemonProcess daemon;
+  const Client client = daemon.Connect();
+  ASSERT_OK(client.Allocate(DType::kUint8, {1}));
+  const pid_t child = fork();
+  const auto mine = client.Allocate(DType::kUint8, {1})->As<uint8_t>();
+  if (child == 0) {
+    mine[0] = 1;
+    _exit(0);
+  }
+  waitpid(child, nullptr, 0);
+  EXPECT_EQ(mine[0], 0);
+}
+
 TEST(Client, MalformedRequestsFailBeforeAnyCall) {
   const Client client = *Client::Create({"unix:/nonexistent/opwelld.sock"});
   constexpr auto kInvalid = StatusCode::kInvalidArgument;

@@ -1,9 +1,12 @@
 import asyncio
+import contextlib
 import logging
 import os
 import shutil
+import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -146,6 +149,55 @@ def test_after_a_timeout_the_region_is_given_up_and_the_job_never_runs():
         wait_until(lambda: client.info().shared_memory_bytes == 0)
         assert client.info().devices[0].items == 1
         assert_array_equal(client.apply(ones, probe(ones, 2)), 3 * ones)
+
+
+def test_one_threads_timeouts_do_not_cost_the_others_their_shared_memory(local):
+    def call_repeatedly(timeout):
+        for _ in range(60):
+            with contextlib.suppress(opwell.DeadlineExceededError):
+                result = local.run(IMAGES, [shift(1)], timeout=timeout)
+                assert_array_equal(result.outputs[0].dense(), shifted(IMAGES, 1))
+
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(call_repeatedly, [0.001, 0.002, None, float("inf")]))
+    assert local.transport_counts.shared >= 120
+
+
+@pytest.mark.timeout(15)
+def test_a_timeout_covers_the_wait_for_a_region():
+    with Daemon() as daemon, opwell.Client(daemon.address, timeout=0.2) as client:
+        daemon.process.send_signal(signal.SIGSTOP)
+        try:
+            with pytest.raises(opwell.DeadlineExceededError):
+                client.apply(IMAGES, shift(1))
+        finally:
+            daemon.process.send_signal(signal.SIGCONT)
+
+
+def test_an_idle_client_leaves_shared_memory_for_others():
+    with Daemon("--shared-memory=64MiB") as daemon, contextlib.ExitStack() as stack:
+        for images in (noise((20, 400, 400, 3)), IMAGES, IMAGES):
+            client = stack.enter_context(opwell.Client(daemon.address))
+            client.apply(images, shift(1))
+            assert client.transport_counts == opwell.TransportCounts(shared=1)
+
+
+def test_a_call_is_not_refused_because_of_its_own_pieces():
+    images = noise((40, 1000, 1000))
+    with (
+        Daemon("--queue-memory=20MiB") as daemon,
+        opwell.Client(daemon.address, shared_memory=False) as client,
+    ):
+        result = client.apply(images % 100, probe(0 * images[:1], 2, delay_ms=20))
+    assert_array_equal(result, images % 100 * 2)
+
+
+def test_inline_pieces_are_cut_by_their_outputs_too(cpu_daemon):
+    dots = noise((100, 1, 1, 1))
+    enlarge = opwell.steps.transform([0] * 8, output_shape=(1024, 1000))
+    with opwell.Client(cpu_daemon.address, shared_memory=False) as client:
+        assert (client.apply(dots, enlarge) == dots).all()
+        assert client.transport_counts.inline == 25
 
 
 @pytest.mark.parametrize(

@@ -184,34 +184,40 @@ class PingResponse(_message.Message):
     def __init__(self) -> None: ...
 
 class RegionRequest(_message.Message):
-    __slots__ = ["size"]
+    __slots__ = ["preferred_size", "size"]
+    PREFERRED_SIZE_FIELD_NUMBER: _ClassVar[int]
     SIZE_FIELD_NUMBER: _ClassVar[int]
+    preferred_size: int
     size: int
-    def __init__(self, size: _Optional[int] = ...) -> None: ...
+    def __init__(self, size: _Optional[int] = ..., preferred_size: _Optional[int] = ...) -> None: ...
 
 class RegionResponse(_message.Message):
-    __slots__ = ["refusal", "region"]
+    __slots__ = ["refusal", "region", "size"]
     REFUSAL_FIELD_NUMBER: _ClassVar[int]
     REGION_FIELD_NUMBER: _ClassVar[int]
+    SIZE_FIELD_NUMBER: _ClassVar[int]
     refusal: str
     region: int
-    def __init__(self, region: _Optional[int] = ..., refusal: _Optional[str] = ...) -> None: ...
+    size: int
+    def __init__(self, region: _Optional[int] = ..., refusal: _Optional[str] = ..., size: _Optional[int] = ...) -> None: ...
 
 class RunRequest(_message.Message):
-    __slots__ = ["first_item", "inputs", "output_space", "outputs", "partial_results", "steps"]
+    __slots__ = ["first_item", "inline_output_limit", "inputs", "output_space", "outputs", "partial_results", "steps"]
     FIRST_ITEM_FIELD_NUMBER: _ClassVar[int]
+    INLINE_OUTPUT_LIMIT_FIELD_NUMBER: _ClassVar[int]
     INPUTS_FIELD_NUMBER: _ClassVar[int]
     OUTPUTS_FIELD_NUMBER: _ClassVar[int]
     OUTPUT_SPACE_FIELD_NUMBER: _ClassVar[int]
     PARTIAL_RESULTS_FIELD_NUMBER: _ClassVar[int]
     STEPS_FIELD_NUMBER: _ClassVar[int]
     first_item: int
+    inline_output_limit: int
     inputs: _containers.RepeatedCompositeFieldContainer[Tensor]
     output_space: Slice
     outputs: _containers.RepeatedCompositeFieldContainer[OutputRef]
     partial_results: bool
     steps: _containers.RepeatedCompositeFieldContainer[Step]
-    def __init__(self, inputs: _Optional[_Iterable[_Union[Tensor, _Mapping]]] = ..., steps: _Optional[_Iterable[_Union[Step, _Mapping]]] = ..., outputs: _Optional[_Iterable[_Union[OutputRef, _Mapping]]] = ..., output_space: _Optional[_Union[Slice, _Mapping]] = ..., partial_results: bool = ..., first_item: _Optional[int] = ...) -> None: ...
+    def __init__(self, inputs: _Optional[_Iterable[_Union[Tensor, _Mapping]]] = ..., steps: _Optional[_Iterable[_Union[Step, _Mapping]]] = ..., outputs: _Optional[_Iterable[_Union[OutputRef, _Mapping]]] = ..., output_space: _Optional[_Union[Slice, _Mapping]] = ..., partial_results: bool = ..., first_item: _Optional[int] = ..., inline_output_limit: _Optional[int] = ...) -> None: ...
 
 class RunResponse(_message.Message):
     __slots__ = ["batch_size", "errors", "output_space_needed", "outputs", "queue_nanoseconds", "run_nanoseconds"]
