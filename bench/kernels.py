@@ -25,6 +25,8 @@ Timer = Callable[[Any, opwell.Step], tuple[Any, float]]
 @contextlib.contextmanager
 def _kernel_timer(programs: Path) -> Iterator[Timer]:
     flags = ["--batch-size=4GiB", "--device-memory=8GiB", "--shared-memory=8GiB", "--lanes=1"]
+    # As torch does for the peers: a sleep would add its wake-up to every round.
+    flags.append("--poll-us=1000000")
     with tempfile.NamedTemporaryFile("r") as times:
         os.environ["OPWELL_KERNEL_TIMES"] = times.name
         with opwell.serve(

@@ -18,6 +18,7 @@ if [[ -n $(ls -A "$bundle" 2>/dev/null) && ! -e $bundle/verify.sh ]]; then
 fi
 rm -rf "$bundle"
 mkdir -p "$bundle"/{bin,lib/opwell}
+cp "$root/deploy/verify.sh" "$bundle/"
 
 cp "$build"/bin/* "$bundle/bin/"
 shopt -s nullglob
@@ -34,5 +35,4 @@ tar -C "$root" --exclude=__pycache__ --exclude='*.egg-info' -c \
   LICENSE README.md bench client/python docs examples proto scripts tests pyproject.toml \
   requirements-dev.txt |
   tar -C "$bundle" -x
-cp "$root/deploy/verify.sh" "$bundle/"
 echo "Made $bundle ($(du -sh "$bundle" | cut -f1)). On the GPU host, run its verify.sh."
