@@ -156,8 +156,8 @@ absl::StatusOr<std::shared_ptr<SharedPool::Region>> SharedPool::RequestRegion(
     return absl::ResourceExhaustedError("the daemon gave no region: " + response.refusal());
   }
   OPWELL_ASSIGN_OR_RETURN(Mapping memory, MapShared(packet.attached, response.size()));
-  return std::shared_ptr<Region>(new Region{response.region(), response.size(), std::move(memory),
-                                            Share(std::move(connection))});
+  return std::make_shared<Region>(
+      Region{response.region(), response.size(), std::move(memory), Share(std::move(connection))});
 }
 
 int64_t SharedPool::Capacity() const {

@@ -40,12 +40,11 @@ class GuardedStream final : public WrappedStream {
     int64_t offset, bytes;
     Use use;
     DeviceMemory memory;
-    std::vector<std::byte> before;
+    std::vector<std::byte> before, after;
   };
 
   absl::StatusOr<DeviceMemory> Allocate(int64_t bytes) {
-    if (!device().info().shares_host_memory)
-      return device().Allocate(RoundUp(bytes + (bytes == 0 ? 1 : 0), kWidestLoad));
+    if (!device().info().shares_host_memory) return device().Allocate(RoundUp(bytes, kWidestLoad));
     // From the heap, where AddressSanitizer watches the ends.
     constexpr std::align_val_t kAligned{256};
     return DeviceMemory(static_cast<std::byte*>(operator new(bytes, kAligned)),
@@ -54,6 +53,7 @@ class GuardedStream final : public WrappedStream {
 
   // Returns where the bytes are on the device, aligned no better than at `host`.
   absl::StatusOr<void*> Move(void* host, int64_t bytes, Use use) {
+    if (bytes == 0) return nullptr;
     const int64_t guard = use == Use::kRead ? 0 : kGuardBytes;
     const auto skew = static_cast<int64_t>(reinterpret_cast<uintptr_t>(host) % kWidestLoad);
     Buffer& buffer = buffers_.emplace_back(Buffer{host, guard + skew, bytes, use});
@@ -61,9 +61,7 @@ class GuardedStream final : public WrappedStream {
     if (use != Use::kWrite)
       std::copy_n(static_cast<std::byte*>(host), bytes, buffer.before.data() + buffer.offset);
     OPWELL_ASSIGN_OR_RETURN(buffer.memory, Allocate(std::ssize(buffer.before)));
-    if (!buffer.before.empty()) {
-      inner().Upload({{{buffer.before.data(), buffer.memory.get(), std::ssize(buffer.before)}}});
-    }
+    inner().Upload({{{buffer.before.data(), buffer.memory.get(), std::ssize(buffer.before)}}});
     return buffer.memory.get() + buffer.offset;
   }
 
@@ -95,15 +93,19 @@ class GuardedStream final : public WrappedStream {
     }
     OPWELL_ASSIGN_OR_RETURN(void* table, Move(launch.table, table_bytes, Use::kWrite));
     inner().Run(kernel, {items.data(), launch.count, launch.variant, table});
-    for (const Buffer& buffer : buffers_) OPWELL_RETURN_IF_ERROR(MoveBack(buffer, kernel));
+    std::vector<Copy> copies;
+    for (Buffer& buffer : buffers_) {
+      buffer.after.resize(buffer.before.size());
+      copies.push_back({buffer.after.data(), buffer.memory.get(), std::ssize(buffer.after)});
+    }
+    inner().Download(copies);
+    OPWELL_RETURN_IF_ERROR(inner().Wait());
+    for (Buffer& buffer : buffers_) OPWELL_RETURN_IF_ERROR(MoveBack(buffer, kernel));
     return absl::OkStatus();
   }
 
-  absl::Status MoveBack(const Buffer& buffer, const KernelDef& kernel) {
-    std::vector<std::byte> after(buffer.before.size());
-    if (!after.empty())
-      inner().Download({{{after.data(), buffer.memory.get(), std::ssize(after)}}});
-    OPWELL_RETURN_IF_ERROR(inner().Wait());
+  static absl::Status MoveBack(Buffer& buffer, const KernelDef& kernel) {
+    std::vector<std::byte>& after = buffer.after;
     if (buffer.use != Use::kRead) {
       std::copy_n(after.data() + buffer.offset, buffer.bytes, static_cast<std::byte*>(buffer.host));
       std::copy_n(buffer.before.data() + buffer.offset, buffer.bytes, after.data() + buffer.offset);
