@@ -1,6 +1,6 @@
 """Measures Opwell beside its peers on the first NVIDIA card, and prints a Markdown table.
 
-Needs torch with CUDA, and the CUDA toolkit's NPP. Exits with 1 if a target is missed.
+Needs torch and CuPy with CUDA, and the CUDA toolkit's NPP. Exits with 1 if a target is missed.
 """
 
 import argparse
@@ -10,10 +10,15 @@ from pathlib import Path
 
 import torch
 
-from bench import daemon, kernels
+from bench import daemon, filters, masks, warps
 from bench.timing import HEADER
 
-SUITES = {"kernels": kernels.measure, "daemon": daemon.measure}
+SUITES = {
+    "warps": warps.measure,
+    "filters": filters.measure,
+    "masks": masks.measure,
+    "daemon": daemon.measure,
+}
 
 
 def main() -> int:

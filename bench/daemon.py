@@ -13,8 +13,9 @@ import numpy as np
 import torch
 
 import opwell
-from bench.kernels import ANGLE, WORKLOADS
+from bench.kernels import WORKLOADS
 from bench.timing import Row, gpu_microseconds
+from bench.warps import ANGLE
 
 TRAIN = WORKLOADS["train"]
 # Latency drifts, so the two kinds of call take turns.

@@ -10,6 +10,9 @@ import numpy as np
 import torch
 
 _LINEAR = 2
+_NORM_L1 = 1
+_REPLICATE = 2
+_MASK_7X7 = 400
 
 
 def _ints(*names: str) -> list[tuple[str, Any]]:
@@ -33,10 +36,14 @@ class _Context(ctypes.Structure):
     ]
 
 
+def _function(library: str, name: str) -> Any:
+    folder = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda")) / "lib64"
+    return getattr(ctypes.CDLL(str(min(folder.glob(f"libnpp{library}.so*")))), name)
+
+
 def _call(library: str, name: str, *arguments: Any) -> Callable[[], None]:
     """Binds an NPP function to its arguments, and to the default stream."""
-    folder = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda")) / "lib64"
-    function = getattr(ctypes.CDLL(str(min(folder.glob(f"libnpp{library}.so*")))), name)
+    function = _function(library, name)
     card = torch.cuda.get_device_properties(0)
     context = _Context(
         None,
@@ -73,3 +80,60 @@ def warp_affine_batch(images: Any, out: Any, forward: Any) -> Callable[[], None]
     whole = _Rect(0, 0, width, height)
     name = "nppiWarpAffineBatch_8u_C3R_Ctx"
     return _call("ig", name, _Size(width, height), whole, whole, _LINEAR, batch, count)
+
+
+def _scratch(library: str, name: str, size: _Size) -> Any:
+    needed = ctypes.c_size_t()
+    _function(library, name)(size, ctypes.byref(needed))
+    return torch.empty(needed.value + 1, dtype=torch.uint8, device="cuda")
+
+
+def distance_transform(mask: Any, out: Any) -> Callable[[], None]:
+    """From uint8 [h, w] to float32."""
+    height, width = mask.shape
+    size = _Size(width, height)
+    scratch = _scratch("if", "nppiDistanceTransformPBAGetBufferSize", size)
+    no_other_outputs = (None, 0) * 3
+    name = "nppiDistanceTransformPBA_8u32f_C1R_Ctx"
+    return _call("if", name, mask, width, 0, 0, *no_other_outputs, out, 4 * width, size, scratch)
+
+
+def label(mask: Any, out: Any) -> Callable[[], None]:
+    """From uint8 [h, w] to 32 bits, 4-connected. The labels are not consecutive."""
+    height, width = mask.shape
+    size = _Size(width, height)
+    scratch = _scratch("if", "nppiLabelMarkersUFGetBufferSize_32u_C1R", size)
+    name = "nppiLabelMarkersUF_8u32u_C1R_Ctx"
+    return _call("if", name, mask, width, out, 4 * width, size, _NORM_L1, scratch)
+
+
+def _stacked(images: Any) -> tuple[int, _Size]:
+    """The row step and size of uint8 [n, h, w, 3] as one tall image, which favours NPP."""
+    count, height, width, _ = images.shape
+    return 3 * width, _Size(width, count * height)
+
+
+def gaussian_7x7(images: Any, out: Any) -> Callable[[], None]:
+    step, size = _stacked(images)
+    name = "nppiFilterGaussBorder_8u_C3R_Ctx"
+    return _call("if", name, images, step, size, _Size(), out, step, size, _MASK_7X7, _REPLICATE)
+
+
+def mean(images: Any, out: Any, side: int) -> Callable[[], None]:
+    step, size = _stacked(images)
+    window = (_Size(side, side), _Size(side // 2, side // 2))
+    name = "nppiFilterBoxBorder_8u_C3R_Ctx"
+    return _call("if", name, images, step, size, _Size(), out, step, size, *window, _REPLICATE)
+
+
+def median(images: Any, out: Any, side: int) -> Callable[[], None]:
+    """Of the interior alone."""
+    step, size = _stacked(images)
+    inner, window = _Size(size.width - side + 1, size.height - side + 1), _Size(side, side)
+    needed = ctypes.c_uint32()
+    _call("if", "nppiFilterMedianGetBufferSize_8u_C3R_Ctx", inner, window, ctypes.byref(needed))()
+    scratch = torch.empty(needed.value + 1, dtype=torch.uint8, device="cuda")
+    source, target = (x.view(-1)[side // 2 * (step + 3) :] for x in (images, out))
+    anchor = _Size(side // 2, side // 2)
+    name = "nppiFilterMedian_8u_C3R_Ctx"
+    return _call("if", name, source, step, target, step, inner, window, anchor, scratch)

@@ -4,7 +4,7 @@
 #   verify.sh [--device cuda|hip|cpu] [tests] [sanitizer] [bench]
 #
 # With no stage named it runs all three; the last two are for NVIDIA cards. It needs python3 with
-# grpcio, protobuf, NumPy and requirements-dev.txt, and for the benchmarks torch and NPP.
+# grpcio, protobuf, NumPy and requirements-dev.txt, and for the benchmarks torch, CuPy and NPP.
 # shellcheck disable=SC2317,SC2329 # The stages are called by name.
 set -uo pipefail
 cd "$(dirname "$0")" || exit
@@ -24,13 +24,19 @@ stage_tests() {
     "$python" -m pytest -q --device "$device"
 }
 
+# under_sanitizer TOOL PYTEST_ARGUMENT...
+under_sanitizer() {
+  echo "compute-sanitizer --tool $1"
+  OPWELL_TEST_LAUNCHER="compute-sanitizer --tool $1 --error-exitcode 9" \
+    "$python" -m pytest -q --device cuda "${@:2}"
+}
+
 stage_sanitizer() {
-  local tool
-  for tool in memcheck racecheck; do
-    echo "compute-sanitizer --tool $tool"
-    OPWELL_TEST_LAUNCHER="compute-sanitizer --tool $tool --error-exitcode 9" \
-      "$python" -m pytest -q --device cuda tests/conformance tests/e2e/test_chains.py || return
-  done
+  # racecheck looks only at shared memory. Beside these kernels only the labelling uses any, and its
+  # lock-free union-find races by design.
+  under_sanitizer memcheck tests/conformance tests/e2e/test_chains.py &&
+    under_sanitizer racecheck tests/conformance/test_cases.py \
+      -k '(distance or gaussian-uint8) and not large'
 }
 
 stage_bench() { "$python" -m bench; }

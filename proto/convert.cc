@@ -72,6 +72,7 @@ void ToProto(const OpSchema& schema, v1::OpSchema& message) {
     v1::OutputSchema& out = *message.add_outputs();
     out.set_name(output.name);
     out.set_doc(output.doc);
+    out.set_continues_from(output.continues_from);
   }
 }
 
@@ -90,7 +91,7 @@ OpSchema FromProto(const v1::OpSchema& message) {
                            VectorOf(arg.shape()), VectorOf(arg.default_value())});
   }
   for (const v1::OutputSchema& output : message.outputs()) {
-    schema.outputs.push_back({output.name(), output.doc()});
+    schema.outputs.push_back({output.name(), output.doc(), output.continues_from()});
   }
   return schema;
 }

@@ -237,6 +237,10 @@ absl::Status CheckRequest(const JobRequest& request) {
   }
   for (const StepRequest& step : request.steps) {
     const OpSchema& schema = step.op->schema;
+    if (!schema.outputs.front().continues_from.empty() && &step != &request.steps.back()) {
+      return Invalid(schema.name,
+                     " must be the last step: its labels are numbered after the chain");
+    }
     for (size_t i = 0; i < schema.args.size(); ++i) {
       const absl::Status status = CheckArg(schema.args[i], step.args[i], items);
       if (!status.ok()) return Within(status, schema.name);

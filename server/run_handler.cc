@@ -42,6 +42,7 @@ absl::StatusOr<bool> RunHandler::Prepare(const Backend& backend, const v1::RunRe
   }
   OPWELL_RETURN_IF_ERROR(backend.scheduler.Admit(job_, layout.bytes()));
   layout.Bind(response);
+  for (const auto [step, index] : decoded_.outputs) joiners_.emplace_back(job_, step, index);
   return true;
 }
 
@@ -57,6 +58,10 @@ absl::Status RunHandler::Conclude(v1::RunResponse& response) const {
     error.set_item(index);
     error.set_code(status.raw_code());
     error.set_message(std::string(status.message()));
+  }
+  for (const LabelJoiner& joiner : joiners_) {
+    OPWELL_ASSIGN_OR_RETURN(const int64_t last_label, joiner.Join());
+    response.add_last_labels(last_label);
   }
   using std::chrono::nanoseconds;
   response.set_queue_nanoseconds(nanoseconds(progress.started - progress.submitted).count());

@@ -2,12 +2,14 @@
 #pragma once
 
 #include <functional>
+#include <list>
 #include <string>
 
 #include <absl/status/status.h>
 
 #include "kernels/core/op.h"
 #include "opwell/v1/opwell.pb.h"
+#include "scheduler/label_joiner.h"
 #include "scheduler/scheduler.h"
 #include "server/regions.h"
 #include "server/request_decoder.h"
@@ -41,6 +43,8 @@ class RunHandler {
 
   DecodedRequest decoded_;
   Job job_;
+  // One for each output.
+  std::list<LabelJoiner> joiners_;
 };
 
 }  // namespace opwelld

@@ -68,6 +68,6 @@ def pytest_terminal_summary(terminalreporter):
                 row, dtype, error = value
                 worst[row][dtype] = max(worst[row].get(dtype, 0), error)
     if worst:
-        terminalreporter.section("maximum error against the float64 reference")
+        terminalreporter.section("maximum error against SciPy")
     for row, errors in sorted(worst.items()):
         terminalreporter.line(f"{row}: " + ", ".join(f"{k} {v:.2g}" for k, v in errors.items()))

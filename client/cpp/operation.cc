@@ -5,6 +5,7 @@
 
 #include "client/cpp/connection.h"
 #include "client/cpp/piece.h"
+#include "common/labels.h"
 #include "common/shape.h"
 #include "common/status.h"
 #include "proto/convert.h"
@@ -73,8 +74,7 @@ void Operation::Advance(Lock lock) {
     Send(todo);
   }
   if (!flights_.empty()) return;
-  absl::StatusOr<Response> result =
-      failure_.ok() ? absl::StatusOr<Response>(JoinReplies()) : failure_;
+  absl::StatusOr<Response> result = failure_.ok() ? JoinReplies() : failure_;
   lock.unlock();
   std::exchange(done_, nullptr)(std::move(result));
 }
@@ -146,7 +146,9 @@ void Operation::Receive(Flight& flight, const absl::Status& status, v1::RunRespo
   if (response->outputs.size() != std::max<size_t>(request_.outputs.size(), 1)) {
     return Fail(absl::InternalError("the daemon sent the wrong number of outputs"));
   }
-  received_.emplace(again.range.begin, *std::move(response));
+  std::vector<int64_t> last_labels(reply.last_labels().begin(), reply.last_labels().end());
+  last_labels.resize(response->outputs.size());
+  received_.emplace(again.range.begin, Received{*std::move(response), std::move(last_labels)});
 }
 
 void Operation::Fail(const absl::Status& why) {
@@ -154,11 +156,16 @@ void Operation::Fail(const absl::Status& why) {
   for (const Flight& flight : flights_) flight.call->Cancel();
 }
 
-Response Operation::JoinReplies() {
-  Response whole = std::move(received_.begin()->second);
+absl::StatusOr<Response> Operation::JoinReplies() {
+  auto [whole, last_labels] = std::move(received_.begin()->second);
   received_.erase(received_.begin());
-  for (const auto& [first_item, part] : std::exchange(received_, {})) {
+  for (const auto& [first_item, received] : std::exchange(received_, {})) {
+    const Response& part = received.response;
     for (size_t i = 0; i < whole.outputs.size(); ++i) {
+      for (const Tensor& tensor : part.outputs[i])
+        RaiseLabels(tensor.As<int32_t>(), last_labels[i]);
+      last_labels[i] += received.last_labels[i];
+      OPWELL_RETURN_IF_ERROR(CheckLabelsFit(last_labels[i]));
       whole.outputs[i].insert(whole.outputs[i].end(), part.outputs[i].begin(),
                               part.outputs[i].end());
     }
@@ -167,7 +174,7 @@ Response Operation::JoinReplies() {
     whole.run_time = std::max(whole.run_time, part.run_time);
     whole.batch_size = std::max(whole.batch_size, part.batch_size);
   }
-  return whole;
+  return std::move(whole);
 }
 
 }  // namespace opwell::internal

@@ -7,6 +7,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <vector>
 
 #include "client/cpp/channel.h"
 #include "client/cpp/splitter.h"
@@ -33,6 +34,11 @@ class Operation : public std::enable_shared_from_this<Operation> {
     int64_t output_bytes = 0;
   };
   struct Flight;
+  struct Received {
+    Response response;
+    // For each output.
+    std::vector<int64_t> last_labels;
+  };
   using Lock = std::unique_lock<std::mutex>;
 
   // Fills the window, and ends the operation if nothing is in flight.
@@ -40,7 +46,7 @@ class Operation : public std::enable_shared_from_this<Operation> {
   void Send(const Todo& todo);
   void Receive(Flight& flight, const absl::Status& status, v1::RunResponse& reply);
   void Fail(const absl::Status& why);
-  Response JoinReplies();
+  absl::StatusOr<Response> JoinReplies();
 
   Connection& connection_;
   const Request request_;
@@ -53,7 +59,7 @@ class Operation : public std::enable_shared_from_this<Operation> {
   std::deque<Todo> todo_;
   std::list<Flight> flights_;
   // By first item.
-  std::map<int64_t, Response> received_;
+  std::map<int64_t, Received> received_;
   absl::Status failure_;
   // Learnt from the daemon: that its queue cannot take several pieces, and how many items make an
   // inline reply of a good size.

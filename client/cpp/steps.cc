@@ -41,6 +41,16 @@ Step Replacing(std::string op, const std::string& arg, TensorList geometry,
                    {"replace", Owning(DType::kFloat64, shape, std::move(replace))}}};
 }
 
+Step Filter(std::string op, const FilterWindow& window,
+            std::map<std::string, TensorList> args = {}) {
+  constexpr std::array kPaddings = {"reflect", "symmetric", "constant"};
+  return {std::move(op),
+          {{"filter_shape", Shape{window.size.height, window.size.width}},
+           {"padding", kPaddings[static_cast<size_t>(window.padding)]},
+           {"constant_values", window.constant_value}},
+          std::move(args)};
+}
+
 }  // namespace
 
 Step Transform(std::vector<FlatTransform> transforms, const Sampling& sampling,
@@ -70,5 +80,31 @@ Step ShearX(std::vector<float> levels, std::vector<double> replace) {
 Step ShearY(std::vector<float> levels, std::vector<double> replace) {
   return Replacing("shear_y", "level", Floats(std::move(levels)), std::move(replace));
 }
+
+Step MeanFilter(const FilterWindow& window) { return Filter("mean_filter2d", window); }
+
+Step GaussianFilter(std::vector<Sigma> sigmas, const FilterWindow& window) {
+  return Filter("gaussian_filter2d", window, {{"sigma", Floats(std::move(sigmas))}});
+}
+
+Step MedianFilter(const FilterWindow& window) { return Filter("median_filter2d", window); }
+
+Step MeanFilterGradient(const FilterWindow& window) {
+  return Filter("mean_filter2d_gradient", window);
+}
+
+Step GaussianFilterGradient(std::vector<Sigma> sigmas, const FilterWindow& window) {
+  return Filter("gaussian_filter2d_gradient", window, {{"sigma", Floats(std::move(sigmas))}});
+}
+
+Step MedianFilterGradient(TensorList gradient, const FilterWindow& window) {
+  return Filter("median_filter2d_gradient", window, {{"gradient", std::move(gradient)}});
+}
+
+Step EuclideanDistTransform(DType dtype) {
+  return {"euclidean_dist_transform", {{"dtype", NameOf(dtype)}}};
+}
+
+Step ConnectedComponents() { return {"connected_components"}; }
 
 }  // namespace opwell::steps

@@ -21,8 +21,14 @@
 
 #if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
 #define OPWELL_ON_GPU 1
+#define OPWELL_UNROLL _Pragma("unroll")
 #else
 #define OPWELL_ON_GPU 0
+#if defined(__CUDACC__)
+#define OPWELL_UNROLL
+#else
+#define OPWELL_UNROLL _Pragma("GCC unroll 16")
+#endif
 #endif
 
 namespace opwelld {
@@ -42,6 +48,17 @@ OPWELL_HOST_DEVICE To BitCast(From from) {
   __builtin_memcpy(&to, &from, sizeof(To));
   return to;
 }
+
+// The position of a set bit; `bits` is not zero.
+OPWELL_HOST_DEVICE int HighestBit(uint32_t bits) {
+#if OPWELL_ON_GPU
+  return 31 - __clz(static_cast<int>(bits));
+#else
+  return 31 - __builtin_clz(bits);
+#endif
+}
+
+OPWELL_HOST_DEVICE int LowestBit(uint32_t bits) { return HighestBit(bits & (0 - bits)); }
 
 template <class Real>
 OPWELL_HOST_DEVICE bool IsNan(Real value) {

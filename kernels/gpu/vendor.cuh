@@ -32,6 +32,10 @@ namespace opwelld::gpu {
 using Error = GPU(Error_t);
 inline constexpr Error kSuccess = GPU(Success);
 
+// Threads cooperate in groups of this many consecutive ones on both vendors, though an AMD wave may
+// hold two groups. Every thread of a group must make a Group call together.
+inline constexpr int kGroupLanes = 32;
+
 // The floor of a number, both ways.
 struct Whole {
   int index;
@@ -57,6 +61,15 @@ OPWELL_DEVICE uint32_t PickBytes(uint32_t low, uint32_t high) {
 
 // The low byte of the result is `value`, from [0, 256), truncated.
 OPWELL_DEVICE uint32_t TruncateIntoLowByte(float value) { return static_cast<uint32_t>(value); }
+
+// Bit i is lane i's `predicate`.
+OPWELL_DEVICE uint32_t GroupBallot(bool predicate) {
+  return static_cast<uint32_t>(__ballot(predicate) >> (__lane_id() & kGroupLanes));
+}
+
+OPWELL_DEVICE int GroupShuffle(int value, int from_lane) {
+  return __shfl(value, from_lane, kGroupLanes);
+}
 
 // For `value` in [0, 2^23).
 OPWELL_DEVICE Whole FloorOfSmall(float value) { return {static_cast<int>(value), floorf(value)}; }
@@ -84,6 +97,12 @@ OPWELL_DEVICE uint32_t PickBytes(uint32_t low, uint32_t high) {
 // An add runs at several times the rate of a conversion.
 OPWELL_DEVICE uint32_t TruncateIntoLowByte(float value) {
   return __float_as_uint(__fadd_rz(value, 0x1p23F));
+}
+
+OPWELL_DEVICE uint32_t GroupBallot(bool predicate) { return __ballot_sync(~0U, predicate); }
+
+OPWELL_DEVICE int GroupShuffle(int value, int from_lane) {
+  return __shfl_sync(~0U, value, from_lane);
 }
 
 OPWELL_DEVICE Whole FloorOfSmall(float value) {

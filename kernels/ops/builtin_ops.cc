@@ -1,5 +1,8 @@
 #include "kernels/ops/builtin_ops.h"
 
+#include "kernels/ops/components/components.h"
+#include "kernels/ops/distance/distance.h"
+#include "kernels/ops/filter/filter.h"
 #include "kernels/ops/warp/warp.h"
 
 namespace opwelld {
@@ -7,6 +10,9 @@ namespace opwelld {
 OpList BuiltinOps() {
   OpList ops;
   warp::AddOps(ops);
+  filter::AddOps(ops);
+  distance::AddOps(ops);
+  components::AddOps(ops);
   return ops;
 }
 

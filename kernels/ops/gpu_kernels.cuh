@@ -7,10 +7,23 @@
 
 namespace opwelld {
 
+namespace components {
+gpu::GpuKernel KernelForGpu();
+}
+namespace distance {
+gpu::GpuKernel KernelForGpu();
+}
+namespace filter {
+gpu::GpuKernel LinearKernelForGpu();
+gpu::GpuKernel MedianKernelForGpu();
+}  // namespace filter
 namespace warp {
 gpu::GpuKernel KernelForGpu();
 }
 
-inline std::vector<gpu::GpuKernel> BuiltinGpuKernels() { return {warp::KernelForGpu()}; }
+inline std::vector<gpu::GpuKernel> BuiltinGpuKernels() {
+  return {warp::KernelForGpu(), distance::KernelForGpu(), components::KernelForGpu(),
+          filter::LinearKernelForGpu(), filter::MedianKernelForGpu()};
+}
 
 }  // namespace opwelld

@@ -23,8 +23,12 @@ class Case:
     peer: Callable | None = None
     """peer(tf, tfa, inputs), which record.py runs. The result must equal it bit for bit."""
     reference: Callable | None = None
-    """reference(inputs), from SciPy in float64. The result must be within `tolerance` of it."""
+    """reference(inputs), from SciPy. The result must be within `tolerance` of it."""
     tolerance: float = 0
+    peer_tolerance: float | None = None
+    """If set, the peer's values are recorded, and the result need only be this close to them."""
+    dtype: str | None = None
+    """Of the result, if not the input's."""
 
 
 def digest(items):

@@ -20,7 +20,8 @@ def main():
     values = {name: np.asarray(helper(tfa.image)) for name, helper in HELPERS.items()}
     for case in CASES:
         if case.peer:
-            values[case.name] = digest(case.peer(tf, tfa, case.make_inputs()))
+            items = case.peer(tf, tfa, case.make_inputs())
+            values[case.name] = digest(items) if case.peer_tolerance is None else np.stack(items)
     if not check:
         np.savez_compressed(RECORDED_FILE, **values)
     stored = recorded()

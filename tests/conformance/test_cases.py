@@ -18,13 +18,17 @@ def test_case(case, guarded, device, request):
     if case.reference:
         expected = case.reference(inputs)
         assert [item.shape for item in results] == [item.shape for item in expected]
-        assert {item.dtype for item in results} == {inputs[0].dtype}
+        assert {item.dtype for item in results} == {np.dtype(case.dtype or inputs[0].dtype)}
         pairs = zip(results, expected, strict=True)
         error = np.max([np.abs(got.astype(np.float64) - want).max() for got, want in pairs])
         row = f"{device} {case.step.op}"
-        request.node.user_properties.append(("error", (row, inputs[0].dtype.name, float(error))))
+        request.node.user_properties.append(("error", (row, results[0].dtype.name, float(error))))
         assert error <= case.tolerance
-    if case.peer:
+    if case.peer_tolerance is not None:
+        np.testing.assert_allclose(
+            np.float64(results), recorded()[case.name], 0, case.peer_tolerance
+        )
+    elif case.peer:
         assert np.array_equal(digest(results), recorded()[case.name]), "it differs from TensorFlow"
 
 

@@ -8,6 +8,7 @@ from numpy.testing import assert_array_equal
 
 import opwell
 from opwell import steps
+from tests.conformance.mask_cases import label_batch
 from tests.support.data import noise, probe, shift, shifted
 
 
@@ -109,6 +110,28 @@ def test_a_failed_item_fails_the_call_and_is_named_by_its_place_in_the_whole_bat
     images[9, 0, 0], gains[9] = pixel, gain
     with pytest.raises(opwell.InvalidArgumentError, match=r"^item 9: probe: "):
         client.apply(images, probe(images[:1], gains))
+
+
+def test_labels_count_on_through_a_split_batch_and_never_across_callers(client):
+    masks = noise((40, 500, 500)) % 2
+    expected, counts = label_batch(masks)
+    calls = [
+        client.submit(masks, [steps.connected_components()], outputs=["count", "labels"])
+        for _ in range(3)
+    ]
+    for call in calls:
+        got_counts, labels = call.result().outputs
+        assert_array_equal(labels.dense(), expected)
+        assert_array_equal(got_counts.dense(), counts)
+
+
+def test_labels_pass_over_a_failed_item_and_cannot_feed_a_step(client):
+    items = [np.uint8([[1, 0, 1]]), noise((2, 2, 3)), np.uint8([[[5]]])]
+    result = client.run(items, [steps.connected_components()], partial_results=True)
+    assert [labels.tolist() for labels in result.outputs[0]] == [[[1, 0, 2]], [], [[[3]]]]
+    assert "shape [2, 2, 3] for each item" in str(result.errors[1])
+    with pytest.raises(opwell.InvalidArgumentError, match="must be the last step"):
+        client.run(items[2:], [steps.connected_components(), shift(1)])
 
 
 def test_callers_that_share_batches_get_their_own_results(daemon):

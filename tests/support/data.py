@@ -16,6 +16,8 @@ def rng(name):
 def noise(shape, dtype="uint8", seed=0):
     random = rng((shape, str(dtype), seed))
     dtype = np.dtype(dtype)
+    if dtype == np.bool_:
+        return random.random_sample(shape) < 0.1
     if dtype.kind in "iu":
         limits = np.iinfo(dtype)
         low, high = max(limits.min, -(2**40)), min(limits.max, 2**40)

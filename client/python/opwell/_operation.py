@@ -1,6 +1,7 @@
 """One request, from cutting it into messages to joining their replies."""
 
 import collections
+import itertools
 import math
 import time
 from collections.abc import Sequence
@@ -8,10 +9,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import grpc
+import numpy as np
 
 from opwell._arrays import Array
 from opwell._connection import Connection, Stub
-from opwell._errors import error_for
+from opwell._errors import InvalidArgumentError, error_for
 from opwell._piece import Piece, describe
 from opwell._request import Items, Output, OutputRef, Result, Step
 from opwell._splitter import Splitter
@@ -152,6 +154,7 @@ class Operation:
             queue_nanoseconds=reply.queue_nanoseconds,
             run_nanoseconds=reply.run_nanoseconds,
             batch_size=reply.batch_size,
+            last_labels=reply.last_labels,
         )
         self._received[todo.items.start] = (piece.unpack(reply), summary)
 
@@ -173,6 +176,8 @@ class Operation:
 
     def _join(self) -> Result:
         parts, replies = zip(*(self._received[at] for at in sorted(self._received)), strict=True)
+        if len(parts) > 1:
+            _continue_labels(parts, replies)
         return Result(
             outputs=[
                 Output([batch for batches in output for batch in batches])
@@ -187,3 +192,12 @@ class Operation:
             run_seconds=max(reply.run_nanoseconds for reply in replies) / 1e9,
             batch_size=max(reply.batch_size for reply in replies),
         )
+
+
+def _continue_labels(parts: Sequence[list[list[Array]]], replies: Sequence[pb.RunResponse]) -> None:
+    for output, counts in enumerate(zip(*(reply.last_labels for reply in replies), strict=True)):
+        if sum(counts) >= 2**31:
+            raise InvalidArgumentError(f"the batch has {sum(counts)} labels, too many for int32")
+        for part, earlier in zip(parts[1:], itertools.accumulate(counts), strict=False):
+            for labels in part[output] if earlier else ():
+                np.add(labels, (labels != 0) * np.int32(earlier), out=labels)

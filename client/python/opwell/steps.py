@@ -1,18 +1,39 @@
 """Steps for `Client.run` and `Client.apply`, whose items are [height, width, channels].
 
 Each takes the arguments of the function of the same name in `opwell.image`, less the images.
+Gradients are steps of their own, on floats.
 """
 
-from collections.abc import Sequence
+import contextlib
+import dataclasses
+import operator
+from collections.abc import Iterable, Sequence
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from opwell._arrays import Array, as_numbers, per_item
-from opwell._errors import InvalidArgumentError
-from opwell._request import AttrValue, Step
+from opwell._errors import ArgumentTypeError, InvalidArgumentError
+from opwell._request import AttrValue, Items, Step
 
-__all__ = ["rotate", "shear_x", "shear_y", "transform", "translate", "translate_xy"]
+__all__ = [
+    "connected_components",
+    "euclidean_dist_transform",
+    "gaussian_filter2d",
+    "gaussian_filter2d_gradient",
+    "mean_filter2d",
+    "mean_filter2d_gradient",
+    "median_filter2d",
+    "median_filter2d_gradient",
+    "rotate",
+    "shear_x",
+    "shear_y",
+    "transform",
+    "translate",
+    "translate_xy",
+]
+
+FilterShape = int | Sequence[int]
 
 
 def transform(
@@ -69,11 +90,91 @@ def shear_y(level: ArrayLike, replace: ArrayLike) -> Step:
     return Step("shear_y", args={"level": per_item(level, "level"), "replace": _colours(replace)})
 
 
+def mean_filter2d(
+    filter_shape: FilterShape = (3, 3), padding: str = "REFLECT", constant_values: ArrayLike = 0
+) -> Step:
+    """Averages a window about each pixel."""
+    return Step("mean_filter2d", _window(filter_shape, padding, constant_values))
+
+
+def gaussian_filter2d(
+    filter_shape: FilterShape = (3, 3),
+    sigma: ArrayLike = 1.0,
+    padding: str = "REFLECT",
+    constant_values: ArrayLike = 0,
+) -> Step:
+    """Blurs. `sigma` is a number, (y, x), or `[N, 1]` or `[N, 2]` with a row for each image."""
+    attrs = _window(filter_shape, padding, constant_values)
+    return Step("gaussian_filter2d", attrs, {"sigma": np.atleast_2d(as_numbers(sigma, "sigma"))})
+
+
+def median_filter2d(
+    filter_shape: FilterShape = (3, 3), padding: str = "REFLECT", constant_values: ArrayLike = 0
+) -> Step:
+    """Takes the median of a window about each pixel."""
+    return Step("median_filter2d", _window(filter_shape, padding, constant_values))
+
+
+def mean_filter2d_gradient(filter_shape: FilterShape = (3, 3), padding: str = "REFLECT") -> Step:
+    """From the gradient for the filter's output, the gradient for its input."""
+    return _gradient_of(mean_filter2d(filter_shape, padding))
+
+
+def gaussian_filter2d_gradient(
+    filter_shape: FilterShape = (3, 3), sigma: ArrayLike = 1.0, padding: str = "REFLECT"
+) -> Step:
+    """From the gradient for the filter's output, the gradient for its input."""
+    return _gradient_of(gaussian_filter2d(filter_shape, sigma, padding))
+
+
+def median_filter2d_gradient(
+    gradient: Items,
+    filter_shape: FilterShape = (3, 3),
+    padding: str = "REFLECT",
+    constant_values: ArrayLike = 0,
+) -> Step:
+    """From the filter's input, and `gradient` for its output, the gradient for its input."""
+    return _gradient_of(median_filter2d(filter_shape, padding, constant_values), gradient=gradient)
+
+
+def euclidean_dist_transform(dtype: DTypeLike = np.float32) -> Step:
+    """Each pixel's distance to the nearest zero of its channel."""
+    for name in ("float16", "float32", "float64"):
+        with contextlib.suppress(TypeError):
+            if np.dtype(dtype) == name:
+                return Step("euclidean_dist_transform", {"dtype": name})
+    raise ArgumentTypeError(f"dtype is {dtype}; it must be float16, float32 or float64")
+
+
+def connected_components() -> Step:
+    """Labels items of [height, width] or of one channel. Its outputs are "labels" and "count"."""
+    return Step("connected_components")
+
+
+def _gradient_of(step: Step, **args: Items) -> Step:
+    return dataclasses.replace(step, op=f"{step.op}_gradient", args={**step.args, **args})
+
+
+def _scalar(value: ArrayLike, name: str) -> float:
+    array = as_numbers(value, name, np.float64)
+    if array.ndim != 0:
+        raise InvalidArgumentError(f"{name} has shape {list(array.shape)}; it must be a scalar")
+    return float(array)
+
+
 def _sampling(interpolation: str, fill_mode: str, fill_value: ArrayLike) -> dict[str, AttrValue]:
-    fill = as_numbers(fill_value, "fill_value")
-    if fill.ndim != 0:
-        raise InvalidArgumentError(f"fill_value has shape {list(fill.shape)}; it must be a scalar")
-    return {"interpolation": interpolation, "fill_mode": fill_mode, "fill_value": float(fill)}
+    fill = _scalar(fill_value, "fill_value")
+    return {"interpolation": interpolation, "fill_mode": fill_mode, "fill_value": fill}
+
+
+def _window(filter_shape: FilterShape, padding: str, constant: ArrayLike) -> dict[str, AttrValue]:
+    sizes = filter_shape if isinstance(filter_shape, Iterable) else (filter_shape, filter_shape)
+    try:
+        shape = [operator.index(size) for size in sizes]
+    except TypeError:
+        raise ArgumentTypeError(f"filter_shape is {filter_shape}; it must be integers") from None
+    value = _scalar(constant, "constant_values")
+    return {"filter_shape": shape, "padding": padding, "constant_values": value}
 
 
 def _colours(replace: ArrayLike) -> Array:

@@ -56,6 +56,9 @@ struct ArgSchema {
 struct OutputSchema {
   std::string name;
   std::string doc;
+  // For int32 labels that count on through a batch: the output that holds how many an item has.
+  // The kernel numbers each item from 1, and non-zero labels are raised as the items are joined.
+  std::string continues_from;
 };
 
 struct OpSchema {

@@ -81,6 +81,22 @@ TEST_P(TransportTest, EveryTypedStep) {
   EXPECT_THAT(apply(steps::TranslateXy({{0, 1}}, {7})), ElementsAre(7, 7, 1, 2));
   EXPECT_THAT(apply(steps::ShearX({1}, {7})), ElementsAre(1, 2, 4, 7));
   EXPECT_THAT(apply(steps::ShearY({1}, {7})), ElementsAre(1, 4, 3, 7));
+  const FilterWindow window{{1, 3}, Padding::kConstant, 9};
+  EXPECT_THAT(apply(steps::MeanFilter(window)), ElementsAre(4, 4, 5, 5));
+  EXPECT_THAT(apply(steps::GaussianFilter({{0, 1}}, window)), ElementsAre(3, 3, 4, 5));
+  EXPECT_THAT(apply(steps::MedianFilter(window)), ElementsAre(2, 2, 4, 4));
+}
+
+TEST_P(TransportTest, EveryGradientStep) {
+  const std::vector<double> values = {3, 6};
+  const Tensor row = *Tensor::Wrap(DType::kFloat64, {1, 1, 2, 1}, values.data());
+  const auto apply = [&](const Step& step) {
+    const Tensor result = client_.Apply(row, {step}).value();
+    return std::vector(result.As<double>().begin(), result.As<double>().end());
+  };
+  EXPECT_THAT(apply(steps::MeanFilterGradient({{1, 3}})), ElementsAre(5, 4));
+  EXPECT_THAT(apply(steps::GaussianFilterGradient({{0, 0}})), ElementsAre(3, 6));
+  EXPECT_THAT(apply(steps::MedianFilterGradient({row}, {{1, 3}})), ElementsAre(6, 3));
 }
 
 TEST_P(TransportTest, MixedSizesInManyPiecesKeepTheirOrderAndParameters) {
@@ -101,6 +117,17 @@ TEST_P(TransportTest, MixedSizesInManyPiecesKeepTheirOrderAndParameters) {
   ASSERT_EQ(after.size(), before.size());
   for (int i = 0; i < std::ssize(after); ++i)
     ASSERT_TRUE(IsShifted(after[i], before[i], i % 3)) << i;
+}
+
+TEST_P(TransportTest, DistancesAndLabelsThatCountOnThroughEveryPiece) {
+  const Tensor masks = *Tensor::Create(DType::kUint8, {9000, 1, 3, 1});
+  for (int64_t i = 0; i < masks.bytes(); ++i) masks.As<uint8_t>()[i] = i % 3 == 1 ? 0 : 7;
+  const Tensor labels = client_.Apply(masks, {steps::ConnectedComponents()}).value();
+  const std::span<int32_t> last = labels.Slice(8999, 9000).As<int32_t>();
+  EXPECT_THAT(std::vector(last.begin(), last.end()), ElementsAre(17999, 0, 18000));
+  const Tensor distances =
+      client_.Apply(masks, {steps::EuclideanDistTransform(DType::kFloat64)}).value();
+  EXPECT_EQ(distances.As<double>().back(), 1);
 }
 
 TEST_P(TransportTest, AnEmptyBatch) {

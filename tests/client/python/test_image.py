@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 import opwell
 from opwell import image
 from opwell._arrays import dtype_name
-from opwell.image._apply import WARP_DTYPES
+from opwell.image._apply import DTYPES
 from tests.support.data import noise
 
 IDENTITY = [1, 0, 0, 0, 1, 0, 0, 0]
@@ -21,9 +21,10 @@ def _default_daemon(cpu_daemon, monkeypatch):
 
 def test_every_op_has_a_function_a_step_and_the_daemons_dtypes():
     for name, schema in opwell.default_client().list_ops().items():
-        assert name in image.__all__
         assert name in opwell.steps.__all__
-        assert tuple(map(dtype_name, schema.dtypes)) == WARP_DTYPES
+        if not name.endswith("_gradient"):
+            assert name in image.__all__
+            assert tuple(map(dtype_name, schema.dtypes)) == DTYPES[name]
 
 
 @pytest.mark.parametrize("shape", [(5, 6), (5, 6, 1), (5, 6, 3), (1, 5, 6, 3), (2, 5, 6, 1)])
@@ -90,6 +91,19 @@ def test_composing_applies_the_first_and_then_the_second():
         (lambda: image.transform(PICTURE, IDENTITY, output_shape=[2.5, 1]), TypeError, "2.5"),
         (lambda: image.translate(PICTURE, 1), TypeError, r"translations has shape \[\]"),
         (lambda: image.shear_x(PICTURE, 1, [1, 2]), ValueError, "replace has 2 values"),
+        (lambda: image.euclidean_dist_transform(PICTURE > 0), TypeError, "dtype is bool"),
+        (lambda: image.euclidean_dist_transform(PICTURE, np.int32), TypeError, "must be float16"),
+        (lambda: image.connected_components([["a"]]), TypeError, "dtype is <U1"),
+        (lambda: image.connected_components(PICTURE[None]), TypeError, "the rank must be 2"),
+        (lambda: image.mean_filter2d(PICTURE, 0), ValueError, r"filter_shape is \[0, 0\]"),
+        (lambda: image.mean_filter2d(PICTURE, (3, 256)), ValueError, "from 1 to 255"),
+        (lambda: image.mean_filter2d(PICTURE, (3, 3, 3)), ValueError, "must have 2 values"),
+        (lambda: image.mean_filter2d(PICTURE, 2.5), TypeError, "filter_shape is 2.5"),
+        (lambda: image.mean_filter2d(PICTURE, padding="wrap"), ValueError, 'padding is "wrap"'),
+        (lambda: image.gaussian_filter2d(PICTURE, sigma=-1), ValueError, "sigma is -1"),
+        (lambda: image.gaussian_filter2d(PICTURE, sigma=np.nan), ValueError, "sigma is nan"),
+        (lambda: image.gaussian_filter2d(PICTURE, sigma=[1, 2, 3]), ValueError, "sigma has 3"),
+        (lambda: image.median_filter2d(PICTURE, constant_values=0.5), TypeError, "must be whole"),
         (lambda: image.compose_transforms([]), ValueError, "at least one"),
         (lambda: image.compose_transforms([[IDENTITY] * 2, [IDENTITY] * 3]), ValueError, "agree"),
         (lambda: image.utils.from_4D_image(noise((2, 3, 3, 1)), 3), ValueError, "4-D form"),

@@ -25,6 +25,18 @@ struct ImageSize {
   int64_t height, width;
 };
 
+enum class Padding { kReflect, kSymmetric, kConstant };
+
+struct FilterWindow {
+  ImageSize size = {3, 3};
+  Padding padding = Padding::kReflect;
+  double constant_value = 0;
+};
+
+struct Sigma {
+  float y, x;
+};
+
 // Pixels to the right, and down.
 struct Shift {
   float dx, dy;
@@ -42,6 +54,21 @@ Step Translate(std::vector<Shift> translations, const Sampling& sampling = {});
 Step TranslateXy(std::vector<Shift> translate_to, std::vector<double> replace);
 Step ShearX(std::vector<float> levels, std::vector<double> replace);
 Step ShearY(std::vector<float> levels, std::vector<double> replace);
+
+Step MeanFilter(const FilterWindow& window = {});
+Step GaussianFilter(std::vector<Sigma> sigmas, const FilterWindow& window = {});
+Step MedianFilter(const FilterWindow& window = {});
+
+// The input of these two is the gradient for the filter's output.
+Step MeanFilterGradient(const FilterWindow& window = {});
+Step GaussianFilterGradient(std::vector<Sigma> sigmas, const FilterWindow& window = {});
+// The input of this one is the filter's, and `gradient` is for the filter's output.
+Step MedianFilterGradient(TensorList gradient, const FilterWindow& window = {});
+
+// Of uint8 masks. `dtype` is float16, float32 or float64.
+Step EuclideanDistTransform(DType dtype = DType::kFloat32);
+// Of [count, height, width], or of one channel. Its outputs are "labels" and "count".
+Step ConnectedComponents();
 
 }  // namespace steps
 }  // namespace opwell

@@ -1,5 +1,3 @@
-from collections.abc import Collection
-
 from numpy.typing import ArrayLike
 
 from opwell._arrays import Array, as_array
@@ -9,17 +7,30 @@ from opwell._errors import ArgumentTypeError
 from opwell._request import Step
 from opwell.image.utils import from_4D_image, to_4D_image
 
+_FLOATS = ("float16", "bfloat16", "float32", "float64")
+_INTEGERS = ("uint8", "int8", "uint16", "int16", "uint32", "int32", "uint64", "int64")
+_WARPS = ("transform", "rotate", "translate", "translate_xy", "shear_x", "shear_y")
 # Checked here only so that a wrong one is a TypeError; a test holds these to the daemon's schemas.
-WARP_DTYPES = ("uint8", "int32", "int64", "float16", "bfloat16", "float32", "float64")
+DTYPES = {
+    **dict.fromkeys(_WARPS, ("uint8", "int32", "int64", *_FLOATS)),
+    **dict.fromkeys(("mean_filter2d", "gaussian_filter2d"), ("bool", *_INTEGERS, *_FLOATS)),
+    "median_filter2d": (*_INTEGERS, *_FLOATS),
+    "euclidean_dist_transform": ("uint8",),
+    "connected_components": ("bool", *_INTEGERS, *_FLOATS),
+}
 
 
-def apply_to_images(
-    images: ArrayLike, step: Step, dtypes: Collection[str], client: Client | None
-) -> Array:
+def images_for(step: Step, images: ArrayLike) -> Array:
     array = as_array(images, "images")
+    dtypes = DTYPES[step.op]
     if array.dtype.name not in dtypes:
         raise ArgumentTypeError(
             f"{step.op}: the images' dtype is {array.dtype}; it must be one of {', '.join(dtypes)}"
         )
+    return array
+
+
+def apply_to_images(images: ArrayLike, step: Step, client: Client | None) -> Array:
+    array = images_for(step, images)
     result = (client or default_client()).apply(to_4D_image(array), step)
     return from_4D_image(result, array.ndim)

@@ -14,7 +14,7 @@ from opwell import steps
 from opwell._arrays import Array, as_numbers, per_item
 from opwell._client import Client
 from opwell._errors import InvalidArgumentError
-from opwell.image._apply import WARP_DTYPES, apply_to_images
+from opwell.image._apply import apply_to_images
 
 __all__ = [
     "angles_to_projective_transforms",
@@ -53,7 +53,7 @@ def transform(
         client: by default `opwell.default_client()`.
     """
     step = steps.transform(transforms, interpolation, fill_mode, output_shape, fill_value)
-    return apply_to_images(images, step, WARP_DTYPES, client)
+    return apply_to_images(images, step, client)
 
 
 def rotate(
@@ -71,7 +71,7 @@ def rotate(
     `angles` is in radians: a scalar, or one for each image. The rest is as for `transform`.
     """
     step = steps.rotate(angles, interpolation, fill_mode, fill_value)
-    return apply_to_images(images, step, WARP_DTYPES, client)
+    return apply_to_images(images, step, client)
 
 
 def shear_x(
@@ -81,14 +81,14 @@ def shear_x(
 
     Uncovered pixels get `replace`: one value, or one for each channel.
     """
-    return apply_to_images(image, steps.shear_x(level, replace), WARP_DTYPES, client)
+    return apply_to_images(image, steps.shear_x(level, replace), client)
 
 
 def shear_y(
     image: ArrayLike, level: ArrayLike, replace: ArrayLike, *, client: Client | None = None
 ) -> Array:
     """Takes pixel (x, y) from the one nearest (x, y + level * x); see `shear_x`."""
-    return apply_to_images(image, steps.shear_y(level, replace), WARP_DTYPES, client)
+    return apply_to_images(image, steps.shear_y(level, replace), client)
 
 
 def angles_to_projective_transforms(

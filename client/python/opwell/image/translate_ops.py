@@ -7,7 +7,7 @@ from opwell import steps
 from opwell._arrays import Array, as_numbers
 from opwell._client import Client
 from opwell._errors import ArgumentTypeError
-from opwell.image._apply import WARP_DTYPES, apply_to_images
+from opwell.image._apply import apply_to_images
 
 __all__ = ["translate", "translate_xy", "translations_to_projective_transforms"]
 
@@ -24,14 +24,14 @@ def translate(
 ) -> Array:
     """Shifts images by `[dx, dy]`, or each by its row of `[N, 2]`; see `transform`."""
     step = steps.translate(_shifts(translations), interpolation, fill_mode, fill_value)
-    return apply_to_images(images, step, WARP_DTYPES, client)
+    return apply_to_images(images, step, client)
 
 
 def translate_xy(
     image: ArrayLike, translate_to: ArrayLike, replace: ArrayLike, *, client: Client | None = None
 ) -> Array:
     """Shifts by whole pixels. Uncovered ones get `replace`: one value, or one for each channel."""
-    return apply_to_images(image, steps.translate_xy(translate_to, replace), WARP_DTYPES, client)
+    return apply_to_images(image, steps.translate_xy(translate_to, replace), client)
 
 
 def translations_to_projective_transforms(

@@ -168,12 +168,14 @@ class OutputRef(_message.Message):
     def __init__(self, step: _Optional[int] = ..., name: _Optional[str] = ...) -> None: ...
 
 class OutputSchema(_message.Message):
-    __slots__ = ["doc", "name"]
+    __slots__ = ["continues_from", "doc", "name"]
+    CONTINUES_FROM_FIELD_NUMBER: _ClassVar[int]
     DOC_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
+    continues_from: str
     doc: str
     name: str
-    def __init__(self, name: _Optional[str] = ..., doc: _Optional[str] = ...) -> None: ...
+    def __init__(self, name: _Optional[str] = ..., doc: _Optional[str] = ..., continues_from: _Optional[str] = ...) -> None: ...
 
 class PingRequest(_message.Message):
     __slots__ = []
@@ -220,20 +222,22 @@ class RunRequest(_message.Message):
     def __init__(self, inputs: _Optional[_Iterable[_Union[Tensor, _Mapping]]] = ..., steps: _Optional[_Iterable[_Union[Step, _Mapping]]] = ..., outputs: _Optional[_Iterable[_Union[OutputRef, _Mapping]]] = ..., output_space: _Optional[_Union[Slice, _Mapping]] = ..., partial_results: bool = ..., first_item: _Optional[int] = ..., inline_output_limit: _Optional[int] = ...) -> None: ...
 
 class RunResponse(_message.Message):
-    __slots__ = ["batch_size", "errors", "output_space_needed", "outputs", "queue_nanoseconds", "run_nanoseconds"]
+    __slots__ = ["batch_size", "errors", "last_labels", "output_space_needed", "outputs", "queue_nanoseconds", "run_nanoseconds"]
     BATCH_SIZE_FIELD_NUMBER: _ClassVar[int]
     ERRORS_FIELD_NUMBER: _ClassVar[int]
+    LAST_LABELS_FIELD_NUMBER: _ClassVar[int]
     OUTPUTS_FIELD_NUMBER: _ClassVar[int]
     OUTPUT_SPACE_NEEDED_FIELD_NUMBER: _ClassVar[int]
     QUEUE_NANOSECONDS_FIELD_NUMBER: _ClassVar[int]
     RUN_NANOSECONDS_FIELD_NUMBER: _ClassVar[int]
     batch_size: int
     errors: _containers.RepeatedCompositeFieldContainer[ItemError]
+    last_labels: _containers.RepeatedScalarFieldContainer[int]
     output_space_needed: int
     outputs: _containers.RepeatedCompositeFieldContainer[TensorList]
     queue_nanoseconds: int
     run_nanoseconds: int
-    def __init__(self, outputs: _Optional[_Iterable[_Union[TensorList, _Mapping]]] = ..., errors: _Optional[_Iterable[_Union[ItemError, _Mapping]]] = ..., output_space_needed: _Optional[int] = ..., queue_nanoseconds: _Optional[int] = ..., run_nanoseconds: _Optional[int] = ..., batch_size: _Optional[int] = ...) -> None: ...
+    def __init__(self, outputs: _Optional[_Iterable[_Union[TensorList, _Mapping]]] = ..., errors: _Optional[_Iterable[_Union[ItemError, _Mapping]]] = ..., output_space_needed: _Optional[int] = ..., queue_nanoseconds: _Optional[int] = ..., run_nanoseconds: _Optional[int] = ..., batch_size: _Optional[int] = ..., last_labels: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class Slice(_message.Message):
     __slots__ = ["offset", "region", "size"]

@@ -1,0 +1,223 @@
+// The median filter. The image is first copied, with its padding, as unsigned keys that sort as its
+// values do. The rest then needs no borders, and one set of code for each size of element.
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/core/element.h"
+#include "kernels/core/launch.h"
+#include "kernels/ops/filter/window.h"
+
+namespace opwelld::filter {
+
+inline constexpr char kMedianKernel[] = "median_filter";
+
+// A forward launch's variant names one of these, and a gradient's its real dtype.
+using KeyTypes = ElementTypes<uint8_t, uint16_t, uint32_t, uint64_t>;
+
+struct MedianParams {
+  Window window;
+  DType dtype;
+  // The padding's value, as the image's bits.
+  uint64_t constant;
+};
+
+// Which taps, counted row by row, gave an element its median. They differ only for an even area.
+struct Chosen {
+  uint16_t upper, lower;
+};
+
+inline int64_t KeyBytes(const Window& window, int key_size) {
+  const int64_t rows = int64_t{window.down.size} + window.down.taps - 1;
+  const int64_t columns = int64_t{window.across.size} + window.across.taps - 1;
+  return (rows * columns * window.channels * key_size + 7) / 8 * 8;
+}
+
+template <class Key>
+struct MedianImage {
+  static constexpr Key kTopBit = Key{1} << (8 * sizeof(Key) - 1);
+
+  const Key* in;
+  Key* out;
+  Key* keys;
+  // For the gradient: what came back to the output, and a Chosen for each element.
+  const void* gradient;
+  Chosen* chosen;
+  Window window;
+  DType dtype;
+  Key constant;
+  // A key is the value's bits with these flipped; a negative float's other bits flip too.
+  Key sign_flip, negative_flip;
+
+  OPWELL_HOST_DEVICE int key_rows() const { return window.down.size + window.down.taps - 1; }
+  OPWELL_HOST_DEVICE int key_row_length() const {
+    return (window.across.size + window.across.taps - 1) * window.channels;
+  }
+  OPWELL_HOST_DEVICE int area() const { return window.down.taps * window.across.taps; }
+
+  OPWELL_HOST_DEVICE Key KeyOf(Key bits) const {
+    return bits ^ sign_flip ^ ((bits & kTopBit) != 0 ? negative_flip : Key{0});
+  }
+  OPWELL_HOST_DEVICE Key BitsOf(Key key) const {
+    return key ^ sign_flip ^ ((key & kTopBit) == 0 ? negative_flip : Key{0});
+  }
+
+  // Calls visit(key) for each tap of the window of an element, row by row.
+  template <class Visit>
+  OPWELL_HOST_DEVICE void ForEachTap(int y, int element, Visit visit) const {
+    const Key* row = keys + y * key_row_length() + element;
+    for (int i = 0; i < window.down.taps; ++i, row += key_row_length()) {
+      for (int j = 0; j < window.across.taps; ++j) visit(row[j * window.channels]);
+    }
+  }
+
+  // The key with `rank` others below it, found a bit at a time.
+  OPWELL_HOST_DEVICE Key Select(int y, int element, int rank) const {
+    Key found = 0;
+    for (Key bit = kTopBit; bit != 0; bit >>= 1) {
+      const Key trial = found | bit;
+      int below = 0;
+      ForEachTap(y, element, [&](Key key) { below += key < trial ? 1 : 0; });
+      if (below <= rank) found = trial;
+    }
+    return found;
+  }
+
+  // The bits of the value halfway between two keys; integers truncate.
+  OPWELL_HOST_DEVICE Key Midpoint(Key low, Key high) const {
+    if (negative_flip == 0) {
+      const Key floor = low + (high - low) / 2;
+      const bool round_up = sign_flip != 0 && floor < kTopBit && (high - low) % 2 != 0;
+      return BitsOf(floor + (round_up ? 1 : 0));
+    }
+    if constexpr (sizeof(Key) == 2) {
+      if (dtype == DType::kBfloat16) return MidpointAs<Bfloat16>(low, high);
+    }
+    return MidpointAs<SameSize<Key>>(low, high);
+  }
+
+ private:
+  template <class T>
+  OPWELL_HOST_DEVICE Key MidpointAs(Key low, Key high) const {
+    const auto half = [&](Key key) { return Widen(BitCast<T>(BitsOf(key))) / 2; };
+    return low == high ? BitsOf(low) : BitCast<Key>(Narrow<T>(half(low) + half(high)));
+  }
+};
+
+template <class Key>
+MedianImage<Key> MedianImageOf(const Item& item) {
+  const auto& params = *static_cast<const MedianParams*>(item.params);
+  const bool is_float = params.dtype >= DType::kFloat16;
+  const bool is_unsigned = NameOf(params.dtype)[0] == 'u';
+  constexpr Key kTopBit = MedianImage<Key>::kTopBit;
+  return {static_cast<const Key*>(item.inputs[0].data),
+          static_cast<Key*>(item.outputs[0].data),
+          static_cast<Key*>(item.scratch),
+          item.input_count > 1 ? item.inputs[1].data : nullptr,
+          reinterpret_cast<Chosen*>(static_cast<char*>(item.scratch) +
+                                    KeyBytes(params.window, sizeof(Key))),
+          params.window,
+          params.dtype,
+          static_cast<Key>(params.constant),
+          is_unsigned ? Key{0} : kTopBit,
+          is_float ? static_cast<Key>(kTopBit - 1) : Key{0}};
+}
+
+template <class T>
+using KeyFor = std::conditional_t<sizeof(T) == 2, uint16_t,
+                                  std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>>;
+
+template <class Value>
+OPWELL_HOST_DEVICE Value Least(Value a, Value b) {
+  return a < b ? a : b;
+}
+
+template <class Value>
+OPWELL_HOST_DEVICE Value Greatest(Value a, Value b) {
+  return a < b ? b : a;
+}
+
+// Sorting networks. The compiler drops whatever does not lead to an element that is used.
+template <class Value, int kCount>
+OPWELL_HOST_DEVICE void Sort(Value (&v)[kCount]) {
+  static_assert(kCount == 3 || kCount == 5);
+  const auto order = [&](int i, int j) {
+    const Value least = Least(v[i], v[j]);
+    v[j] = Greatest(v[i], v[j]);
+    v[i] = least;
+  };
+  if constexpr (kCount == 3) {
+    order(0, 1), order(1, 2), order(0, 1);
+  } else {
+    order(0, 1), order(3, 4), order(2, 4), order(2, 3), order(0, 3);
+    order(0, 2), order(1, 4), order(1, 3), order(1, 2);
+  }
+}
+
+// The median of a square whose rows, starting at `rows`, are each sorted. With its columns sorted
+// too, only the elements about the rising diagonal can be the median.
+template <class Value, int kSide>
+OPWELL_HOST_DEVICE Value MedianOfSortedRows(const Value (*rows)[kSide]) {
+  Value c[kSide][kSide];
+  OPWELL_UNROLL
+  for (int j = 0; j < kSide; ++j) {
+    OPWELL_UNROLL
+    for (int i = 0; i < kSide; ++i) c[j][i] = rows[i][j];
+    Sort(c[j]);
+  }
+  if constexpr (kSide == 3) {
+    Value diagonal[] = {c[0][2], c[1][1], c[2][0]};
+    Sort(diagonal);
+    return diagonal[1];
+  } else {
+    Value diagonal[] = {c[0][4], c[1][3], c[2][2], c[3][1], c[4][0]};
+    Sort(diagonal);
+    Value last[] = {Greatest(Greatest(c[0][3], c[1][2]), Greatest(c[2][1], c[3][0])), diagonal[2],
+                    Least(Least(c[1][4], c[2][3]), Least(c[3][2], c[4][1]))};
+    Sort(last);
+    return last[1];
+  }
+}
+
+// The gradient's first pass. Ties go as a stable sort from greatest to least puts them.
+struct ChooseTaps {
+  template <class Key>
+  OPWELL_HOST_DEVICE static void Apply(const MedianImage<Key>& image, int y, int element) {
+    const auto tap_at = [&](int place) {
+      const Key value = image.Select(y, element, image.area() - 1 - place);
+      image.ForEachTap(y, element, [&](Key key) { place -= key > value ? 1 : 0; });
+      int tap = 0, found = 0;
+      image.ForEachTap(y, element, [&](Key key) {
+        if (key == value && place-- == 0) found = tap;
+        ++tap;
+      });
+      return static_cast<uint16_t>(found);
+    };
+    const uint16_t upper = tap_at((image.area() - 1) / 2);
+    image.chosen[y * image.window.row_length() + element] = {
+        upper, image.area() % 2 != 0 ? upper : tap_at(image.area() / 2)};
+  }
+};
+
+// The second pass gathers, so it is deterministic.
+template <class T>
+struct CollectGradient {
+  OPWELL_HOST_DEVICE static void Apply(const MedianImage<KeyFor<T>>& image, int y, int element) {
+    const Window& window = image.window;
+    Wide<T> sum = 0;
+    window.down.ForEachUse(y, [&](int row, int tap_down) {
+      window.across.ForEachUse(element / window.channels, [&](int x, int tap_across) {
+        const int user =
+            row * window.row_length() + x * window.channels + element % window.channels;
+        const int tap = tap_down * window.across.taps + tap_across;
+        const Chosen chosen = image.chosen[user];
+        if (chosen.upper != tap && chosen.lower != tap) return;
+        const Wide<T> share = Widen(static_cast<const T*>(image.gradient)[user]);
+        sum += chosen.upper == chosen.lower ? share : share / 2;
+      });
+    });
+    image.out[y * window.row_length() + element] = BitCast<KeyFor<T>>(Narrow<T>(sum));
+  }
+};
+
+}  // namespace opwelld::filter
