@@ -17,6 +17,7 @@ target_link_libraries(opwell_gpu_loader PUBLIC opwell_kernels_core PRIVATE ${CMA
 
 add_library(opwell_ops STATIC
   ops/builtin_ops.cc
+  ops/color/cpu.cc ops/color/plan.cc
   ops/components/cpu.cc ops/components/plan.cc
   ops/distance/cpu.cc ops/distance/plan.cc
   ops/filter/cpu.cc ops/filter/plan.cc
@@ -27,5 +28,5 @@ target_compile_options(opwell_ops PRIVATE $<$<CONFIG:Release>:-O3>)
 opwell_add_gpu_library(opwell_gpu_kernels
   gpu/copy.cu gpu/module.cu
   ops/components/gpu.cu ops/distance/gpu.cu ops/filter/linear_gpu.cu ops/filter/median_gpu.cu
-  ops/warp/gpu.cu)
+  ops/color/gpu.cu ops/warp/gpu.cu)
 opwell_add_gpu_module(opwell SOURCES ops/gpu_kernels.cu LIBRARY opwell_gpu_kernels)

@@ -101,6 +101,45 @@ Step MedianFilterGradient(TensorList gradient, const FilterWindow& window) {
   return Filter("median_filter2d_gradient", window, {{"gradient", std::move(gradient)}});
 }
 
+Step AdjustHsvInYiq(const std::vector<HsvChange>& changes) {
+  const auto each = [&](float HsvChange::*member) {
+    std::vector<float> values;
+    values.reserve(changes.size());
+    for (const HsvChange& change : changes) values.push_back(change.*member);
+    return Floats(std::move(values));
+  };
+  return {.op = "adjust_hsv_in_yiq",
+          .args = {{"delta_hue", each(&HsvChange::delta_hue)},
+                   {"scale_saturation", each(&HsvChange::scale_saturation)},
+                   {"scale_value", each(&HsvChange::scale_value)}}};
+}
+
+Step AdjustHsvInYiqGradient(const std::vector<HsvChange>& changes) {
+  Step step = AdjustHsvInYiq(changes);
+  step.op += "_gradient";
+  return step;
+}
+
+Step Blend(TensorList image2, std::vector<float> factors, bool quantize) {
+  return {"blend",
+          {{"quantize", quantize}},
+          {{"image2", std::move(image2)}, {"factor", Floats(std::move(factors))}}};
+}
+
+Step Sharpness(std::vector<float> factors, bool quantize) {
+  return {"sharpness", {{"quantize", quantize}}, {{"factor", Floats(std::move(factors))}}};
+}
+
+Step Equalize(int64_t bins) { return {"equalize", {{"bins", bins}}}; }
+
+Step Cutout(ImageSize mask_size, std::vector<Pixel> centres, std::vector<double> fill) {
+  const Shape centres_shape = {std::ssize(centres), 2}, fill_shape = {1, std::ssize(fill)};
+  return {"cutout",
+          {{"mask_size", Shape{mask_size.height, mask_size.width}}},
+          {{"offset", Owning(DType::kInt32, centres_shape, std::move(centres))},
+           {"constant_values", Owning(DType::kFloat64, fill_shape, std::move(fill))}}};
+}
+
 Step EuclideanDistTransform(DType dtype) {
   return {"euclidean_dist_transform", {{"dtype", NameOf(dtype)}}};
 }

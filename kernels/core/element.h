@@ -174,6 +174,7 @@ struct ElementTypes {
   }
 };
 
+using FloatTypes = ElementTypes<Float16, Bfloat16, float, double>;
 using RealTypes = ElementTypes<uint8_t, int8_t, uint16_t, int16_t, uint32_t, int32_t, uint64_t,
                                int64_t, Float16, Bfloat16, float, double>;
 

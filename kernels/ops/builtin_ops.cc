@@ -1,5 +1,6 @@
 #include "kernels/ops/builtin_ops.h"
 
+#include "kernels/ops/color/color.h"
 #include "kernels/ops/components/components.h"
 #include "kernels/ops/distance/distance.h"
 #include "kernels/ops/filter/filter.h"
@@ -11,6 +12,7 @@ OpList BuiltinOps() {
   OpList ops;
   warp::AddOps(ops);
   filter::AddOps(ops);
+  color::AddOps(ops);
   distance::AddOps(ops);
   components::AddOps(ops);
   return ops;

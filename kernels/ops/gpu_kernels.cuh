@@ -7,6 +7,9 @@
 
 namespace opwelld {
 
+namespace color {
+gpu::GpuKernel KernelForGpu();
+}
 namespace components {
 gpu::GpuKernel KernelForGpu();
 }
@@ -22,8 +25,8 @@ gpu::GpuKernel KernelForGpu();
 }
 
 inline std::vector<gpu::GpuKernel> BuiltinGpuKernels() {
-  return {warp::KernelForGpu(), distance::KernelForGpu(), components::KernelForGpu(),
-          filter::LinearKernelForGpu(), filter::MedianKernelForGpu()};
+  return {warp::KernelForGpu(),       color::KernelForGpu(),        distance::KernelForGpu(),
+          components::KernelForGpu(), filter::LinearKernelForGpu(), filter::MedianKernelForGpu()};
 }
 
 }  // namespace opwelld

@@ -1,6 +1,8 @@
 """NumPy arrays, and their dtypes on the wire."""
 
 import functools
+import operator
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -55,6 +57,17 @@ def as_numbers(value: ArrayLike, name: str, dtype: type[np.generic] = np.float32
         raise ArgumentTypeError(f"{name} is of dtype {array.dtype}; it must be real numbers")
     with np.errstate(over="ignore"):
         return array.astype(dtype, copy=False)
+
+
+def as_sizes(value: int | Sequence[int], name: str) -> list[int]:
+    """One size stands for both the height and the width."""
+    try:
+        return [
+            operator.index(size)
+            for size in (value if isinstance(value, Iterable) else (value, value))
+        ]
+    except TypeError:
+        raise ArgumentTypeError(f"{name} is {value}; it must be integers") from None
 
 
 def per_item(value: ArrayLike, name: str, *shape: int) -> Array:

@@ -6,18 +6,22 @@ Gradients are steps of their own, on floats.
 
 import contextlib
 import dataclasses
-import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from opwell._arrays import Array, as_numbers, per_item
+from opwell._arrays import Array, as_numbers, as_sizes, per_item
 from opwell._errors import ArgumentTypeError, InvalidArgumentError
 from opwell._request import AttrValue, Items, Step
 
 __all__ = [
+    "adjust_hsv_in_yiq",
+    "adjust_hsv_in_yiq_gradient",
+    "blend",
     "connected_components",
+    "cutout",
+    "equalize",
     "euclidean_dist_transform",
     "gaussian_filter2d",
     "gaussian_filter2d_gradient",
@@ -26,6 +30,7 @@ __all__ = [
     "median_filter2d",
     "median_filter2d_gradient",
     "rotate",
+    "sharpness",
     "shear_x",
     "shear_y",
     "transform",
@@ -137,6 +142,51 @@ def median_filter2d_gradient(
     return _gradient_of(median_filter2d(filter_shape, padding, constant_values), gradient=gradient)
 
 
+def adjust_hsv_in_yiq(
+    delta_hue: ArrayLike = 0, scale_saturation: ArrayLike = 1, scale_value: ArrayLike = 1
+) -> Step:
+    """Turns the hue and scales the saturation and value. Each is a scalar or `[N]`."""
+    given = {
+        "delta_hue": delta_hue,
+        "scale_saturation": scale_saturation,
+        "scale_value": scale_value,
+    }
+    return Step("adjust_hsv_in_yiq", args={name: per_item(x, name) for name, x in given.items()})
+
+
+def adjust_hsv_in_yiq_gradient(
+    delta_hue: ArrayLike = 0, scale_saturation: ArrayLike = 1, scale_value: ArrayLike = 1
+) -> Step:
+    """From the gradient for that op's output, the gradient for its images."""
+    return _gradient_of(adjust_hsv_in_yiq(delta_hue, scale_saturation, scale_value))
+
+
+def blend(image2: Items, factor: ArrayLike, *, quantize: bool = True) -> Step:
+    """Moves towards `image2`, whose items are of the input's dtype and shape."""
+    return Step(
+        "blend", {"quantize": quantize}, {"image2": image2, "factor": per_item(factor, "factor")}
+    )
+
+
+def sharpness(factor: ArrayLike, *, quantize: bool = True) -> Step:
+    """0 blurs, 1 changes nothing, and more sharpens. `factor` is a scalar or `[N]`."""
+    return Step("sharpness", {"quantize": quantize}, {"factor": per_item(factor, "factor")})
+
+
+def equalize(bins: int = 256) -> Step:
+    """Spreads each channel's levels evenly."""
+    return Step("equalize", {"bins": bins})
+
+
+def cutout(
+    mask_size: FilterShape, offset: ArrayLike = (0, 0), constant_values: ArrayLike = 0
+) -> Step:
+    """Fills a box about `offset`, which is (y, x) or `[N, 2]`."""
+    centres = np.atleast_2d(as_numbers(offset, "offset", np.float64))
+    args = {"offset": centres, "constant_values": _colours(constant_values, "constant_values")}
+    return Step("cutout", {"mask_size": as_sizes(mask_size, "mask_size")}, args)
+
+
 def euclidean_dist_transform(dtype: DTypeLike = np.float32) -> Step:
     """Each pixel's distance to the nearest zero of its channel."""
     for name in ("float16", "float32", "float64"):
@@ -168,14 +218,10 @@ def _sampling(interpolation: str, fill_mode: str, fill_value: ArrayLike) -> dict
 
 
 def _window(filter_shape: FilterShape, padding: str, constant: ArrayLike) -> dict[str, AttrValue]:
-    sizes = filter_shape if isinstance(filter_shape, Iterable) else (filter_shape, filter_shape)
-    try:
-        shape = [operator.index(size) for size in sizes]
-    except TypeError:
-        raise ArgumentTypeError(f"filter_shape is {filter_shape}; it must be integers") from None
+    shape = as_sizes(filter_shape, "filter_shape")
     value = _scalar(constant, "constant_values")
     return {"filter_shape": shape, "padding": padding, "constant_values": value}
 
 
-def _colours(replace: ArrayLike) -> Array:
-    return np.atleast_2d(as_numbers(replace, "replace", np.float64))
+def _colours(values: ArrayLike, name: str = "replace") -> Array:
+    return np.atleast_2d(as_numbers(values, name, np.float64))

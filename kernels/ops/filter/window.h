@@ -8,8 +8,6 @@
 
 namespace opwelld::filter {
 
-using FloatTypes = ElementTypes<Float16, Bfloat16, float, double>;
-
 // In the order of the schema's choices.
 enum class Padding : int32_t { kReflect, kSymmetric, kConstant };
 

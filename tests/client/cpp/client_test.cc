@@ -87,6 +87,28 @@ TEST_P(TransportTest, EveryTypedStep) {
   EXPECT_THAT(apply(steps::MedianFilter(window)), ElementsAre(2, 2, 4, 4));
 }
 
+TEST_P(TransportTest, EveryColourStep) {
+  std::vector<float> pixels(27);
+  pixels[12] = 13;
+  const Tensor image = *Tensor::Wrap(DType::kFloat32, {1, 3, 3, 3}, pixels.data());
+  const auto middle = [&](const Step& step) {
+    const Tensor result = client_.Apply(image, {step}).value();
+    return std::vector(result.As<float>().begin() + 12, result.As<float>().begin() + 15);
+  };
+  const auto near = [](const std::vector<float>& values) {
+    return testing::Pointwise(testing::FloatNear(1e-4), values);
+  };
+  EXPECT_THAT(middle(steps::AdjustHsvInYiq({{.scale_saturation = 0}})),
+              near({3.887, 3.887, 3.887}));
+  EXPECT_THAT(middle(steps::AdjustHsvInYiqGradient({{.scale_saturation = 0}})),
+              near({3.887, 7.631, 1.482}));
+  EXPECT_THAT(middle(steps::Blend({*Tensor::Create(DType::kFloat32, {1, 3, 3, 3})}, {0.5}, false)),
+              near({6.5, 0, 0}));
+  EXPECT_THAT(middle(steps::Sharpness({0})), near({5, 0, 0}));
+  EXPECT_THAT(middle(steps::Equalize(3)), near({2, 0, 0}));
+  EXPECT_THAT(middle(steps::Cutout({2, 2}, {{2, 1}}, {1, 2, 3})), near({1, 2, 3}));
+}
+
 TEST_P(TransportTest, EveryGradientStep) {
   const std::vector<double> values = {3, 6};
   const Tensor row = *Tensor::Wrap(DType::kFloat64, {1, 1, 2, 1}, values.data());

@@ -33,6 +33,17 @@ struct FilterWindow {
   double constant_value = 0;
 };
 
+struct HsvChange {
+  // In radians.
+  float delta_hue = 0;
+  float scale_saturation = 1;
+  float scale_value = 1;
+};
+
+struct Pixel {
+  int32_t y, x;
+};
+
 struct Sigma {
   float y, x;
 };
@@ -64,6 +75,16 @@ Step MeanFilterGradient(const FilterWindow& window = {});
 Step GaussianFilterGradient(std::vector<Sigma> sigmas, const FilterWindow& window = {});
 // The input of this one is the filter's, and `gradient` is for the filter's output.
 Step MedianFilterGradient(TensorList gradient, const FilterWindow& window = {});
+
+Step AdjustHsvInYiq(const std::vector<HsvChange>& changes);
+// Its input is the gradient for that op's output.
+Step AdjustHsvInYiqGradient(const std::vector<HsvChange>& changes);
+// `quantize` rounds to whole numbers, as TensorFlow Addons does; turn it off for images in [0, 1].
+Step Blend(TensorList image2, std::vector<float> factors, bool quantize = true);
+Step Sharpness(std::vector<float> factors, bool quantize = true);
+Step Equalize(int64_t bins = 256);
+// `fill` is one value, or one per channel.
+Step Cutout(ImageSize mask_size, std::vector<Pixel> centres, std::vector<double> fill = {0});
 
 // Of uint8 masks. `dtype` is float16, float32 or float64.
 Step EuclideanDistTransform(DType dtype = DType::kFloat32);

@@ -5,9 +5,23 @@ result has its input's rank. `name` is accepted and ignored. `client` is by defa
 `opwell.default_client()`.
 """
 
-from opwell.image import distance_transform, filters, transform_ops, translate_ops, utils
+from opwell.image import (
+    color_ops,
+    compose_ops,
+    cutout_ops,
+    distance_transform,
+    distort_image_ops,
+    filters,
+    transform_ops,
+    translate_ops,
+    utils,
+)
+from opwell.image.color_ops import equalize, sharpness
+from opwell.image.compose_ops import blend
 from opwell.image.connected_components import connected_components
+from opwell.image.cutout_ops import cutout, random_cutout
 from opwell.image.distance_transform import euclidean_dist_transform
+from opwell.image.distort_image_ops import adjust_hsv_in_yiq, random_hsv_in_yiq
 from opwell.image.filters import gaussian_filter2d, mean_filter2d, median_filter2d
 from opwell.image.transform_ops import (
     angles_to_projective_transforms,
@@ -24,16 +38,27 @@ from opwell.image.translate_ops import (
 )
 
 __all__ = [
+    "adjust_hsv_in_yiq",
     "angles_to_projective_transforms",
+    "blend",
+    "color_ops",
+    "compose_ops",
     "compose_transforms",
     "connected_components",
+    "cutout",
+    "cutout_ops",
     "distance_transform",
+    "distort_image_ops",
+    "equalize",
     "euclidean_dist_transform",
     "filters",
     "gaussian_filter2d",
     "mean_filter2d",
     "median_filter2d",
+    "random_cutout",
+    "random_hsv_in_yiq",
     "rotate",
+    "sharpness",
     "shear_x",
     "shear_y",
     "transform",

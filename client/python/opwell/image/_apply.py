@@ -13,8 +13,11 @@ _WARPS = ("transform", "rotate", "translate", "translate_xy", "shear_x", "shear_
 # Checked here only so that a wrong one is a TypeError; a test holds these to the daemon's schemas.
 DTYPES = {
     **dict.fromkeys(_WARPS, ("uint8", "int32", "int64", *_FLOATS)),
-    **dict.fromkeys(("mean_filter2d", "gaussian_filter2d"), ("bool", *_INTEGERS, *_FLOATS)),
-    "median_filter2d": (*_INTEGERS, *_FLOATS),
+    **dict.fromkeys(("median_filter2d", "adjust_hsv_in_yiq", "sharpness"), (*_INTEGERS, *_FLOATS)),
+    **dict.fromkeys(
+        ("mean_filter2d", "gaussian_filter2d", "blend", "equalize", "cutout"),
+        ("bool", *_INTEGERS, *_FLOATS),
+    ),
     "euclidean_dist_transform": ("uint8",),
     "connected_components": ("bool", *_INTEGERS, *_FLOATS),
 }

@@ -1,0 +1,208 @@
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "kernels/ops/color/color.h"
+#include "kernels/ops/color/passes.h"
+
+namespace opwelld::color {
+namespace {
+
+constexpr KernelDef kKernel{kKernelName, RunOnCpu};
+
+using Matrix = std::array<std::array<double, 3>, 3>;
+
+DType StoredAs(DType dtype) { return dtype == DType::kBool ? DType::kUint8 : dtype; }
+
+Plan PlanOf(Op op, const TensorSpec& input) {
+  const Variant variant{op, static_cast<uint16_t>(StoredAs(input.dtype))};
+  return {.kernel = &kKernel, .variant = BitCast<uint32_t>(variant), .outputs = {input}};
+}
+
+Matrix Product(const Matrix& a, const Matrix& b) {
+  Matrix product{};
+  for (int i = 0; i < 3; ++i) {
+    for (int j = 0; j < 3; ++j)
+      product[i][j] = a[i][0] * b[0][j] + a[i][1] * b[1][j] + a[i][2] * b[2][j];
+  }
+  return product;
+}
+
+absl::StatusOr<Plan> PlanHsv(const PlanRequest& request, bool transposed) {
+  if (request.input.dims[2] != 3)
+    return Invalid("the input has ", request.input.dims[2], " channels; it must have 3");
+  constexpr Matrix kToYiq = {
+      {{0.299, 0.587, 0.114}, {0.596, -0.274, -0.322}, {0.211, -0.523, 0.312}}};
+  constexpr Matrix kToRgb = {
+      {{1, 0.95617069, 0.62143257}, {1, -0.2726886, -0.64681324}, {1, -1.103744, 1.70062309}}};
+  const double hue = request.args[0].numbers[0], value = request.args[2].numbers[0];
+  const double chroma = value * request.args[1].numbers[0];
+  const double c = chroma * std::cos(hue), s = chroma * std::sin(hue);
+  const Matrix matrix = Product(kToRgb, Product({{{value, 0, 0}, {0, c, -s}, {0, s, c}}}, kToYiq));
+
+  Plan plan = PlanOf(Op::kMatrix, request.input);
+  RealTypes::Visit(request.input.dtype, [&]<class T>(T) {
+    double scale = 1;
+    // TensorFlow takes integers to [0, 1] by their largest value, and back by half a level more.
+    if constexpr (std::is_integral_v<T>)
+      scale += 0.5 / static_cast<double>(std::numeric_limits<T>::max());
+    for (int i = 0; i < 3; ++i) {
+      for (int j = 0; j < 3; ++j)
+        plan.params.Append(
+            static_cast<Wide<T>>(scale * (transposed ? matrix[j][i] : matrix[i][j])));
+    }
+  });
+  return plan;
+}
+
+Plan PlanBlending(Op op, const PlanRequest& request) {
+  Plan plan = PlanOf(op, request.input);
+  plan.params.Append(Blend{request.args[0].numbers[0], request.attrs.Bool("quantize")});
+  return plan;
+}
+
+absl::StatusOr<Plan> PlanBlend(const PlanRequest& request) {
+  if (!(*request.args[1].spec == request.input)) {
+    return Invalid("image2 is ", *request.args[1].spec, "; it must be ", request.input,
+                   ", as the input is");
+  }
+  Plan plan = PlanBlending(Op::kBlend, request);
+  if (request.input.dtype != DType::kFloat64 || request.attrs.Bool("quantize"))
+    plan.outputs[0].dtype = DType::kFloat32;
+  return plan;
+}
+
+absl::StatusOr<Plan> PlanSharpness(const PlanRequest& request) {
+  if (request.input.dims[0] >= 3 && request.input.dims[1] >= 3)
+    return PlanBlending(Op::kSharpness, request);
+  return Invalid("the input is ", request.input, "; its height and width must be at least 3");
+}
+
+absl::StatusOr<Plan> PlanCutout(const PlanRequest& request) {
+  const TensorSpec& input = request.input;
+  const std::span<const int64_t> size = request.attrs.Ints("mask_size");
+  if (size[0] % 2 != 0 || size[1] % 2 != 0)
+    return Invalid("mask_size is ", ShapeText(size), "; it must be even");
+  const std::span<const double> centre = request.args[0].numbers, fill = request.args[1].numbers;
+  for (const double coordinate : centre) {
+    if (coordinate != std::trunc(coordinate))
+      return Invalid("offset has ", coordinate, "; it must be whole");
+  }
+  if (fill.size() != 1 && std::ssize(fill) != input.dims[2]) {
+    return Invalid("constant_values has ", fill.size(),
+                   " values; it must have 1, or one for each of the ", input.dims[2], " channels");
+  }
+  const auto edge = [&](int axis, double side) {
+    return Narrow<int>(centre[axis] + side * static_cast<double>(size[axis]) / 2);
+  };
+  Plan plan = PlanOf(Op::kCutout, input);
+  plan.params.Append(
+      CutoutPass::Params{edge(0, -1), edge(0, 1), edge(1, -1), edge(1, 1), fill.size() != 1});
+  RealTypes::Visit(StoredAs(input.dtype), [&]<class T>(T) {
+    for (const double value : fill)
+      plan.params.Append(Narrow<T>(input.dtype == DType::kBool && value != 0 ? 1 : value));
+  });
+  return plan;
+}
+
+absl::StatusOr<Plan> PlanEqualize(const PlanRequest& request) {
+  const auto bins = static_cast<int>(request.attrs.Int("bins"));
+  Plan plan = PlanOf(Op::kEqualize, request.input);
+  plan.params.Append(
+      EqualizePass::Params{bins, request.input.dtype == DType::kBool ? 1 : bins - 1});
+  plan.scratch_bytes = request.input.dims[2] * bins * int64_t{sizeof(int32_t)};
+  if (plan.scratch_bytes <= kItemTensorByteLimit) return plan;
+  return Invalid(bins, " bins for each of ", request.input.dims[2],
+                 " channels are over the limit of ", BytesText(kItemTensorByteLimit));
+}
+
+OpSchema ColorSchema(std::string name, std::string doc, bool takes_bool,
+                     std::vector<ArgSchema> args, std::vector<AttrSchema> attrs = {}) {
+  OpSchema schema{std::move(name),
+                  std::move(doc),
+                  {"height", "width", "channels"},
+                  {std::begin(RealTypes::kDTypes), std::end(RealTypes::kDTypes)},
+                  std::move(attrs),
+                  std::move(args),
+                  {{"images", "In the input's shape."}}};
+  if (takes_bool) schema.dtypes.insert(schema.dtypes.begin(), DType::kBool);
+  return schema;
+}
+
+void AddHsv(OpList& ops) {
+  OpSchema schema =
+      ColorSchema("adjust_hsv_in_yiq",
+                  "Turns the hue and scales the saturation and value of RGB images, in YIQ space. "
+                  "Integers saturate; floats are not clipped.",
+                  false,
+                  {{.name = "delta_hue", .doc = "Radians.", .default_value = {0}},
+                   {.name = "scale_saturation", .doc = "0 gives grey.", .default_value = {1}},
+                   {.name = "scale_value", .doc = "0 gives black.", .default_value = {1}}});
+  ops.push_back({schema, [](const PlanRequest& request) { return PlanHsv(request, false); }});
+  schema.doc = Text("The gradient of ", schema.name,
+                    " for its images; deterministic. The input is the gradient for its output.");
+  schema.name += "_gradient";
+  schema.dtypes = {std::begin(FloatTypes::kDTypes), std::end(FloatTypes::kDTypes)};
+  schema.outputs = {{"gradient", "For the images."}};
+  ops.push_back(
+      {std::move(schema), [](const PlanRequest& request) { return PlanHsv(request, true); }});
+}
+
+}  // namespace
+
+void AddOps(OpList& ops) {
+  AddHsv(ops);
+  const AttrSchema quantize{
+      .name = "quantize",
+      .doc =
+          "As in TensorFlow Addons, round to whole numbers, and clip to [0, 255] if factor is "
+          "outside (0, 1). Turn it off for images in [0, 1].",
+      .type = AttrType::kBool,
+      .default_value = true};
+  ops.push_back({ColorSchema("blend",
+                             "Moves from the input towards image2. The result is float32, or "
+                             "float64 from float64 without quantize.",
+                             true,
+                             {{"factor", "0 gives the input, and 1 image2."},
+                              {"image2", "Of the input's dtype and shape.", ArgKind::kData}},
+                             {quantize}),
+                 PlanBlend});
+  ops.push_back(
+      {ColorSchema("sharpness", "Blends a 3x3 blur with the image, all but its outermost pixels.",
+                   false, {{"factor", "0 blurs, 1 changes nothing, and more sharpens."}},
+                   {quantize}),
+       PlanSharpness});
+  ops.push_back({ColorSchema("equalize",
+                             "Spreads each channel's levels evenly, as Pillow does. Pixels are "
+                             "truncated to whole levels.",
+                             true, {},
+                             {{.name = "bins",
+                               .doc = "Also the range of levels; a pixel outside it is clamped.",
+                               .type = AttrType::kInt,
+                               .default_value = 256,
+                               .min = 2,
+                               .max = 65536}}),
+                 PlanEqualize});
+  ops.push_back({ColorSchema("cutout", "Fills a box.", true,
+                             {{.name = "offset",
+                               .doc = "The box's centre, [y, x].",
+                               .shape = {2},
+                               .default_value = {0, 0}},
+                              {.name = "constant_values",
+                               .doc = "One value or one for each channel, saturated to the dtype.",
+                               .shape = {-1},
+                               .default_value = {0}}},
+                             {{.name = "mask_size",
+                               .doc = "Height and width, both even.",
+                               .type = AttrType::kInts,
+                               .length = 2,
+                               .min = 0,
+                               .max = INT32_MAX}}),
+                 PlanCutout});
+}
+
+}  // namespace opwelld::color
