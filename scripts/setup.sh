@@ -13,7 +13,7 @@ BUILD_PACKAGES=(
   libabsl-dev:absl/status/status.h libspdlog-dev:spdlog/spdlog.h libhwy-dev:hwy/highway.h
   libcli11-dev:CLI/CLI.hpp nlohmann-json3-dev:nlohmann/json.hpp libspng-dev:spng.h
   zlib1g-dev:zlib.h libturbojpeg0-dev:turbojpeg.h libgtest-dev:gtest/gtest.h
-  libgmock-dev:gmock/gmock.h
+  libgmock-dev:gmock/gmock.h libeigen3-dev:eigen3/Eigen/Core
 )
 HIP_PACKAGES=(hipcc:hipcc rocm-device-libs: libamdhip64-dev:)
 CUDA_WHEELS=('cuda-toolkit[nvcc,cudart,cccl,crt,nvvm]==13.0.*')
