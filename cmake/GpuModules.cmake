@@ -74,8 +74,11 @@ function(_opwell_add_gpu_target target type kind)
   endif()
 endfunction()
 
-# opwell_add_gpu_library(NAME SOURCE...): static libraries NAME_cuda and NAME_hip.
+# opwell_add_gpu_library(NAME SOURCE...): static libraries NAME_cuda and NAME_hip. The global
+# property NAME_SOURCES lists the sources, for the tests' emulated GPU.
 function(opwell_add_gpu_library name)
+  list(TRANSFORM ARGN PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/ OUTPUT_VARIABLE sources)
+  set_property(GLOBAL PROPERTY ${name}_SOURCES ${sources})
   foreach(kind ${OPWELL_GPU_KINDS})
     _opwell_add_gpu_target(${name}_${kind} STATIC ${kind} ${ARGN})
   endforeach()

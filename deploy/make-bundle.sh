@@ -24,6 +24,8 @@ cp "$build"/bin/* "$bundle/bin/"
 shopt -s nullglob
 # The GPU runtimes are the host's: CUDA's is linked in, and HIP's comes with its driver.
 for module in "$build"/lib/opwell/*.so; do cp "$module" "$bundle/lib/opwell/"; done
+# A host with a card has no use for the emulated one.
+rm -f "$bundle"/bin/opwell_emulator_tests "$bundle"/lib/opwell/*_emulated.so
 ldd "$bundle"/bin/* | awk '$2 == "=>" { print $3 }' | sort -u |
   grep -Ev '/lib(c|m|dl|rt|pthread|resolv|stdc\+\+|gcc_s)\.so' | xargs cp -L -t "$bundle/lib"
 strip --strip-unneeded "$bundle"/bin/* "$bundle"/lib/opwell/*.so

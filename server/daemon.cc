@@ -58,7 +58,7 @@ absl::Status Serve(const Options& options, const DaemonParts& parts) {
   OPWELL_ASSIGN_OR_RETURN(std::vector<opwell::UniqueFd> side_sockets,
                           ClaimAddresses(options, claims));
 
-  OPWELL_ASSIGN_OR_RETURN(Devices devices, OpenDevices(options, parts.module));
+  OPWELL_ASSIGN_OR_RETURN(Devices devices, OpenDevices(options, parts.module, parts.gpu_kinds));
   for (std::unique_ptr<Device>& device : devices) {
     LogInfo("using ", device->info().name, " (", device->info().model, ")");
     if (parts.wrap_device) device = parts.wrap_device(std::move(device));

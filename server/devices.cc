@@ -38,7 +38,8 @@ Devices OpenCpu(int threads) {
 
 }  // namespace
 
-absl::StatusOr<Devices> OpenDevices(const Options& options, const std::string& module) {
+absl::StatusOr<Devices> OpenDevices(const Options& options, const std::string& module,
+                                    std::span<const std::string> gpu_kinds) {
   const std::string& choice = options.device;
   if (choice == "cpu") return OpenCpu(options.cpu_threads);
   if (choice == "auto") {
@@ -51,7 +52,7 @@ absl::StatusOr<Devices> OpenDevices(const Options& options, const std::string& m
   }
 
   const std::string kind = choice.substr(0, choice.find(':'));
-  bool valid = kind == "cuda" || kind == "hip";
+  bool valid = std::ranges::count(gpu_kinds, kind) > 0;
   std::vector<int> indices;
   if (kind != choice) {
     const std::string list = choice.substr(kind.size() + 1);

@@ -22,3 +22,5 @@ foreach(suite opwell_unit_tests opwell_client_tests)
   target_compile_options(${suite} PRIVATE $<$<CONFIG:Release>:-O1>)
   gtest_discover_tests(${suite} DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 120)
 endforeach()
+
+add_subdirectory(emulator)

@@ -5,7 +5,7 @@ import pytest
 import opwell
 from tests.support.daemons import Daemon, StartError
 
-DEVICES = ("cpu", "cuda", "hip")
+DEVICES = ("cpu", "emulated", "cuda", "hip")
 
 
 def pytest_addoption(parser):
@@ -29,7 +29,8 @@ def device(request):
         with Daemon("--device-memory=1MiB", device=request.param):
             return request.param
     except StartError as error:
-        if request.param == "cpu" or request.config.getoption("--device"):
+        may_be_absent = request.param in ("cuda", "hip") or "has no emulated module" in str(error)
+        if not may_be_absent or request.config.getoption("--device"):
             raise
         pytest.skip(str(error).strip().rpartition(" error ")[2])
 

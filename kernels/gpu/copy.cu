@@ -59,7 +59,7 @@ Error LaunchMoves(GPU(Stream_t) stream, const Move* moves, int count) {
   }
   const int wanted = largest / (kThreads * sizeof(uint4)) + 1;
   const dim3 grid(std::min(wanted, kMaxBlocks / count), count);
-  MoveKernel<<<grid, kThreads, 0, stream>>>(list);
+  StartKernel(MoveKernel<kCount>, grid, kThreads, 0, stream, list);
   return GPU(GetLastError)();
 }
 

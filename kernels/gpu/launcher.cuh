@@ -105,7 +105,8 @@ class Launcher {
 
     for (size_t first = 0; first < items.size() && items[first].tiles > 0 && error_ == kSuccess;) {
       const uint32_t count = CountForOneGrid(items, first);
-      kernel<<<dim3(items[first].tiles, count), block, shared_bytes, stream_>>>(on_device + first);
+      StartKernel(kernel, dim3(items[first].tiles, count), block, shared_bytes, stream_,
+                  on_device + first);
       Check(GPU(GetLastError)());
       first += count;
     }

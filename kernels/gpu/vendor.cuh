@@ -118,6 +118,23 @@ OPWELL_DEVICE T* AsGlobal(T* pointer) {
 
 #endif
 
+// These two are not C++. The tests' stand-in for the runtime has its own.
+#if defined(__CUDACC__) || defined(__HIPCC__)
+
+template <class Argument>
+void StartKernel(void (*kernel)(Argument), dim3 grid, dim3 block, size_t shared_bytes,
+                 GPU(Stream_t) stream, const Argument& argument) {
+  kernel<<<grid, block, shared_bytes, stream>>>(argument);
+}
+
+// The `shared_bytes` of the launch, aligned to 16.
+OPWELL_DEVICE void* DynamicSharedMemory() {
+  extern __shared__ uint4 dynamic_shared_memory[];
+  return dynamic_shared_memory;
+}
+
+#endif
+
 // A load from global memory that the kernel does not write. Pointers that come out of a table are
 // of no known address space, and a plain load through one is slower.
 template <class T>

@@ -89,6 +89,7 @@ def test_a_file_in_the_sockets_place_is_left_alone(tmp_path):
         ({"listen": ["nowhere"]}, 'address "nowhere" is not unix:PATH'),
         ({"listen": ["unix:{socket}" + "x" * 120]}, "the limit is 107"),
         ({"device": "tpu"}, '--device is "tpu"'),
+        ({"device": "emulated", "program": "opwelld"}, '--device is "emulated"'),
         ({"device": "cuda:0,0"}, '--device is "cuda:0,0"'),
         ({"device": "cuda:99"}, "cuda"),
         ({"device": "hip:99"}, "hip"),

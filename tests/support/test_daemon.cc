@@ -1,5 +1,5 @@
-// opwelld with the probe op. OPWELL_TEST_DEVICE may be "guarded", or "lost" for a device that dies
-// at its first launch.
+// opwelld with the probe op and --device emulated. OPWELL_TEST_DEVICE may be "guarded", or "lost"
+// for a device that dies at its first launch.
 #include <cstdlib>
 #include <string_view>
 
@@ -25,6 +25,7 @@ class DyingStream final : public WrappedStream {
 
 int main(int argc, char** argv) {
   opwelld::DaemonParts parts{.ops = opwelld::OpsWithProbe(), .module = "opwell_test"};
+  parts.gpu_kinds.emplace_back("emulated");
   const char* variable = std::getenv("OPWELL_TEST_DEVICE");
   const std::string_view kind = variable != nullptr ? variable : "";
   if (kind == "guarded") parts.wrap_device = opwelld::GuardDevice;

@@ -37,11 +37,10 @@ __global__ void __launch_bounds__(kColumnThreads)
 // A block takes one channel of one row.
 template <class Square, class T>
 __global__ void __launch_bounds__(512) SearchRows(const gpu::Tiled<Mask>* __restrict__ items) {
-  extern __shared__ uint64_t shared_space[];
   const auto tile = gpu::TileOfBlock(items);
   const Mask mask = tile.work;
   if (tile.y >= mask.height) return;
-  void* space = shared_space;
+  void* space = gpu::DynamicSharedMemory();
   if constexpr (sizeof(Square) == 8) {
     space = reinterpret_cast<char*>(mask.words) + mask.WordBytes() +
             blockIdx.x * RowSpaceBytes<Square>(mask.width);
