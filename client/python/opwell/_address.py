@@ -2,14 +2,22 @@
 
 import os
 import re
+import sys
 
 from opwell._errors import InvalidArgumentError
+
+USE_TCP = (
+    "the daemon runs only on Linux. Start one there with `opwelld --listen HOST:PORT`, and give "
+    "that address to opwell.Client or in OPWELL_ADDRESS"
+)
 
 
 def choose_address(given: str | None) -> str:
     """`given`, else OPWELL_ADDRESS, else the daemon's default socket."""
     address = given or os.environ.get("OPWELL_ADDRESS") or _default_address()
     path = socket_path(address)
+    if path is not None and sys.platform != "linux":
+        raise InvalidArgumentError(f"address {address!r} is a Unix socket, but {USE_TCP}")
     port = re.fullmatch(r".+:([0-9]{1,5})", address)
     if path or (path is None and port and int(port[1]) < 2**16):
         return address
@@ -33,8 +41,8 @@ def grpc_target(address: str) -> str:
 
 
 def _default_address() -> str:
+    if sys.platform != "linux":
+        raise InvalidArgumentError(f"there is no default address on this system: {USE_TCP}")
     if runtime := os.environ.get("XDG_RUNTIME_DIR"):
         return f"unix:{runtime}/opwell/opwelld.sock"
-    if not hasattr(os, "getuid"):
-        raise InvalidArgumentError("there is no default address here; set OPWELL_ADDRESS")
     return f"unix:/tmp/opwell-{os.getuid()}/opwelld.sock"

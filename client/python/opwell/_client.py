@@ -1,26 +1,28 @@
 import contextlib
 import math
+import operator
 import os
-from collections.abc import Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+import time
+from collections.abc import Iterable, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass, fields
 from typing import Any, TypeVar
 
-import grpc
 import numpy as np
 from numpy.typing import DTypeLike
 
 from opwell._address import choose_address
 from opwell._arrays import Array, wire_dtype
+from opwell._channel import CallError
 from opwell._connection import Connection, TransportCounts
+from opwell._errors import ArgumentTypeError, InvalidArgumentError
+from opwell._mapping import keep_across_forks
 from opwell._operation import Operation
 from opwell._piece import view_of
 from opwell._request import Items, OutputRef, Result, Step
 from opwell.v1 import opwell_pb2 as pb
 
 _QUERY_SECONDS = 10.0
-# Calls of `submit` that are in flight at once; the others wait their turn.
-_BACKGROUND_CALLS = 16
 
 _Self = TypeVar("_Self", bound="Client")
 
@@ -50,11 +52,14 @@ class DaemonInfo:
 
 
 class Client:
-    """A connection to a daemon, made by the first call. Thread-safe.
+    """A connection to a daemon, made by the first call.
+
+    It is thread-safe, and works in a forked child. It pickles as its arguments, so a copy makes a
+    connection of its own.
 
     Args:
         address: unix:PATH, HOST:PORT or dns:///NAME:PORT. By default OPWELL_ADDRESS, else the
-            daemon's default socket.
+            daemon's default socket. Windows and macOS have no default, and no unix:PATH.
         shared_memory: use it over a Unix socket. Without it tensors travel in the messages,
             which is far slower.
         timeout: seconds for each call. By default `run` waits as long as it takes.
@@ -69,18 +74,20 @@ class Client:
     ) -> None:
         self._address = choose_address(address)
         self._shared_memory = shared_memory
-        self._timeout = timeout
-        self._reset()
+        self._timeout = _checked_timeout(timeout)
+        self._connections: dict[int, Connection] = {}
 
     @property
     def address(self) -> str:
+        """Where the daemon is looked for."""
         return self._address
 
     @property
     def transport_counts(self) -> TransportCounts:
+        """Of this process's calls, since the client was made or last closed."""
         return self._connected().counts
 
-    def apply(self, batch: Array, *steps: Step) -> Array:
+    def apply(self, batch: Items, *steps: Step) -> Array:
         """Runs a chain of steps on a dense batch, and returns a dense batch."""
         return self.run(batch, steps).outputs[0].dense()
 
@@ -103,53 +110,86 @@ class Client:
             partial_results: put an item's error in the result, and do not raise it.
             timeout: seconds, in place of the client's.
         """
-        timeout = self._timeout if timeout is None else timeout
-        return Operation(self._connected(), inputs, steps, outputs, partial_results, timeout).run()
+        deadline = self._deadline(timeout)
+        chain = _checked_chain(steps)
+        return Operation(self._connected(), inputs, chain, outputs, partial_results, deadline).run()
 
-    def submit(self, inputs: Items, steps: Sequence[Step], **options: Any) -> Future[Result]:
-        """`run` in the background. The arrays must not change until it is done."""
-        self._connected()
-        return self._background.submit(self.run, inputs, steps, **options)
+    def submit(
+        self,
+        inputs: Items,
+        steps: Sequence[Step],
+        *,
+        outputs: Sequence[OutputRef] = (),
+        partial_results: bool = False,
+        timeout: float | None = None,
+    ) -> Future[Result]:
+        """`run` in the background. The arrays must not change until it is done.
 
-    async def run_async(self, inputs: Items, steps: Sequence[Step], **options: Any) -> Result:
-        """`run` for asyncio."""
+        The future can be cancelled until then, which ends the call in the daemon too. The timeout
+        includes any wait behind this client's other background calls.
+        """
+        deadline = self._deadline(timeout)
+        chain = _checked_chain(steps)
+        connection = self._connected()
+        return connection.background.submit(
+            lambda cancellation: Operation(
+                connection, inputs, chain, outputs, partial_results, deadline, cancellation
+            ).run()
+        )
+
+    async def run_async(
+        self,
+        inputs: Items,
+        steps: Sequence[Step],
+        *,
+        outputs: Sequence[OutputRef] = (),
+        partial_results: bool = False,
+        timeout: float | None = None,
+    ) -> Result:
+        """`run` for asyncio, on any event loop. Cancelling the task cancels the call."""
         import asyncio  # noqa: PLC0415 - slow to import, and whoever awaits has it already
 
-        return await asyncio.wrap_future(self.submit(inputs, steps, **options))
+        return await asyncio.wrap_future(
+            self.submit(
+                inputs, steps, outputs=outputs, partial_results=partial_results, timeout=timeout
+            )
+        )
 
-    def empty(self, shape: Sequence[int], dtype: DTypeLike = np.uint8) -> Array:
+    def empty(self, shape: int | Sequence[int], dtype: DTypeLike = np.uint8) -> Array:
         """Like `np.empty`, in shared memory if that can be had: the daemon reads it in place."""
+        sizes = _checked_shape(shape)
         element = np.dtype(dtype)
         wire_dtype(element)
         if (pool := self._connected().pool) is not None:
             with contextlib.suppress(OSError):
-                block = pool.allocate(math.prod(shape) * element.itemsize, math.inf)
-                return view_of(block.bytes(), 0, element, shape)
-        return np.empty(shape, element)
+                block = pool.allocate(math.prod(sizes) * element.itemsize, self._deadline(None))
+                keep_across_forks(block)
+                return view_of(block.bytes(), 0, element, sizes)
+        return np.empty(sizes, element)
 
     def list_ops(self) -> dict[str, pb.OpSchema]:
         """Each op's schema, as proto/opwell/v1/opwell.proto defines it."""
-        return {op.name: op for op in self._query("ListOps", pb.ListOpsRequest()).ops}
+        return {op.name: op for op in pb.ListOpsResponse.FromString(self._query("ListOps")).ops}
 
     def info(self) -> DaemonInfo:
+        """The daemon's devices, and the memory that it has in use."""
+
         def values(message: object, record: Any) -> dict[str, Any]:
             return {field.name: getattr(message, field.name) for field in fields(record)}
 
-        reply = self._query("GetInfo", pb.GetInfoRequest())
+        reply = pb.GetInfoResponse.FromString(self._query("GetInfo"))
         info = values(reply, DaemonInfo)
         info["devices"] = [DeviceSummary(**values(each, DeviceSummary)) for each in reply.devices]
         return DaemonInfo(**info)
 
     def ping(self) -> None:
         """An empty call. Raises UnavailableError if no daemon answers."""
-        self._query("Ping", pb.PingRequest())
+        self._query("Ping")
 
     def close(self) -> None:
         """Waits for background calls, and lets go of the daemon. A later call connects again."""
-        connection = self._connected()
-        self._background.shutdown()
-        connection.close()
-        self._reset()
+        if connection := self._connections.pop(os.getpid(), None):
+            connection.close()
 
     def __enter__(self: _Self) -> _Self:
         return self
@@ -160,21 +200,50 @@ class Client:
     def __repr__(self) -> str:
         return f"opwell.Client({self._address!r})"
 
-    def _reset(self) -> None:
-        self._background = ThreadPoolExecutor(_BACKGROUND_CALLS, "opwell")
-        self._connection = Connection(self._address, self._shared_memory)
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_connections": {}}
 
     def _connected(self) -> Connection:
-        # After a fork, the regions and the threads are the parent's.
-        if self._connection.pid != os.getpid():
-            self._reset()
-        return self._connection
+        pid = os.getpid()
+        if connection := self._connections.get(pid):
+            return connection
+        # Any other came through a fork: its regions, locks and threads are the parent's.
+        for parent in self._connections.copy().keys() - {pid}:
+            self._connections.pop(parent, None)
+        return self._connections.setdefault(pid, Connection(self._address, self._shared_memory))
 
-    def _query(self, method: str, request: object) -> Any:
+    def _deadline(self, timeout: float | None, default: float = math.inf) -> float:
+        seconds = self._timeout if timeout is None else _checked_timeout(timeout)
+        return time.monotonic() + (default if seconds is None else seconds)
+
+    def _query(self, method: str) -> bytes:
+        """Calls a method whose request has no fields."""
         connection = self._connected()
-        stub = connection.stub()
-        timeout = _QUERY_SECONDS if self._timeout is None else self._timeout
         try:
-            return stub.methods[method](request, **connection.call_options(timeout))
-        except grpc.RpcError as error:
-            raise connection.explain(error, stub) from None
+            return connection.channel().call(method, b"", self._deadline(None, _QUERY_SECONDS))
+        except CallError as error:
+            raise connection.explain(error) from None
+
+
+def _checked_timeout(timeout: float | None) -> float | None:
+    if timeout is None:
+        return None
+    if not isinstance(timeout, int | float | np.integer | np.floating) or math.isnan(timeout):
+        raise ArgumentTypeError(f"timeout is {timeout!r}; it must be a number of seconds or None")
+    return float(timeout)
+
+
+def _checked_chain(steps: Sequence[Step]) -> list[Step]:
+    if not isinstance(steps, Iterable):
+        raise ArgumentTypeError(f"steps is a {type(steps).__name__}; it must be a list of steps")
+    return list(steps)
+
+
+def _checked_shape(shape: int | Sequence[int]) -> list[int]:
+    try:
+        sizes = [operator.index(x) for x in (shape if isinstance(shape, Iterable) else [shape])]
+    except TypeError:
+        raise ArgumentTypeError(f"shape is {shape!r}; it must be integers") from None
+    if min(sizes, default=0) < 0:
+        raise InvalidArgumentError(f"shape is {sizes}; a size cannot be negative")
+    return sizes

@@ -1,30 +1,19 @@
 """What a client's calls share."""
 
 import logging
-import os
-import secrets
 import sys
 import threading
 from dataclasses import dataclass
-from typing import Any
 
-import grpc
-
-from opwell._address import grpc_target, socket_path
-from opwell._errors import Error, UnavailableError, error_for
-from opwell._piece import MAX_MESSAGE_BYTES
+from opwell._address import socket_path
+from opwell._background import Background
+from opwell._channel import CallError, Channel
+from opwell._errors import Code, Error, UnavailableError, error_for
+from opwell._fork import at_fork
 from opwell._pool import Pool
-from opwell.v1 import opwell_pb2 as pb
+from opwell._relay import RelayedChannel
 
 _log = logging.getLogger("opwell")
-_PROCESS_SALT = secrets.token_hex(8)
-_OPTIONS = [
-    ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
-    # A new channel must not inherit another's wait before reconnecting.
-    ("grpc.use_local_subchannel_pool", 1),
-    # A proxy that is set for downloads is no way to a sidecar.
-    ("grpc.enable_http_proxy", 0),
-]
 
 
 @dataclass(frozen=True)
@@ -37,55 +26,57 @@ class TransportCounts:
     """Of the inline ones, those that wanted shared memory and could not get it."""
 
 
-class Stub:
-    """A channel, and the daemon's methods on it."""
+class _Grpc:
+    """Opens channels: directly, unless gRPC came to this process through a fork."""
 
-    def __init__(self, address: str) -> None:
-        self.channel = grpc.insecure_channel(grpc_target(address), _OPTIONS)
-        self.methods: dict[str, Any] = {
-            name: self.channel.unary_unary(
-                f"/opwell.v1.Opwell/{name}",
-                request_serializer=getattr(pb, f"{name}Request").SerializeToString,
-                response_deserializer=getattr(pb, f"{name}Response").FromString,
-            )
-            for name in ("Run", "ListOps", "GetInfo", "Ping")
-        }
+    def __init__(self) -> None:
+        self._wanted = False
+        self._inherited = False
+
+    def open_channel(self, address: str) -> Channel:
+        if self._inherited:
+            return RelayedChannel(address)
+        # First, for a fork in the middle of the import.
+        self._wanted = True
+        from opwell._grpc_channel import GrpcChannel  # noqa: PLC0415
+
+        return GrpcChannel(address)
+
+    def note_fork(self) -> None:
+        # Another library's use of it counts too.
+        self._inherited = self._wanted or "grpc" in sys.modules
+
+
+_grpc = _Grpc()
+at_fork(after_in_child=_grpc.note_fork)
 
 
 class Connection:
-    """Of one process. Thread-safe."""
+    """Of one process. Thread-safe. It lets go of the daemon when it is collected."""
 
     def __init__(self, address: str, shared_memory: bool) -> None:
         self.address = address
-        self.pid = os.getpid()
-        self.metadata = (("opwell-client", f"{_PROCESS_SALT}-{self.pid}"),)
-        path = socket_path(address) if shared_memory and sys.platform == "linux" else None
+        path = socket_path(address) if shared_memory else None
         self.pool = Pool(f"{path}.shm") if path else None
+        self.background = Background()
         self.counts = TransportCounts()
         self._lock = threading.Lock()
-        self._stub: Stub | None = None
+        self._channel: Channel | None = None
 
-    def stub(self) -> Stub:
+    def channel(self) -> Channel:
         with self._lock:
-            self._stub = self._stub or Stub(self.address)
-            return self._stub
+            self._channel = self._channel or _grpc.open_channel(self.address)
+            return self._channel
 
-    def call_options(self, seconds: float) -> dict[str, Any]:
-        # gRPC takes a very long timeout for one that has passed.
-        return {"timeout": None if seconds > 1e8 else seconds, "metadata": self.metadata}
-
-    def explain(self, error: grpc.RpcError, stub: Stub) -> Error:
-        """The exception to raise for a call on `stub` that failed."""
-        if error.code() != grpc.StatusCode.UNAVAILABLE:
-            return error_for(error.code().value[0], error.details() or error.code().name)
-        # gRPC would fail every call until its back-off ends, even with the daemon back.
-        with self._lock:
-            if self._stub is stub:
-                self._stub = None
+    def explain(self, error: CallError) -> Error:
+        """The exception to raise for a call that failed."""
+        if error.code != Code.UNAVAILABLE:
+            return error_for(error.code, error.details)
         listen = "HOST:PORT" if self.address.startswith("dns:") else self.address
+        otherwise = "or `with opwell.serve():`" if sys.platform == "linux" else "on a Linux host"
         return UnavailableError(
             f"no daemon is serving at {self.address}. Start one with `opwelld --listen {listen}` "
-            f"or `with opwell.serve():`, or set OPWELL_ADDRESS to another. ({error.details()})"
+            f"{otherwise}, or set OPWELL_ADDRESS to another. ({error.details})"
         )
 
     def count_message(self, shared: bool, why_not_shared: str) -> None:
@@ -103,9 +94,9 @@ class Connection:
             )
 
     def close(self) -> None:
+        """Calls that other threads are making still finish."""
+        self.background.wait()
         with self._lock:
-            stub, self._stub = self._stub, None
-        if stub is not None:
-            stub.channel.close()
+            self._channel = None
         if self.pool is not None:
             self.pool.retire()

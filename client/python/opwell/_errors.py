@@ -1,4 +1,4 @@
-import grpc
+import enum
 
 
 class Error(Exception):
@@ -25,11 +25,24 @@ class UnavailableError(Error, ConnectionError):
     """No daemon is serving at the address."""
 
 
+class Code(enum.IntEnum):
+    """The gRPC status codes that the client tells apart."""
+
+    CANCELLED = 1
+    INVALID_ARGUMENT = 3
+    DEADLINE_EXCEEDED = 4
+    NOT_FOUND = 5
+    RESOURCE_EXHAUSTED = 8
+    FAILED_PRECONDITION = 9
+    INTERNAL = 13
+    UNAVAILABLE = 14
+
+
 _CLASSES: dict[int, type[Error]] = {
-    grpc.StatusCode.INVALID_ARGUMENT.value[0]: InvalidArgumentError,
-    grpc.StatusCode.RESOURCE_EXHAUSTED.value[0]: ResourceExhaustedError,
-    grpc.StatusCode.DEADLINE_EXCEEDED.value[0]: DeadlineExceededError,
-    grpc.StatusCode.UNAVAILABLE.value[0]: UnavailableError,
+    Code.INVALID_ARGUMENT: InvalidArgumentError,
+    Code.RESOURCE_EXHAUSTED: ResourceExhaustedError,
+    Code.DEADLINE_EXCEEDED: DeadlineExceededError,
+    Code.UNAVAILABLE: UnavailableError,
 }
 
 

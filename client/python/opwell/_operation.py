@@ -2,18 +2,17 @@
 
 import collections
 import itertools
-import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
-import grpc
 import numpy as np
 
 from opwell._arrays import Array
-from opwell._connection import Connection, Stub
-from opwell._errors import InvalidArgumentError, error_for
+from opwell._background import Cancellation
+from opwell._channel import Call, CallError
+from opwell._connection import Connection
+from opwell._errors import Code, DeadlineExceededError, Error, InvalidArgumentError, error_for
 from opwell._piece import Piece, describe
 from opwell._request import Items, Output, OutputRef, Result, Step
 from opwell._splitter import Splitter
@@ -27,11 +26,7 @@ _SHARED_WINDOW = 2
 # After this many, the items go inline.
 _MOST_REGION_FAILURES = 2
 # With these, the daemon has surely stopped writing to the call's output space.
-_ANSWERS = (
-    grpc.StatusCode.INVALID_ARGUMENT,
-    grpc.StatusCode.RESOURCE_EXHAUSTED,
-    grpc.StatusCode.FAILED_PRECONDITION,
-)
+_ANSWERS = (Code.INVALID_ARGUMENT, Code.RESOURCE_EXHAUSTED, Code.FAILED_PRECONDITION)
 
 
 @dataclass(frozen=True)
@@ -48,9 +43,10 @@ class _Flight:
     todo: _Todo
     piece: Piece
     why_not_shared: str
-    stub: Stub
-    # None for a lone message, which goes as a blocking call: gRPC spends a thread on a future.
-    future: Any = None
+    # Whether the request had other messages to send or in flight.
+    in_company: bool
+    # None for a message that goes as a blocking call: gRPC spends a thread on any other.
+    call: Call | None = None
 
 
 class Operation:
@@ -61,19 +57,21 @@ class Operation:
         steps: Sequence[Step],
         outputs: Sequence[OutputRef],
         partial_results: bool,
-        timeout: float | None,
+        deadline: float,
+        cancellation: Cancellation | None = None,
     ) -> None:
         self._connection = connection
         self._steps = steps
         self._common = describe(steps, outputs, partial_results)
         self._splitter = Splitter(inputs, steps)
-        self._deadline = math.inf if timeout is None else time.monotonic() + timeout
+        self._deadline = deadline
+        self._cancellation = cancellation
         self._todo = collections.deque([_Todo(range(self._splitter.count))])
         self._flights: collections.deque[_Flight] = collections.deque()
         # Learnt from the daemon: that its queue cannot take several pieces, and how many items make
-        # an inline reply of a good size.
+        # outputs of a good size, by whether they are shared.
         self._one_at_a_time = False
-        self._inline_items: int | None = None
+        self._most_items: dict[bool, int] = {}
         # By first item.
         self._received: dict[int, tuple[list[list[Array]], pb.RunResponse]] = {}
 
@@ -83,13 +81,22 @@ class Operation:
                 while self._todo and self._has_room():
                     self._send(self._todo.popleft())
                 self._receive_first()
-        except BaseException:
-            for flight in self._flights:
-                flight.piece.retire_regions()
-                if flight.future is not None:
-                    flight.future.cancel()
-            raise
-        return self._join()
+        except Error as error:
+            # Whoever keeps the error must not keep the pieces, which its frames refer to.
+            error.__context__ = None
+            raise error.with_traceback(None) from None
+        else:
+            return self._join()
+        finally:
+            self._let_go()
+
+    def _let_go(self) -> None:
+        self._received.clear()
+        while self._flights:
+            flight = self._flights.pop()
+            flight.piece.retire_regions()
+            if flight.call is not None:
+                flight.call.cancel()
 
     def _has_room(self) -> bool:
         if not self._flights or self._one_at_a_time:
@@ -97,13 +104,8 @@ class Operation:
         shared = self._flights[-1].piece.shared
         return len(self._flights) < (_SHARED_WINDOW if shared else _INLINE_WINDOW)
 
-    def _call_options(self) -> dict[str, Any]:
-        return self._connection.call_options(self._deadline - time.monotonic())
-
     def _pack(self, todo: _Todo, shared: bool) -> tuple[range, Piece]:
-        items = self._splitter.cut(
-            todo.items[: self._inline_items], _SHARED_PIECE_BYTES if shared else _INLINE_PIECE_BYTES
-        )
+        items = self._splitter.cut(todo.items[: self._most_items.get(shared)], _piece_bytes(shared))
         pool = self._connection.pool if shared else None
         lists = self._splitter.lists(items)
         piece = Piece(self._common, self._steps, lists, pool, todo.output_bytes, self._deadline)
@@ -111,6 +113,8 @@ class Operation:
         return items, piece
 
     def _send(self, todo: _Todo) -> None:
+        if time.monotonic() >= self._deadline:
+            raise DeadlineExceededError("the timeout passed before the call was sent")
         wants_sharing = self._connection.pool is not None
         why_not_shared = ""
         if wants_sharing and todo.failures >= _MOST_REGION_FAILURES:
@@ -123,26 +127,34 @@ class Operation:
         if rest := todo.items[len(items) :]:
             self._todo.appendleft(_Todo(rest))
 
-        flight = _Flight(replace(todo, items=items), piece, why_not_shared, self._connection.stub())
+        in_company = bool(self._flights or (self._todo and not self._one_at_a_time))
+        flight = _Flight(replace(todo, items=items), piece, why_not_shared, in_company)
         self._flights.append(flight)
-        if (self._todo and not self._one_at_a_time) or len(self._flights) > 1:
-            flight.future = flight.stub.methods["Run"].future(piece.message, **self._call_options())
+        if in_company or self._cancellation is not None:
+            request = piece.message.SerializeToString()
+            flight.call = self._connection.channel().start("Run", request, self._deadline)
+
+    def _wait_for(self, flight: _Flight) -> bytes:
+        if flight.call is None:
+            request = flight.piece.message.SerializeToString()
+            return self._connection.channel().call("Run", request, self._deadline)
+        if self._cancellation is None:
+            return flight.call.result()
+        return self._cancellation.wait_for(flight.call)
 
     def _receive_first(self) -> None:
         flight = self._flights[0]
         todo, piece = flight.todo, flight.piece
         try:
-            if flight.future is not None:
-                reply = flight.future.result()
-            else:
-                reply = flight.stub.methods["Run"](piece.message, **self._call_options())
-        except grpc.RpcError as error:
+            reply = pb.RunResponse.FromString(self._wait_for(flight))
+        except CallError as error:
             self._recover(flight, error)
             return
         self._flights.popleft()
-        if reply.output_space_needed and not piece.shared and len(todo.items) > 1:
-            fitting = len(todo.items) * _INLINE_PIECE_BYTES // reply.output_space_needed
-            self._inline_items = max(fitting, 1)
+        most_bytes = _piece_bytes(piece.shared)
+        if reply.output_space_needed > most_bytes and len(todo.items) > 1:
+            fitting = len(todo.items) * most_bytes // reply.output_space_needed
+            self._most_items[piece.shared] = max(fitting, 1)
             self._todo.appendleft(replace(todo, output_bytes=0))
             return
         if reply.output_space_needed > todo.output_bytes:
@@ -158,20 +170,19 @@ class Operation:
         )
         self._received[todo.items.start] = (piece.unpack(reply), summary)
 
-    def _recover(self, flight: _Flight, error: grpc.RpcError) -> None:
-        if error.code() not in _ANSWERS:
+    def _recover(self, flight: _Flight, error: CallError) -> None:
+        if error.code not in _ANSWERS:
             flight.piece.retire_regions()
         self._flights.popleft()
-        if error.code() == grpc.StatusCode.RESOURCE_EXHAUSTED and flight.future is not None:
+        if error.code == Code.RESOURCE_EXHAUSTED and flight.in_company:
             self._one_at_a_time = True
             self._todo.appendleft(flight.todo)
             return
-        explained = self._connection.explain(error, flight.stub)
         # Either may only mean that the daemon has restarted since the last call.
-        lost_region = error.code() == grpc.StatusCode.NOT_FOUND and flight.piece.shared
-        lost_daemon = error.code() == grpc.StatusCode.UNAVAILABLE and flight.todo.failures == 0
+        lost_region = error.code == Code.NOT_FOUND and flight.piece.shared
+        lost_daemon = error.code == Code.UNAVAILABLE and flight.todo.failures == 0
         if not (lost_region or lost_daemon):
-            raise explained from None
+            raise self._connection.explain(error) from None
         self._todo.appendleft(replace(flight.todo, failures=flight.todo.failures + 1))
 
     def _join(self) -> Result:
@@ -192,6 +203,10 @@ class Operation:
             run_seconds=max(reply.run_nanoseconds for reply in replies) / 1e9,
             batch_size=max(reply.batch_size for reply in replies),
         )
+
+
+def _piece_bytes(shared: bool) -> int:
+    return _SHARED_PIECE_BYTES if shared else _INLINE_PIECE_BYTES
 
 
 def _continue_labels(parts: Sequence[list[list[Array]]], replies: Sequence[pb.RunResponse]) -> None:

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from opwell._arrays import Array, numpy_dtype, wire_dtype
+from opwell._channel import MAX_MESSAGE_BYTES
 from opwell._errors import ArgumentTypeError, InvalidArgumentError
 from opwell._pool import Block, Link, Pool, Region, round_up
 from opwell._request import AttrValue, OutputRef, Step
 from opwell.v1 import opwell_pb2 as pb
 
-MAX_MESSAGE_BYTES = 1 << 30
 # A list this small, such as angles, goes in the message.
 _LARGEST_INLINE_LIST = 4096
 # Of each tensor in a block, here and in the daemon.
@@ -27,6 +27,8 @@ def describe(
     """What all of a request's pieces have in common: everything but the tensors."""
     message = pb.RunRequest(partial_results=partial_results)
     for step in steps:
+        if not isinstance(step, Step):
+            raise ArgumentTypeError(f"a step is a {type(step).__name__}; it must be an opwell.Step")
         out = message.steps.add(op=step.op)
         for name, value in step.attrs.items():
             try:
@@ -43,6 +45,8 @@ def describe(
 
 
 def _set_attr(out: pb.AttrValue, value: AttrValue) -> None:
+    if isinstance(value, np.ndarray):
+        value = value.tolist()
     if isinstance(value, bool | np.bool_):
         out.bool_value = bool(value)
     elif isinstance(value, str):

@@ -2,7 +2,6 @@
 
 import collections
 import contextlib
-import mmap
 import os
 import socket
 import threading
@@ -12,6 +11,8 @@ import weakref
 import numpy as np
 
 from opwell._arrays import Array
+from opwell._fork import closed_in_children
+from opwell._mapping import Mapping, keep_across_forks
 from opwell.v1 import opwell_pb2 as pb
 
 _ALIGNMENT = 256
@@ -19,6 +20,10 @@ _SMALLEST_REGION = 16 << 20
 # A region is larger only if one block needs it.
 _LARGEST_SPARE_REGION = 256 << 20
 _GRANT_SECONDS = 20
+# A smaller result is quick to copy, and thousands of them would leave a region full of gaps.
+_SMALLEST_HELD_BLOCK = 64 << 10
+# Of retired regions that are still mapped. One held result is enough to keep a whole region.
+_MOST_RETIRED_BYTES = 256 << 20
 
 
 def round_up(size: int, multiple: int) -> int:
@@ -29,7 +34,7 @@ class Link:
     """A region's connection. While it lives the daemon keeps the region, even a retired one."""
 
     def __init__(self) -> None:
-        self.socket = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        self.socket = closed_in_children(socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET))
         weakref.finalize(self, _hang_up, self.socket, os.getpid())
 
 
@@ -44,8 +49,7 @@ class Region:
         if not files:
             raise OSError(f"the daemon gave no region: {response.refusal}")
         try:
-            flags = mmap.MAP_SHARED | getattr(mmap, "MAP_POPULATE", 0)
-            self._memory = np.frombuffer(mmap.mmap(files[0], response.size, flags), np.uint8)
+            self._mapping = Mapping(files[0], response.size)
         finally:
             os.close(files[0])
         self.link = weakref.ref(link)
@@ -53,7 +57,7 @@ class Region:
         self.own_link: Link | None = link
         self.handle: int = response.region
         self.size: int = response.size
-        self.address: int = self._memory.ctypes.data
+        self.address = self._mapping.address
         self.held_bytes = 0
         # Offset to length; no two are adjacent.
         self._gaps = {0: self.size}
@@ -103,7 +107,8 @@ class Block:
 
     def __del__(self) -> None:
         # The collector can run this while the pool's lock is held, so it only leaves a note.
-        self._freed.append((self.region, self.offset, self.length, self.held))
+        if self.region.own_link is not None:
+            self._freed.append((self.region, self.offset, self.length, self.held))
 
     def bytes(self) -> Array:
         return np.asarray(self)
@@ -116,8 +121,6 @@ class Pool:
     for the blocks that it has.
     """
 
-    forks = 0
-
     def __init__(self, side_socket_path: str) -> None:
         self._side_socket_path = side_socket_path
         self._lock = threading.Lock()
@@ -125,7 +128,7 @@ class Pool:
         self._growing = threading.Lock()
         self._regions: list[Region] = []
         self._freed: _Freed = collections.deque()
-        self._forks_seen = Pool.forks
+        self._retired: weakref.WeakSet[Region] = weakref.WeakSet()
 
     def allocate(self, size: int, deadline: float) -> Block:
         """Raises OSError if there is no shared memory to be had by `deadline`, a monotonic time."""
@@ -154,24 +157,26 @@ class Pool:
 
     def try_hold(self, block: Block) -> bool:
         """Whether a result may stay in its block. Held results must leave the pool room to work."""
+        if block.length < _SMALLEST_HELD_BLOCK:
+            return False
         with self._lock:
             self._settle()
             held = sum(region.held_bytes for region in self._regions)
-            block.held = held + block.length <= self._capacity() // 2
-            if block.held:
-                block.region.held_bytes += block.length
-            return block.held
+            if held + block.length > self._capacity() // 2:
+                return False
+            if self._retired and sum(x.size for x in self._retired) > _MOST_RETIRED_BYTES:
+                return False
+            block.held = True
+            block.region.held_bytes += block.length
+        keep_across_forks(block)
+        return True
 
     def retire(self, handles: set[int] | None = None) -> None:
         with self._lock:
             self._retire([r for r in self._regions if handles is None or r.handle in handles])
+            self._settle()
 
     def _settle(self) -> None:
-        # A child shares the pages of arrays that were held at the fork, so they are never reused.
-        forks = Pool.forks
-        if forks != self._forks_seen:
-            self._forks_seen = forks
-            self._retire([region for region in self._regions if not region.idle])
         while self._freed:
             region, offset, length, held = self._freed.popleft()
             region.free(offset, length)
@@ -206,11 +211,4 @@ class Pool:
         self._regions = [region for region in self._regions if region not in regions]
         for region in regions:
             region.own_link = None
-
-
-def _count_fork() -> None:
-    Pool.forks += 1
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_count_fork)
+            self._retired.add(region)

@@ -3,15 +3,19 @@
 import contextlib
 import os
 import shutil
+import socket
 import subprocess
+import sys
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+from opwell._address import USE_TCP
 from opwell._client import Client
-from opwell._default import default_client, forget_default_client
+from opwell._default import default_address, default_client
 from opwell._errors import UnavailableError
+from opwell._fork import closed_in_children
 
 _START_SECONDS = 60
 _STOP_SECONDS = 15
@@ -29,7 +33,8 @@ def serve(
     """Starts a daemon on a private socket, and makes it the default inside the block.
 
     OPWELL_ADDRESS names it meanwhile, so child processes find it too. It stops when the block
-    ends, or when this process does.
+    ends, or when this process does; a forked child that leaves the block does not stop it. Linux
+    only.
 
     Args:
         device: as for `opwelld --device`.
@@ -37,12 +42,20 @@ def serve(
         executable: by default $OPWELLD, else opwelld on the PATH, else the one that was built in
             the checkout that this package lies in.
     """
+    if sys.platform != "linux":
+        raise UnavailableError(f"opwell.serve() cannot work on this system: {USE_TCP}")
+    owner = os.getpid()
+
+    def unless_forked(clean_up: Callable[[], None]) -> None:
+        if os.getpid() == owner:
+            clean_up()
+
     parent = None if len(tempfile.gettempdir()) <= _LONGEST_TEMPORARY_FOLDER else "/tmp"
     with contextlib.ExitStack() as stack:
-        folder = Path(
-            stack.enter_context(tempfile.TemporaryDirectory(prefix="opwell-", dir=parent))
-        )
-        address = f"unix:{folder}/opwelld.sock"
+        folder = Path(tempfile.mkdtemp(prefix="opwell-", dir=parent))
+        stack.callback(unless_forked, lambda: shutil.rmtree(folder, ignore_errors=True))
+        path = f"{folder}/opwelld.sock"
+        address = f"unix:{path}"
         command = [os.fspath(executable or _find_daemon()), "--listen", address, "--device", device]
         log = folder / "opwelld.log"
         with log.open("wb") as output:
@@ -50,6 +63,7 @@ def serve(
                 # Its own session keeps Ctrl-C in a notebook or a shell from ending it.
                 daemon = subprocess.Popen(
                     [*command, "--stop-with-stdin", *flags],
+                    bufsize=0,
                     stdin=subprocess.PIPE,
                     stdout=output,
                     stderr=output,
@@ -57,9 +71,11 @@ def serve(
                 )
             except OSError as error:
                 raise UnavailableError(f"cannot start {command[0]}: {error.strerror}") from None
-        stack.callback(_stop, daemon)
-        stack.enter_context(_default_address(address))
-        _wait_until_serving(daemon, log)
+        stack.callback(unless_forked, lambda: _stop(daemon))
+        if daemon.stdin is not None:
+            closed_in_children(daemon.stdin)
+        _wait_until_listening(daemon, path, log)
+        stack.enter_context(default_address(address))
         yield default_client()
 
 
@@ -75,28 +91,14 @@ def _find_daemon() -> str:
     return os.fspath(found)
 
 
-@contextlib.contextmanager
-def _default_address(address: str) -> Iterator[None]:
-    previous = os.environ.get("OPWELL_ADDRESS")
-    os.environ["OPWELL_ADDRESS"] = address
-    try:
-        yield
-    finally:
-        os.environ.pop("OPWELL_ADDRESS", None)
-        if previous is not None:
-            os.environ["OPWELL_ADDRESS"] = previous
-        forget_default_client(address)
-
-
-def _wait_until_serving(daemon: "subprocess.Popen[bytes]", log: Path) -> None:
+def _wait_until_listening(daemon: "subprocess.Popen[bytes]", path: str, log: Path) -> None:
+    # Without gRPC, so that workers forked before the first call can use it directly.
     deadline = time.monotonic() + _START_SECONDS
     while daemon.poll() is None and time.monotonic() < deadline:
-        try:
-            default_client().ping()
-        except UnavailableError:
-            time.sleep(0.01)
-        else:
-            return
+        with socket.socket(socket.AF_UNIX) as knock:
+            if knock.connect_ex(path) == 0:
+                return
+        time.sleep(0.01)
     raise UnavailableError(f"opwelld did not start:\n{log.read_text(errors='replace').strip()}")
 
 

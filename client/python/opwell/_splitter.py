@@ -3,6 +3,7 @@
 import bisect
 import itertools
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,20 @@ from opwell._request import Items, Step
 
 # So that the longest chain stays within the daemon's limit on items times steps.
 _MAX_PIECE_ITEMS = 8192
+# What Python's numbers can become, each taking in those before it.
+_PYTHON_DTYPES = ("bool", "int32", "int64", "float32", "complex128")
+
+
+def _item_arrays(items: Sequence[Any], name: str) -> list[Array]:
+    """Items of Python numbers get one dtype, as they would in one array."""
+    arrays = [as_array(item, name) for item in items]
+    plain = [i for i, item in enumerate(items) if isinstance(item, list | tuple | int | float)]
+    dtypes = {arrays[i].dtype.name for i in plain}
+    if len(dtypes) > 1 and dtypes <= set(_PYTHON_DTYPES):
+        widest = max(dtypes, key=_PYTHON_DTYPES.index)
+        for i in plain:
+            arrays[i] = arrays[i].astype(widest)
+    return arrays
 
 
 class _ItemList:
@@ -20,7 +35,7 @@ class _ItemList:
     def __init__(self, items: Items, name: str) -> None:
         if isinstance(items, list | tuple):
             self._dense = None
-            self._batches = [as_array(item, name)[None] for item in items]
+            self._batches = [item[None] for item in _item_arrays(items, name)]
             self._ends = [0, *itertools.accumulate(batch.nbytes for batch in self._batches)]
         else:
             self._dense = np.asarray(items)

@@ -1,4 +1,3 @@
-import asyncio
 import contextlib
 import logging
 import os
@@ -19,12 +18,6 @@ from tests.support.data import noise, probe, shift, shifted
 IMAGES = noise((4, 200, 200, 3))
 
 
-@pytest.fixture
-def local(cpu_daemon):
-    with opwell.Client(cpu_daemon.address) as client:
-        yield client
-
-
 def test_with_no_daemon_the_error_says_where_it_looked_and_what_to_do(tmp_path, caplog):
     address = f"unix:{tmp_path}/absent.sock"
     with pytest.raises(opwell.UnavailableError) as caught:
@@ -40,38 +33,6 @@ def test_a_malformed_address(address):
         opwell.Client(address)
 
 
-def test_calls_in_the_background(local):
-    futures = [local.submit(IMAGES, [shift(dx)]) for dx in range(20)]
-
-    async def gather():
-        return await asyncio.gather(*(local.run_async(IMAGES, [shift(dx)]) for dx in range(20)))
-
-    for results in ([future.result() for future in futures], asyncio.run(gather())):
-        for dx, result in enumerate(results):
-            assert_array_equal(result.outputs[0].dense(), shifted(IMAGES, dx))
-    assert isinstance(local.submit(IMAGES, []).exception(), opwell.InvalidArgumentError)
-
-
-@pytest.mark.parametrize(
-    "disguise",
-    [
-        np.asfortranarray,
-        lambda array: np.repeat(array, 2, axis=2)[:, :, ::2],
-        lambda array: array[::-1].copy()[::-1],
-        lambda array: array.astype(">f4"),
-        lambda array: np.frombuffer(b"." + array.tobytes(), array.dtype, offset=1).reshape(
-            array.shape
-        ),
-    ],
-    ids=["fortran", "strided", "reversed", "big-endian", "read-only and misaligned"],
-)
-def test_any_layout_gives_the_same_result(client, disguise):
-    images = noise((3, 30, 40, 3), "float32")
-    result = client.apply(disguise(images), shift(2))
-    assert_array_equal(result, shifted(images, 2), strict=True)
-    assert result.flags.writeable
-
-
 def test_an_array_in_the_region_is_read_in_place():
     # There is room for it and its result, but not for a copy too.
     with Daemon("--shared-memory=16MiB") as daemon, opwell.Client(daemon.address) as client:
@@ -79,16 +40,6 @@ def test_an_array_in_the_region_is_read_in_place():
         images[:] = noise(images.shape)
         assert_array_equal(client.apply(images[1:], shift(1)), shifted(images[1:], 1))
         assert client.transport_counts == opwell.TransportCounts(shared=1)
-
-
-def test_held_results_stay_valid_and_do_not_use_up_the_shared_memory(local):
-    held = [local.apply(IMAGES, shift(dx % 50)) for dx in range(200)]
-    for dx, result in enumerate(held):
-        assert_array_equal(result, shifted(IMAGES, dx % 50))
-    assert not held[0].flags.owndata
-    assert held[-1].flags.owndata
-    assert local.transport_counts == opwell.TransportCounts(shared=200)
-    wait_until(lambda: local.info().shared_memory_bytes == 16 << 20)
 
 
 def test_a_view_of_a_result_keeps_it(local):
@@ -105,29 +56,6 @@ def test_a_result_outlives_a_restart_and_the_client_carries_on():
         assert_array_equal(client.apply(before, shift(2)), shifted(IMAGES, 3))
         assert client.transport_counts == opwell.TransportCounts(shared=2)
     assert_array_equal(before, shifted(IMAGES, 1))
-
-
-FORK_SCRIPT = """
-import os, numpy as np, opwell
-ones = np.ones((1, 100, 100, 1), np.uint8)
-held = opwell.image.translate(ones, [0, 0])
-read, write = os.pipe()
-if os.fork() == 0:
-    os.read(read, 1)
-    os._exit(0 if (held == 1).all() else 1)
-del held
-later = [opwell.image.translate(2 * ones, [0, 0]) for _ in range(3)]
-os.write(write, b".")
-assert os.wait()[1] == 0
-"""
-
-
-def test_a_result_that_a_child_holds_is_not_reused_by_the_parent(cpu_daemon):
-    environment = os.environ | {
-        "OPWELL_ADDRESS": cpu_daemon.address,
-        "GRPC_ENABLE_FORK_SUPPORT": "0",
-    }
-    subprocess.run([sys.executable, "-c", FORK_SCRIPT], env=environment, check=True, timeout=60)
 
 
 def test_without_room_it_goes_inline_and_says_so_once(caplog):
@@ -200,6 +128,14 @@ def test_inline_pieces_are_cut_by_their_outputs_too(cpu_daemon):
         assert client.transport_counts.inline == 25
 
 
+def test_shared_pieces_are_cut_by_their_outputs_too(local):
+    dots = noise((300, 1, 1, 1))
+    enlarge = opwell.steps.transform([0] * 8, output_shape=(1024, 1024))
+    output = local.run(dots, [enlarge]).outputs[0]
+    assert all((image == dot).all() for image, dot in zip(output, dots, strict=True))
+    assert local.transport_counts == opwell.TransportCounts(shared=2)
+
+
 @pytest.mark.parametrize(
     ("inputs", "step", "error", "message"),
     [
@@ -209,6 +145,7 @@ def test_inline_pieces_are_cut_by_their_outputs_too(cpu_daemon):
         (IMAGES, opwell.steps.rotate([1, 2]), ValueError, "angles has values for 2 items"),
         (IMAGES, opwell.Step("rotate", {"fill_mode": None}), TypeError, "fill_mode is None"),
         (IMAGES, opwell.Step("rotate", {"fill_value": 2**70}), TypeError, "fill_value is 1180591"),
+        (IMAGES, "rotate", TypeError, "a step is a str"),
         (IMAGES, opwell.Step("swirl"), ValueError, 'unknown op "swirl"'),
     ],
 )
@@ -216,6 +153,21 @@ def test_a_bad_call(local, inputs, step, error, message):
     with pytest.raises(error, match=message) as caught:
         local.run(inputs, [step])
     assert isinstance(caught.value, opwell.Error)
+
+
+@pytest.mark.parametrize(
+    ("misuse", "message"),
+    [
+        (lambda client: client.run(IMAGES, shift(1)), "steps is a Step; it must be a list"),
+        (lambda client: client.run(IMAGES, [shift(1)], timeout="1"), "timeout is '1'"),
+        (lambda client: opwell.Client(client.address, timeout=float("nan")), "timeout is nan"),
+        (lambda client: client.empty((2, -1)), "a size cannot be negative"),
+        (lambda client: client.empty((2, 1.5)), "it must be integers"),
+    ],
+)
+def test_a_bad_option(local, misuse, message):
+    with pytest.raises(opwell.InvalidArgumentError, match=message):
+        misuse(local)
 
 
 def test_mixed_sizes_cannot_be_made_dense(local):

@@ -1,0 +1,31 @@
+"""How serialized messages reach a daemon. Deadlines are monotonic times."""
+
+from typing import Protocol
+
+MAX_MESSAGE_BYTES = 1 << 30
+
+
+class CallError(Exception):
+    """A call ended with a gRPC status other than OK."""
+
+    def __init__(self, code: int, details: str) -> None:
+        super().__init__(code, details)
+        self.code = code
+        self.details = details
+
+
+class Call(Protocol):
+    def result(self) -> bytes:
+        """Waits for the reply, or raises CallError."""
+
+    def cancel(self) -> None:
+        """From any thread. It ends the wait in `result`."""
+
+
+class Channel(Protocol):
+    """Thread-safe. It disconnects when it and its calls are gone."""
+
+    def start(self, method: str, request: bytes, deadline: float) -> Call: ...
+
+    def call(self, method: str, request: bytes, deadline: float) -> bytes:
+        """Like `start(...).result()`, and cheaper."""
