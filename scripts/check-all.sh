@@ -16,6 +16,8 @@ scripts/record.sh --check
 
 need_packages patchelf:patchelf
 build release
+.venv/bin/pytest --quiet -m slow
+scripts/check-windows.sh
 elsewhere=$(mktemp -d)
 trap 'rm -rf "$elsewhere"' EXIT
 deploy/make-bundle.sh build "$elsewhere"
