@@ -53,6 +53,20 @@ def random_hsv_in_yiq(
 
     `seed` is as for `np.random.default_rng`: pass a Generator for new draws from a fixed start.
     """
+    ranges = hsv_ranges(max_delta_hue, lower_saturation, upper_saturation, lower_value, upper_value)
+    random = np.random.default_rng(seed)
+    hue, saturation, value = (random.uniform(*ends) for ends in ranges)
+    return adjust_hsv_in_yiq(image, hue, saturation, value, client=client)
+
+
+def hsv_ranges(
+    max_delta_hue: float,
+    lower_saturation: float,
+    upper_saturation: float,
+    lower_value: float,
+    upper_value: float,
+) -> list[tuple[float, float]]:
+    """The ends between which `random_hsv_in_yiq` draws, if they will do."""
     if not max_delta_hue >= 0:
         raise InvalidArgumentError(f"max_delta_hue is {max_delta_hue}; it must be 0 or more")
     ranges = {
@@ -62,8 +76,4 @@ def random_hsv_in_yiq(
     for what, (lower, upper) in ranges.items():
         if not 0 <= lower <= upper:
             raise InvalidArgumentError(f"lower_{what} is {lower}; it must be from 0 to {upper}")
-    random = np.random.default_rng(seed)
-    hue, saturation, value = (
-        random.uniform(*ends) for ends in [(-max_delta_hue, max_delta_hue), *ranges.values()]
-    )
-    return adjust_hsv_in_yiq(image, hue, saturation, value, client=client)
+    return [(-max_delta_hue, max_delta_hue), *ranges.values()]

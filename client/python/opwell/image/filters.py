@@ -5,6 +5,9 @@ down. `padding` is "REFLECT" (a mirror image without the edge pixel), "SYMMETRIC
 "CONSTANT" (`constant_values`). The result has the image's shape and dtype; integers truncate.
 """
 
+from typing import Any
+
+import numpy as np
 from numpy.typing import ArrayLike
 
 from opwell import steps
@@ -62,8 +65,13 @@ def median_filter2d(
     """Takes each window's median: for an even area, halfway between the two middle values."""
     step = steps.median_filter2d(filter_shape, padding, constant_values)
     array = images_for(step, image)
-    if array.dtype.kind in "iu" and as_numbers(constant_values, "constant_values") % 1 != 0:
-        raise ArgumentTypeError(
-            f"constant_values is {constant_values!r}; for {array.dtype} it must be whole"
-        )
+    require_exact_constant(constant_values, array.dtype)
     return apply_to_images(array, step, client)
+
+
+def require_exact_constant(constant_values: ArrayLike, dtype: np.dtype[Any]) -> None:
+    """A median copies its samples, so an integer image's padding cannot be a fraction."""
+    if dtype.kind in "iu" and (as_numbers(constant_values, "constant_values") % 1 != 0).any():
+        raise ArgumentTypeError(
+            f"constant_values is {constant_values!r}; for {dtype} it must be whole"
+        )
