@@ -1,6 +1,7 @@
 """What a client's calls share."""
 
 import logging
+import os
 import sys
 import threading
 from dataclasses import dataclass
@@ -26,15 +27,21 @@ class TransportCounts:
     """Of the inline ones, those that wanted shared memory and could not get it."""
 
 
+def _grpc_handles_forks() -> bool:
+    # Its handler hangs in the child, before any of ours runs, if a call was in flight.
+    setting = os.environ.get("GRPC_ENABLE_FORK_SUPPORT", "")
+    return hasattr(os, "fork") and setting.lower() in ("1", "true", "yes")
+
+
 class _Grpc:
-    """Opens channels: directly, unless gRPC came to this process through a fork."""
+    """Opens channels: directly, unless gRPC and forks would meet."""
 
     def __init__(self) -> None:
         self._wanted = False
         self._inherited = False
 
     def open_channel(self, address: str) -> Channel:
-        if self._inherited:
+        if self._inherited or _grpc_handles_forks():
             return RelayedChannel(address)
         # First, for a fork in the middle of the import.
         self._wanted = True

@@ -1,8 +1,8 @@
-"""A forked child's way to the daemon, when its parent had loaded gRPC.
+"""The way to the daemon for a process that cannot trust gRPC: chiefly, a forked child.
 
 Whether gRPC works after a fork depends on its version, its settings and what other threads were
-doing, and when it fails it hangs. So such a child never enters it: a fresh Python process makes
-the calls. Tensors in shared memory do not pass through that process.
+doing, and when it fails it hangs. So a child whose parent had loaded it never enters it: a fresh
+Python process makes the calls. Tensors in shared memory do not pass through that process.
 """
 
 import contextlib
@@ -151,8 +151,9 @@ class _Call:
             return CallError(Code.DEADLINE_EXCEEDED, "Deadline Exceeded")
         return CallError(
             Code.INTERNAL,
-            "this process was forked from one that had loaded gRPC, so it calls the daemon through "
-            f"a helper process, and that failed: {error}. Start workers with the 'spawn' method.",
+            "gRPC is not safe across a fork, so this process calls the daemon through a relay "
+            f"process, and that failed: {error}. Start workers with the 'spawn' method, and leave "
+            "GRPC_ENABLE_FORK_SUPPORT unset.",
         )
 
 

@@ -63,7 +63,7 @@ def test_the_child_of_a_parent_that_made_no_call_needs_no_relay():
         check_a_call()
 
 
-@pytest.mark.parametrize("grpc_fork_support", [None, "0", "1"])
+@pytest.mark.parametrize("grpc_fork_support", [None, "0"])
 @in_fresh_process
 def test_the_child_and_grandchild_of_a_parent_that_made_calls(grpc_fork_support):
     if grpc_fork_support:
@@ -93,8 +93,11 @@ def test_the_child_of_a_parent_that_used_grpc_for_something_else():
         fork(check_a_call)()
 
 
+@pytest.mark.parametrize("grpc_fork_support", [None, "1"])
 @in_fresh_process
-def test_forks_while_other_threads_make_their_first_and_later_calls():
+def test_forks_while_other_threads_make_their_first_and_later_calls(grpc_fork_support):
+    if grpc_fork_support:
+        os.environ["GRPC_ENABLE_FORK_SUPPORT"] = grpc_fork_support
     done = threading.Event()
     failures = []
 
