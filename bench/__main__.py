@@ -1,6 +1,6 @@
 """Measures Opwell beside its peers on the first NVIDIA card, and prints a Markdown table.
 
-Needs torch and CuPy with CUDA, and the CUDA toolkit's NPP. Exits with 1 if a target is missed.
+Needs torch, torchvision, CuPy and the CUDA toolkit's NPP. Exits with 1 if a target is missed.
 """
 
 import argparse
@@ -10,12 +10,13 @@ from pathlib import Path
 
 import torch
 
-from bench import daemon, filters, masks, warps
+from bench import color, daemon, filters, masks, warps
 from bench.timing import HEADER
 
 SUITES = {
     "warps": warps.measure,
     "filters": filters.measure,
+    "color": color.measure,
     "masks": masks.measure,
     "daemon": daemon.measure,
 }

@@ -119,6 +119,13 @@ def gaussian_7x7(images: Any, out: Any) -> Callable[[], None]:
     return _call("if", name, images, step, size, _Size(), out, step, size, _MASK_7X7, _REPLICATE)
 
 
+def colour_twist(images: Any, out: Any, matrix: Any) -> Callable[[], None]:
+    """Multiplies each pixel by a [3, 3] matrix."""
+    step, size = _stacked(images)
+    twist = (ctypes.c_float * 12)(*np.pad(matrix, ((0, 0), (0, 1))).ravel())
+    return _call("icc", "nppiColorTwist32f_8u_C3R_Ctx", images, step, out, step, size, twist)
+
+
 def mean(images: Any, out: Any, side: int) -> Callable[[], None]:
     step, size = _stacked(images)
     window = (_Size(side, side), _Size(side // 2, side // 2))

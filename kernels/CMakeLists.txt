@@ -21,12 +21,18 @@ add_library(opwell_ops STATIC
   ops/components/cpu.cc ops/components/plan.cc
   ops/distance/cpu.cc ops/distance/plan.cc
   ops/filter/cpu.cc ops/filter/plan.cc
-  ops/warp/cpu.cc ops/warp/plan.cc)
-target_link_libraries(opwell_ops PUBLIC opwell_kernels_core PRIVATE opwell_cpu)
-target_compile_options(opwell_ops PRIVATE $<$<CONFIG:Release>:-O3>)
+  ops/patches/cpu.cc ops/patches/plan.cc
+  ops/sample/cpu.cc ops/sample/plan.cc
+  ops/spline/cpu.cc ops/spline/fit.cc ops/spline/plan.cc
+  ops/warp/cpu.cc ops/warp/gradients_cpu.cc ops/warp/plan.cc)
+target_link_libraries(opwell_ops PUBLIC opwell_kernels_core PRIVATE opwell_cpu Eigen3::Eigen)
+# Nothing reads the floating-point flags, and keeping them exact stops loops from vectorising.
+target_compile_options(opwell_ops PRIVATE $<$<CONFIG:Release>:-O3> -fno-trapping-math)
+target_compile_definitions(opwell_ops PRIVATE EIGEN_MPL2_ONLY)
 
 opwell_add_gpu_library(opwell_gpu_kernels
   gpu/copy.cu gpu/module.cu
   ops/components/gpu.cu ops/distance/gpu.cu ops/filter/linear_gpu.cu ops/filter/median_gpu.cu
-  ops/color/gpu.cu ops/warp/gpu.cu)
+  ops/color/bytes_gpu.cu ops/color/gpu.cu ops/patches/gpu.cu ops/sample/gpu.cu ops/spline/gpu.cu
+  ops/warp/gpu.cu ops/warp/gradients_gpu.cu)
 opwell_add_gpu_module(opwell SOURCES ops/gpu_kernels.cu LIBRARY opwell_gpu_kernels)

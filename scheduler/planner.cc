@@ -80,7 +80,7 @@ absl::Status CheckParameter(const ArgSchema& schema, const HostBatch& batch) {
     return Invalid(schema.name, " has shape ", ShapeText(shape), " for each item; it must be ",
                    ShapeText(schema.shape));
   }
-  if (std::ranges::count(RealTypes::kDTypes, batch.item.dtype) == 0) {
+  if (!RealTypes::Has(batch.item.dtype)) {
     return Invalid(schema.name, " is ", batch.item.dtype, "; it must be integers or floats");
   }
   if (const int64_t values = batch.item_bytes / SizeOf(batch.item.dtype);
@@ -124,9 +124,10 @@ absl::Status CheckInput(const OpSchema& schema, const TensorSpec& input) {
 absl::StatusOr<int64_t> BytesOfItemTensor(const TensorSpec& spec, const std::string& what) {
   absl::StatusOr<int64_t> bytes = CheckedBytes(spec);
   if (!bytes.ok()) return Within(bytes.status(), what);
-  const std::span<const int64_t> shape = ShapeOf(spec);
-  const auto too_long = [](int64_t size) { return size > kItemTensorByteLimit; };
-  if (*bytes > kItemTensorByteLimit || std::ranges::any_of(shape, too_long)) {
+  // An empty axis counts as one, so that no product of some of the sizes overflows a kernel's int.
+  int64_t extent = SizeOf(spec.dtype);
+  for (const int64_t size : ShapeOf(spec)) extent *= std::max<int64_t>(size, 1);
+  if (extent > kItemTensorByteLimit) {
     return Invalid(what, " is ", spec, ", over the limit of ", BytesText(kItemTensorByteLimit),
                    " for one item");
   }

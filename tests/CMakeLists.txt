@@ -13,7 +13,7 @@ add_executable(opwell_unit_tests
 target_link_libraries(opwell_unit_tests
   PRIVATE opwell_cli_parts opwell_scheduler opwell_test_support GTest::gmock_main)
 
-add_executable(opwell_client_tests client/cpp/client_test.cc)
+add_executable(opwell_client_tests client/cpp/client_test.cc client/cpp/steps_test.cc)
 target_link_libraries(opwell_client_tests PRIVATE opwell::client GTest::gmock_main)
 add_dependencies(opwell_client_tests opwelld_test)
 

@@ -167,6 +167,8 @@ template <class... Ts>
 struct ElementTypes {
   static constexpr opwell::DType kDTypes[] = {DTypeOf<Ts>()...};
 
+  static constexpr bool Has(opwell::DType dtype) { return ((dtype == DTypeOf<Ts>()) || ...); }
+
   // Calls `visit` with a value of the type that `dtype` names, if the list has it.
   template <class Visitor>
   static void Visit(opwell::DType dtype, Visitor&& visit) {

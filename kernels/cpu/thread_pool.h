@@ -20,6 +20,8 @@ class ThreadPool {
   explicit ThreadPool(int threads);
   ~ThreadPool();
 
+  int threads() const { return static_cast<int>(workers_.size()) + 1; }
+
   // Returns once body(0) to body(count - 1) have.
   void ParallelFor(int64_t count, absl::FunctionRef<void(int64_t)> body);
 

@@ -4,6 +4,9 @@
 #include "kernels/ops/components/components.h"
 #include "kernels/ops/distance/distance.h"
 #include "kernels/ops/filter/filter.h"
+#include "kernels/ops/patches/patches.h"
+#include "kernels/ops/sample/sample.h"
+#include "kernels/ops/spline/spline.h"
 #include "kernels/ops/warp/warp.h"
 
 namespace opwelld {
@@ -11,10 +14,13 @@ namespace opwelld {
 OpList BuiltinOps() {
   OpList ops;
   warp::AddOps(ops);
+  sample::AddOps(ops);
+  spline::AddOps(ops);
   filter::AddOps(ops);
   color::AddOps(ops);
   distance::AddOps(ops);
   components::AddOps(ops);
+  patches::AddOps(ops);
   return ops;
 }
 

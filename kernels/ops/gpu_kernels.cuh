@@ -20,13 +20,25 @@ namespace filter {
 gpu::GpuKernel LinearKernelForGpu();
 gpu::GpuKernel MedianKernelForGpu();
 }  // namespace filter
-namespace warp {
+namespace patches {
 gpu::GpuKernel KernelForGpu();
 }
+namespace sample {
+gpu::GpuKernel KernelForGpu();
+}
+namespace spline {
+gpu::GpuKernel KernelForGpu();
+}
+namespace warp {
+gpu::GpuKernel KernelForGpu();
+gpu::GpuKernel GradientKernelForGpu();
+}  // namespace warp
 
 inline std::vector<gpu::GpuKernel> BuiltinGpuKernels() {
-  return {warp::KernelForGpu(),       color::KernelForGpu(),        distance::KernelForGpu(),
-          components::KernelForGpu(), filter::LinearKernelForGpu(), filter::MedianKernelForGpu()};
+  return {warp::KernelForGpu(),        warp::GradientKernelForGpu(), sample::KernelForGpu(),
+          spline::KernelForGpu(),      patches::KernelForGpu(),      color::KernelForGpu(),
+          distance::KernelForGpu(),    components::KernelForGpu(),   filter::LinearKernelForGpu(),
+          filter::MedianKernelForGpu()};
 }
 
 }  // namespace opwelld

@@ -12,3 +12,9 @@ def guarded(device):
         opwell.Client(daemon.address) as client,
     ):
         yield client
+
+
+@pytest.fixture(scope="session")
+def cpu_client(cpu_daemon):
+    with opwell.Client(cpu_daemon.address) as client:
+        yield client

@@ -1,9 +1,11 @@
-"""The Python examples in the docs run."""
+"""The Python examples in the docs run, and the op reference is current."""
 
 import re
 
 import pytest
 
+import opwell
+from scripts import reference
 from tests.support.daemons import BIN, ROOT
 
 EXAMPLES = [
@@ -19,3 +21,12 @@ def test_example(code, monkeypatch):
     names = {}
     exec(code, names)
     assert "opwell" in names
+
+
+def test_the_reference_is_what_the_schemas_give(cpu_daemon):
+    with opwell.Client(cpu_daemon.address) as client:
+        page = reference.page(client.list_ops().values())
+    assert page == (ROOT / "docs/reference.md").read_text(), "run scripts/generate-docs.sh"
+    pictures = re.findall(r"\]\((gallery/.+?)\)", page)
+    assert pictures
+    assert [name for name in pictures if not (ROOT / "docs" / name).exists()] == []

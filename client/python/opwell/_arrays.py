@@ -59,6 +59,18 @@ def as_numbers(value: ArrayLike, name: str, dtype: type[np.generic] = np.float32
         return array.astype(dtype, copy=False)
 
 
+def as_floats(value: ArrayLike, name: str) -> Array:
+    """Floats keep their dtype, and other real numbers become float32."""
+    array = as_array(value, name)
+    return array if "float" in array.dtype.name else as_numbers(array, name)
+
+
+def of_rank(array: Array, name: str, rank: int) -> Array:
+    if array.ndim != rank:
+        raise InvalidArgumentError(f"{name} has shape {list(array.shape)}; the rank must be {rank}")
+    return array
+
+
 def as_sizes(value: int | Sequence[int], name: str) -> list[int]:
     """One size stands for both the height and the width."""
     try:

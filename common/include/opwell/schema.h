@@ -47,7 +47,8 @@ struct ArgSchema {
   std::string name;
   std::string doc;
   ArgKind kind = ArgKind::kParameter;
-  // Of one item's parameter; -1 is any size. The op itself checks the shape of data.
+  // Of one item's value; -1 is any size. For data it is the usual shape, which the op checks
+  // itself.
   std::vector<int64_t> shape;
   // Without one, the argument must be given.
   std::vector<double> default_value;

@@ -1,18 +1,26 @@
-// What each colour op does to one element or pixel, for the CPU and the GPU alike.
+// The colour ops as passes.
 #pragma once
 
 #include <cmath>
 #include <cstdint>
 #include <type_traits>
+#include <vector>
 
-#include "kernels/core/element.h"
-#include "kernels/core/launch.h"
+#include "kernels/core/passes.h"
 
 namespace opwelld::color {
 
 inline constexpr char kKernelName[] = "color";
 
-enum class Op : uint16_t { kMatrix, kBlend, kSharpness, kCutout, kEqualize };
+enum class Op : uint16_t {
+  kMatrix,
+  kBlend,
+  kSharpness,
+  kCutout,
+  kEqualize,
+  kBlendGradient,
+  kSharpnessGradient
+};
 
 struct Variant {
   Op op;
@@ -20,66 +28,54 @@ struct Variant {
   uint16_t dtype;
 };
 
-template <class T>
+template <class T, class Params>
 struct Picture {
+  Params params;
   const T* in;
+  // Blending's other image, or cutout's fill.
   const T* second;
   void* out;
+  void* second_out;
   int32_t* scratch;
-  // The op's own, below.
-  const void* params;
   int height, width, channels;
 
   OPWELL_HOST_DEVICE int pixels() const { return height * width; }
+  OPWELL_HOST_DEVICE int row_length() const { return width * channels; }
   OPWELL_HOST_DEVICE int elements() const { return pixels() * channels; }
-  template <class Params>
-  OPWELL_HOST_DEVICE const Params& As() const {
-    return *static_cast<const Params*>(params);
+  OPWELL_HOST_DEVICE void Write(int i, T value) const { static_cast<T*>(out)[i] = value; }
+};
+
+template <class T, class Params>
+struct ElementPass {
+  using Work = Picture<T, Params>;
+  OPWELL_HOST_DEVICE static int Count(const Work& picture) { return picture.elements(); }
+};
+
+template <class T, class Params>
+struct PixelPass {
+  using Work = Picture<T, Params>;
+  OPWELL_HOST_DEVICE static int Count(const Work& picture) { return picture.pixels(); }
+};
+
+template <class Real>
+struct ColorMatrix {
+  Real rows[3][3];
+
+  OPWELL_HOST_DEVICE Real Times(int row, Real red, Real green, Real blue) const {
+    return rows[row][0] * red + rows[row][1] * green + rows[row][2] * blue;
   }
 };
 
 template <class T>
-Picture<T> PictureOf(const Item& item) {
-  const int64_t* dims = item.inputs[0].spec->dims;
-  return {static_cast<const T*>(item.inputs[0].data),
-          static_cast<const T*>(item.inputs[item.input_count - 1].data),
-          item.outputs[0].data,
-          static_cast<int32_t*>(item.scratch),
-          item.params,
-          static_cast<int>(dims[0]),
-          static_cast<int>(dims[1]),
-          static_cast<int>(dims[2])};
-}
+struct Multiply : PixelPass<T, ColorMatrix<Wide<T>>> {
+  static constexpr bool kVectorize = true;
 
-// Each pass is applied to every index below its Count.
-struct ElementPass {
-  template <class T>
-  OPWELL_HOST_DEVICE static int Count(const Picture<T>& picture) {
-    return picture.elements();
-  }
-};
-
-// Multiplies each RGB pixel by a matrix.
-struct MatrixPass {
-  template <class T>
-  struct Params {
-    Wide<T> rows[3][3];
-  };
-
-  template <class T>
-  OPWELL_HOST_DEVICE static int Count(const Picture<T>& picture) {
-    return picture.pixels();
-  }
-
-  template <class T>
-  OPWELL_HOST_DEVICE static void Apply(const Picture<T>& picture, int pixel) {
-    const Params<T> matrix = picture.template As<Params<T>>();
+  OPWELL_HOST_DEVICE static void Apply(const typename Multiply::Work& picture, int pixel) {
     const T* in = picture.in + 3 * pixel;
     const Wide<T> red = Widen(in[0]), green = Widen(in[1]), blue = Widen(in[2]);
+    OPWELL_UNROLL
     for (int c = 0; c < 3; ++c) {
-      const Wide<T>* row = matrix.rows[c];
-      static_cast<T*>(picture.out)[3 * pixel + c] =
-          Narrow<T>(row[0] * red + row[1] * green + row[2] * blue);
+      picture.Write(3 * pixel + c, Narrow<T>(picture.params.Times(c, red, green, blue)));
     }
   }
 };
@@ -103,116 +99,225 @@ struct Blend {
   }
 };
 
-struct BlendPass : ElementPass {
-  template <class T>
-  OPWELL_HOST_DEVICE static void Apply(const Picture<T>& picture, int i) {
-    const auto& blend = picture.template As<Blend>();
+template <class T>
+struct BlendImages : ElementPass<T, Blend> {
+  static constexpr bool kVectorize = true;
+
+  OPWELL_HOST_DEVICE static void Apply(const Picture<T, Blend>& picture, int i) {
     const Wide<T> a = Widen(picture.in[i]), b = Widen(picture.second[i]);
-    if (std::is_same_v<T, double> && !blend.quantize) {
-      static_cast<double*>(picture.out)[i] = blend.Of(a, b);
+    if (std::is_same_v<T, double> && !picture.params.quantize) {
+      static_cast<double*>(picture.out)[i] = picture.params.Of(a, b);
     } else {
-      static_cast<float*>(picture.out)[i] = blend.Of(static_cast<float>(a), static_cast<float>(b));
+      static_cast<float*>(picture.out)[i] =
+          picture.params.Of(static_cast<float>(a), static_cast<float>(b));
     }
   }
 };
 
-struct SharpnessPass : ElementPass {
-  template <class T>
-  OPWELL_HOST_DEVICE static void Apply(const Picture<T>& picture, int i) {
-    const int across = picture.channels, down = picture.width * across;
-    const int y = i / down, element = i - y * down;
+template <class T>
+struct BlendGradient : ElementPass<T, Blend> {
+  OPWELL_HOST_DEVICE static void Apply(const Picture<T, Blend>& picture, int i) {
+    const auto share = static_cast<Wide<T>>(picture.params.factor);
+    const Wide<T> gradient = Widen(picture.in[i]);
+    picture.Write(i, Narrow<T>((1 - share) * gradient));
+    static_cast<T*>(picture.second_out)[i] = Narrow<T>(share * gradient);
+  }
+};
+
+// The blur is 5 of a pixel and 1 of each of its neighbours, over 13. The frame is not blurred.
+template <class T>
+struct Sharpen : ElementPass<T, Blend> {
+  using Work = Picture<T, Blend>;
+
+  OPWELL_HOST_DEVICE static bool IsInner(const Work& picture, int y, int element) {
+    return y > 0 && y < picture.height - 1 && element >= picture.channels &&
+           element < picture.row_length() - picture.channels;
+  }
+
+  OPWELL_HOST_DEVICE static void ApplyTo(const Work& picture, int i, bool inner) {
     const Wide<T> centre = Widen(picture.in[i]);
     Wide<T> smooth = centre;
-    if (y > 0 && y < picture.height - 1 && element >= across && element < down - across) {
+    if (inner) {
       Wide<T> sum = 4 * centre;
-      for (int row = -1; row <= 1; ++row) {
-        for (int column = -1; column <= 1; ++column)
-          sum += Widen(picture.in[i + row * down + column * across]);
+      OPWELL_UNROLL
+      for (int tap = 0; tap < 9; ++tap) {
+        sum += Widen(picture.in[i + (tap / 3 - 1) * picture.row_length() +
+                                (tap % 3 - 1) * picture.channels]);
       }
       // Dividing last keeps a flat integer image flat.
       smooth = Widen(Narrow<T>(sum / 13));
     }
-    static_cast<T*>(picture.out)[i] = Narrow<T>(picture.template As<Blend>().Of(smooth, centre));
+    picture.Write(i, Narrow<T>(picture.params.Of(smooth, centre)));
+  }
+
+  OPWELL_HOST_DEVICE static void Apply(const Work& picture, int i) {
+    ApplyTo(picture, i, IsInner(picture, i / picture.row_length(), i % picture.row_length()));
   }
 };
 
-struct CutoutPass : ElementPass {
-  // Followed by the fill, in the image's dtype: one element, or one for each channel.
-  struct alignas(8) Params {
-    int top, bottom, left, right;
-    bool fill_per_channel;
-  };
+template <class T>
+struct SharpnessGradient : ElementPass<T, Blend> {
+  OPWELL_HOST_DEVICE static void Apply(const Picture<T, Blend>& picture, int i) {
+    const int length = picture.row_length(), y = i / length, element = i % length;
+    const Wide<T> own = Widen(picture.in[i]);
+    const bool inner = Sharpen<T>::IsInner(picture, y, element);
+    Wide<T> sum = inner ? 4 * own : 0;
+    for (int row = -1; row <= 1; ++row) {
+      for (int along = -picture.channels; along <= picture.channels; along += picture.channels) {
+        if (!Sharpen<T>::IsInner(picture, y + row, element + along)) continue;
+        sum += Widen(picture.in[i + row * length + along]);
+      }
+    }
+    picture.Write(i, Narrow<T>(picture.params.Of(sum / 13 + (inner ? 0 : own), own)));
+  }
+};
 
-  template <class T>
-  OPWELL_HOST_DEVICE static void Apply(const Picture<T>& picture, int i) {
-    const auto& box = picture.template As<Params>();
+// Followed by the fill, in the image's dtype: one element, or one for each channel.
+struct alignas(8) Box {
+  // Within the image.
+  int top, bottom, left, right;
+  bool fill_per_channel;
+};
+
+template <class T>
+struct CutOut : ElementPass<T, Box> {
+  OPWELL_HOST_DEVICE static void Apply(const Picture<T, Box>& picture, int i) {
+    const Box& box = picture.params;
     const int pixel = i / picture.channels, y = pixel / picture.width, x = pixel % picture.width;
     const bool cut = y >= box.top && y < box.bottom && x >= box.left && x < box.right;
-    const T* fill =
-        reinterpret_cast<const T*>(&box + 1) + (box.fill_per_channel ? i % picture.channels : 0);
-    static_cast<T*>(picture.out)[i] = cut ? *fill : picture.in[i];
+    picture.Write(
+        i, cut ? picture.second[box.fill_per_channel ? i % picture.channels : 0] : picture.in[i]);
   }
 };
 
 // Scratch holds a histogram for each channel, which the table for that channel then replaces.
-struct EqualizePass : ElementPass {
-  struct Params {
-    int bins;
-    // 1 for bools.
-    int greatest_level;
-  };
+struct Levels {
+  int bins;
+  // 1 for bools.
+  int greatest;
+
   // In a table that leaves its channel as it is.
   static constexpr int32_t kUnchanged = -1;
 
   template <class T>
-  OPWELL_HOST_DEVICE static int SlotOf(const Picture<T>& picture, int bins, int i, int32_t level) {
-    return i % picture.channels * bins + (level < 0 ? 0 : (level < bins ? level : bins - 1));
-  }
-
-  template <class T>
-  OPWELL_HOST_DEVICE static int32_t LevelOf(T value) {
-    if constexpr (std::is_same_v<T, uint8_t>) return value;
-    return Narrow<int32_t>(Widen(value));
-  }
-
-  // Pillow's rule: the highest occupied bin does not count towards the step.
-  template <class T>
-  OPWELL_HOST_DEVICE static void MakeTable(const Picture<T>& picture, int channel) {
-    const auto params = picture.template As<Params>();
-    int32_t* table = picture.scratch + channel * params.bins;
-    int highest = params.bins - 1;
-    while (table[highest] == 0) --highest;
-    const uint32_t step = (picture.pixels() - table[highest]) / (params.bins - 1);
-    uint32_t below = step / 2;
-    for (int bin = 0; bin < params.bins; ++bin) {
-      const int32_t count = table[bin];
-      const auto level = step == 0 ? kUnchanged : static_cast<int32_t>(below / step);
-      table[bin] = level < params.greatest_level ? level : params.greatest_level;
-      below += count;
+  OPWELL_HOST_DEVICE static int32_t Of(T value) {
+    if constexpr (std::is_integral_v<T> && sizeof(T) <= 2) {
+      return value;
+    } else {
+      return Narrow<int32_t>(Widen(value));
     }
   }
 
-  template <class T>
-  OPWELL_HOST_DEVICE static void Apply(const Picture<T>& picture, int i) {
-    const int32_t level = LevelOf(picture.in[i]);
-    const int32_t mapped =
-        picture.scratch[SlotOf(picture, picture.template As<Params>().bins, i, level)];
-    static_cast<T*>(picture.out)[i] =
-        Narrow<T>(static_cast<std::conditional_t<sizeof(T) <= 2, float, double>>(
-            mapped == kUnchanged ? level : mapped));
+  OPWELL_HOST_DEVICE int SlotOf(int channel, int32_t level) const {
+    return channel * bins + (level < 0 ? 0 : (level < bins ? level : bins - 1));
+  }
+
+  // Pillow's rule: the highest occupied bin does not count towards the step.
+  OPWELL_HOST_DEVICE uint32_t StepOf(int pixels, int in_highest_bin) const {
+    return (pixels - in_highest_bin) / (bins - 1);
+  }
+
+  OPWELL_HOST_DEVICE int32_t EntryFor(uint32_t pixels_below, uint32_t step) const {
+    if (step == 0) return kUnchanged;
+    const uint32_t level = (pixels_below + step / 2) / step;
+    return level < static_cast<uint32_t>(greatest) ? static_cast<int32_t>(level) : greatest;
   }
 };
 
-// Calls visit(pass, element) with the types that serve a launch.
-template <class Visitor>
-void VisitPass(const Launch& launch, Visitor&& visit) {
+template <class T>
+struct ClearHistograms {
+  OPWELL_HOST_DEVICE static int Count(const Picture<T, Levels>& picture) {
+    return picture.channels * picture.params.bins;
+  }
+  OPWELL_HOST_DEVICE static void Apply(const Picture<T, Levels>& picture, int slot) {
+    picture.scratch[slot] = 0;
+  }
+};
+
+template <class T>
+struct MakeTables {
+  OPWELL_HOST_DEVICE static int Count(const Picture<T, Levels>& picture) {
+    return picture.pixels() > 0 ? picture.channels : 0;
+  }
+  OPWELL_HOST_DEVICE static int64_t Cost(const Picture<T, Levels>& picture) {
+    return picture.params.bins;
+  }
+
+  OPWELL_HOST_DEVICE static void Apply(const Picture<T, Levels>& picture, int channel) {
+    const Levels& levels = picture.params;
+    int32_t* table = picture.scratch + channel * levels.bins;
+    int highest = levels.bins - 1;
+    while (table[highest] == 0) --highest;
+    const uint32_t step = levels.StepOf(picture.pixels(), table[highest]);
+    uint32_t below = 0;
+    for (int bin = 0; bin < levels.bins; ++bin) {
+      const int32_t count = table[bin];
+      table[bin] = levels.EntryFor(below, step);
+      below += count;
+    }
+  }
+};
+
+template <class T>
+struct Equalize : PixelPass<T, Levels> {
+  OPWELL_HOST_DEVICE static void Apply(const Picture<T, Levels>& picture, int pixel) {
+    for (int c = 0, i = pixel * picture.channels; c < picture.channels; ++c, ++i) {
+      const int32_t level = Levels::Of(picture.in[i]);
+      const int32_t entry = picture.scratch[picture.params.SlotOf(c, level)];
+      const int32_t result = entry == Levels::kUnchanged ? level : entry;
+      if constexpr (std::is_same_v<T, uint8_t>) {
+        picture.Write(i, static_cast<T>(result < UINT8_MAX ? result : UINT8_MAX));
+      } else {
+        picture.Write(i, Narrow<T>(static_cast<Wide<T>>(result)));
+      }
+    }
+  }
+};
+
+template <class Work, class Runner>
+std::vector<Work> PicturesOf(Runner& runner, const Launch& launch) {
+  using Params = decltype(Work::params);
+  using Pointer = decltype(Work::in);
+  return DescribeItems(launch, [&](const Item& item) {
+    const int64_t* dims = item.inputs[0].spec->dims;
+    const void* second = item.inputs[item.input_count - 1].data;
+    if constexpr (std::is_same_v<Params, Box>) {
+      second = static_cast<const Box*>(runner.Params(item)) + 1;
+    }
+    return Work{*static_cast<const Params*>(item.params),
+                static_cast<Pointer>(item.inputs[0].data),
+                static_cast<Pointer>(second),
+                item.outputs[0].data,
+                item.outputs[item.output_count - 1].data,
+                static_cast<int32_t*>(item.scratch),
+                static_cast<int>(dims[0]),
+                static_cast<int>(dims[1]),
+                static_cast<int>(dims[2])};
+  });
+}
+
+template <class Pass, class Runner, class Run>
+void RunOn(Runner& runner, const Launch& launch, Run& run) {
+  run(Pass(), PicturesOf<typename Pass::Work>(runner, launch));
+}
+
+// Calls run(pass, pictures) with the last pass of the launch's op. A device may have a better way.
+template <class Runner, class Run>
+void VisitPass(Runner& runner, const Launch& launch, Run run) {
   const auto variant = BitCast<Variant>(launch.variant);
-  RealTypes::Visit(static_cast<DType>(variant.dtype), [&]<class T>(T element) {
-    if (variant.op == Op::kMatrix) visit(MatrixPass(), element);
-    if (variant.op == Op::kBlend) visit(BlendPass(), element);
-    if (variant.op == Op::kSharpness) visit(SharpnessPass(), element);
-    if (variant.op == Op::kCutout) visit(CutoutPass(), SameSize<T>());
-    if (variant.op == Op::kEqualize) visit(EqualizePass(), element);
+  const auto dtype = static_cast<DType>(variant.dtype);
+  RealTypes::Visit(dtype, [&](auto element) {
+    using T = decltype(element);
+    if (variant.op == Op::kMatrix) RunOn<Multiply<T>>(runner, launch, run);
+    if (variant.op == Op::kBlend) RunOn<BlendImages<T>>(runner, launch, run);
+    if (variant.op == Op::kSharpness) RunOn<Sharpen<T>>(runner, launch, run);
+    if (variant.op == Op::kCutout) RunOn<CutOut<SameSize<T>>>(runner, launch, run);
+    if (variant.op == Op::kEqualize) RunOn<Equalize<T>>(runner, launch, run);
+  });
+  FloatTypes::Visit(dtype, [&](auto element) {
+    using T = decltype(element);
+    if (variant.op == Op::kBlendGradient) RunOn<BlendGradient<T>>(runner, launch, run);
+    if (variant.op == Op::kSharpnessGradient) RunOn<SharpnessGradient<T>>(runner, launch, run);
   });
 }
 

@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "kernels/core/schemas.h"
 #include "kernels/ops/color/color.h"
 #include "kernels/ops/color/passes.h"
 
@@ -59,49 +60,50 @@ absl::StatusOr<Plan> PlanHsv(const PlanRequest& request, bool transposed) {
   return plan;
 }
 
-Plan PlanBlending(Op op, const PlanRequest& request) {
+Plan PlanBlending(Op op, const PlanRequest& request, bool quantize) {
   Plan plan = PlanOf(op, request.input);
-  plan.params.Append(Blend{request.args[0].numbers[0], request.attrs.Bool("quantize")});
+  plan.params.Append(Blend{request.args[0].numbers[0], quantize});
   return plan;
 }
 
 absl::StatusOr<Plan> PlanBlend(const PlanRequest& request) {
-  if (!(*request.args[1].spec == request.input)) {
-    return Invalid("image2 is ", *request.args[1].spec, "; it must be ", request.input,
-                   ", as the input is");
-  }
-  Plan plan = PlanBlending(Op::kBlend, request);
-  if (request.input.dtype != DType::kFloat64 || request.attrs.Bool("quantize"))
-    plan.outputs[0].dtype = DType::kFloat32;
+  OPWELL_RETURN_IF_ERROR(CheckSpec("image2", *request.args[1].spec, request.input));
+  const bool quantize = request.attrs.Bool("quantize");
+  Plan plan = PlanBlending(Op::kBlend, request, quantize);
+  if (request.input.dtype != DType::kFloat64 || quantize) plan.outputs[0].dtype = DType::kFloat32;
   return plan;
 }
 
-absl::StatusOr<Plan> PlanSharpness(const PlanRequest& request) {
-  if (request.input.dims[0] >= 3 && request.input.dims[1] >= 3)
-    return PlanBlending(Op::kSharpness, request);
-  return Invalid("the input is ", request.input, "; its height and width must be at least 3");
+absl::StatusOr<Plan> PlanBlendGradient(const PlanRequest& request) {
+  Plan plan = PlanBlending(Op::kBlendGradient, request, /*quantize=*/false);
+  plan.outputs.push_back(request.input);
+  return plan;
 }
 
-absl::StatusOr<Plan> PlanCutout(const PlanRequest& request) {
+absl::StatusOr<Plan> PlanSharpness(const PlanRequest& request, Op op) {
+  if (request.input.dims[0] < 3 || request.input.dims[1] < 3) {
+    return Invalid("the input is ", request.input, "; its height and width must be at least 3");
+  }
+  return PlanBlending(op, request, op == Op::kSharpness && request.attrs.Bool("quantize"));
+}
+
+absl::StatusOr<Plan> PlanCutout(const PlanRequest& request, std::span<const double> fill) {
   const TensorSpec& input = request.input;
   const std::span<const int64_t> size = request.attrs.Ints("mask_size");
   if (size[0] % 2 != 0 || size[1] % 2 != 0)
     return Invalid("mask_size is ", ShapeText(size), "; it must be even");
-  const std::span<const double> centre = request.args[0].numbers, fill = request.args[1].numbers;
+  const std::span<const double> centre = request.args[0].numbers;
   for (const double coordinate : centre) {
     if (coordinate != std::trunc(coordinate))
       return Invalid("offset has ", coordinate, "; it must be whole");
   }
-  if (fill.size() != 1 && std::ssize(fill) != input.dims[2]) {
-    return Invalid("constant_values has ", fill.size(),
-                   " values; it must have 1, or one for each of the ", input.dims[2], " channels");
-  }
+  OPWELL_RETURN_IF_ERROR(CheckColour("constant_values", fill, input));
   const auto edge = [&](int axis, double side) {
-    return Narrow<int>(centre[axis] + side * static_cast<double>(size[axis]) / 2);
+    const double position = centre[axis] + side * static_cast<double>(size[axis]) / 2;
+    return std::clamp(Narrow<int>(position), 0, static_cast<int>(input.dims[axis]));
   };
   Plan plan = PlanOf(Op::kCutout, input);
-  plan.params.Append(
-      CutoutPass::Params{edge(0, -1), edge(0, 1), edge(1, -1), edge(1, 1), fill.size() != 1});
+  plan.params.Append(Box{edge(0, -1), edge(0, 1), edge(1, -1), edge(1, 1), fill.size() != 1});
   RealTypes::Visit(StoredAs(input.dtype), [&]<class T>(T) {
     for (const double value : fill)
       plan.params.Append(Narrow<T>(input.dtype == DType::kBool && value != 0 ? 1 : value));
@@ -112,8 +114,7 @@ absl::StatusOr<Plan> PlanCutout(const PlanRequest& request) {
 absl::StatusOr<Plan> PlanEqualize(const PlanRequest& request) {
   const auto bins = static_cast<int>(request.attrs.Int("bins"));
   Plan plan = PlanOf(Op::kEqualize, request.input);
-  plan.params.Append(
-      EqualizePass::Params{bins, request.input.dtype == DType::kBool ? 1 : bins - 1});
+  plan.params.Append(Levels{bins, request.input.dtype == DType::kBool ? 1 : bins - 1});
   plan.scratch_bytes = request.input.dims[2] * bins * int64_t{sizeof(int32_t)};
   if (plan.scratch_bytes <= kItemTensorByteLimit) return plan;
   return Invalid(bins, " bins for each of ", request.input.dims[2],
@@ -125,7 +126,7 @@ OpSchema ColorSchema(std::string name, std::string doc, bool takes_bool,
   OpSchema schema{std::move(name),
                   std::move(doc),
                   {"height", "width", "channels"},
-                  {std::begin(RealTypes::kDTypes), std::end(RealTypes::kDTypes)},
+                  DTypesOf<RealTypes>(),
                   std::move(attrs),
                   std::move(args),
                   {{"images", "In the input's shape."}}};
@@ -134,7 +135,7 @@ OpSchema ColorSchema(std::string name, std::string doc, bool takes_bool,
 }
 
 void AddHsv(OpList& ops) {
-  OpSchema schema =
+  const OpSchema schema =
       ColorSchema("adjust_hsv_in_yiq",
                   "Turns the hue and scales the saturation and value of RGB images, in YIQ space. "
                   "Integers saturate; floats are not clipped.",
@@ -143,39 +144,79 @@ void AddHsv(OpList& ops) {
                    {.name = "scale_saturation", .doc = "0 gives grey.", .default_value = {1}},
                    {.name = "scale_value", .doc = "0 gives black.", .default_value = {1}}});
   ops.push_back({schema, [](const PlanRequest& request) { return PlanHsv(request, false); }});
-  schema.doc = Text("The gradient of ", schema.name,
-                    " for its images; deterministic. The input is the gradient for its output.");
-  schema.name += "_gradient";
-  schema.dtypes = {std::begin(FloatTypes::kDTypes), std::end(FloatTypes::kDTypes)};
-  schema.outputs = {{"gradient", "For the images."}};
+  ops.push_back({AdjointSchema(schema, Repeatable::kAlways),
+                 [](const PlanRequest& request) { return PlanHsv(request, true); }});
+}
+
+// Adds `quantize` to the op, and returns the schema of its gradient without it.
+OpSchema AddQuantize(OpSchema& schema) {
+  OpSchema adjoint = AdjointSchema(schema, Repeatable::kAlways);
+  adjoint.doc += " It is that of the op without quantize.";
+  schema.attrs = {{.name = "quantize",
+                   .doc =
+                       "As in TensorFlow Addons, round to whole numbers, and clip to [0, 255] if "
+                       "factor is outside (0, 1). Turn it off for images in [0, 1].",
+                   .type = AttrType::kBool,
+                   .default_value = true}};
+  return adjoint;
+}
+
+void AddBlend(OpList& ops) {
+  OpSchema schema = ColorSchema("blend",
+                                "Moves from the input towards image2. The result is float32, or "
+                                "float64 from float64 without quantize.",
+                                true, {{"factor", "0 gives the input, and 1 image2."}});
+  OpSchema adjoint = AddQuantize(schema);
+  adjoint.outputs = {{"image1", "For the input, in its dtype."},
+                     {"image2", "Likewise for image2."}};
+  schema.args.push_back(
+      {"image2", "Of the input's dtype and shape.", ArgKind::kData, {-1, -1, -1}});
+  ops.push_back({schema, PlanBlend});
+  ops.push_back({adjoint, PlanBlendGradient});
+}
+
+void AddSharpness(OpList& ops) {
+  OpSchema schema =
+      ColorSchema("sharpness", "Blends a 3x3 blur with the image, all but its outermost pixels.",
+                  false, {{"factor", "0 blurs, 1 changes nothing, and more sharpens."}});
+  const OpSchema adjoint = AddQuantize(schema);
   ops.push_back(
-      {std::move(schema), [](const PlanRequest& request) { return PlanHsv(request, true); }});
+      {schema, [](const PlanRequest& request) { return PlanSharpness(request, Op::kSharpness); }});
+  ops.push_back({adjoint, [](const PlanRequest& request) {
+                   return PlanSharpness(request, Op::kSharpnessGradient);
+                 }});
+}
+
+void AddCutout(OpList& ops) {
+  OpSchema schema = ColorSchema("cutout", "Fills a box.", true,
+                                {{.name = "offset",
+                                  .doc = "The box's centre, [y, x].",
+                                  .shape = {2},
+                                  .default_value = {0, 0}}},
+                                {{.name = "mask_size",
+                                  .doc = "Height and width, both even.",
+                                  .type = AttrType::kInts,
+                                  .length = 2,
+                                  .min = 0,
+                                  .max = INT32_MAX}});
+  const OpSchema adjoint = AdjointSchema(schema, Repeatable::kAlways);
+  schema.args.push_back({.name = "constant_values",
+                         .doc = "One value or one for each channel, saturated to the dtype.",
+                         .shape = {-1},
+                         .default_value = {0}});
+  ops.push_back({schema, [](const PlanRequest& request) {
+                   return PlanCutout(request, request.args[1].numbers);
+                 }});
+  ops.push_back(
+      {adjoint, [](const PlanRequest& request) { return PlanCutout(request, std::array{0.0}); }});
 }
 
 }  // namespace
 
 void AddOps(OpList& ops) {
   AddHsv(ops);
-  const AttrSchema quantize{
-      .name = "quantize",
-      .doc =
-          "As in TensorFlow Addons, round to whole numbers, and clip to [0, 255] if factor is "
-          "outside (0, 1). Turn it off for images in [0, 1].",
-      .type = AttrType::kBool,
-      .default_value = true};
-  ops.push_back({ColorSchema("blend",
-                             "Moves from the input towards image2. The result is float32, or "
-                             "float64 from float64 without quantize.",
-                             true,
-                             {{"factor", "0 gives the input, and 1 image2."},
-                              {"image2", "Of the input's dtype and shape.", ArgKind::kData}},
-                             {quantize}),
-                 PlanBlend});
-  ops.push_back(
-      {ColorSchema("sharpness", "Blends a 3x3 blur with the image, all but its outermost pixels.",
-                   false, {{"factor", "0 blurs, 1 changes nothing, and more sharpens."}},
-                   {quantize}),
-       PlanSharpness});
+  AddBlend(ops);
+  AddSharpness(ops);
   ops.push_back({ColorSchema("equalize",
                              "Spreads each channel's levels evenly, as Pillow does. Pixels are "
                              "truncated to whole levels.",
@@ -187,22 +228,7 @@ void AddOps(OpList& ops) {
                                .min = 2,
                                .max = 65536}}),
                  PlanEqualize});
-  ops.push_back({ColorSchema("cutout", "Fills a box.", true,
-                             {{.name = "offset",
-                               .doc = "The box's centre, [y, x].",
-                               .shape = {2},
-                               .default_value = {0, 0}},
-                              {.name = "constant_values",
-                               .doc = "One value or one for each channel, saturated to the dtype.",
-                               .shape = {-1},
-                               .default_value = {0}}},
-                             {{.name = "mask_size",
-                               .doc = "Height and width, both even.",
-                               .type = AttrType::kInts,
-                               .length = 2,
-                               .min = 0,
-                               .max = INT32_MAX}}),
-                 PlanCutout});
+  AddCutout(ops);
 }
 
 }  // namespace opwelld::color

@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "kernels/core/schemas.h"
 #include "kernels/ops/filter/filter.h"
 #include "kernels/ops/filter/linear.h"
 #include "kernels/ops/filter/median.h"
@@ -99,10 +100,7 @@ absl::StatusOr<Plan> PlanGaussian(const PlanRequest& request, bool gradient) {
 
 absl::StatusOr<Plan> PlanMedian(const PlanRequest& request, bool gradient) {
   const TensorSpec& input = request.input;
-  if (gradient && !(*request.args[0].spec == input)) {
-    return Invalid("gradient is ", *request.args[0].spec, "; it must be ", input,
-                   ", as the input is");
-  }
+  if (gradient) OPWELL_RETURN_IF_ERROR(CheckSpec("gradient", *request.args[0].spec, input));
   const double constant = request.attrs.Float("constant_values");
   if (input.dtype < DType::kFloat16 && constant != std::trunc(constant)) {
     return Invalid("constant_values is ", constant, "; for ", input.dtype, " it must be whole");
@@ -136,7 +134,7 @@ OpSchema FilterSchema(std::string name, std::string doc, bool takes_bool) {
       .name = std::move(name),
       .doc = std::move(doc),
       .input_axes = {"height", "width", "channels"},
-      .dtypes = {std::begin(RealTypes::kDTypes), std::end(RealTypes::kDTypes)},
+      .dtypes = DTypesOf<RealTypes>(),
       .attrs = {{.name = "filter_shape",
                  .doc = "Height and width. An even window reaches further right and down.",
                  .type = AttrType::kInts,
@@ -157,21 +155,13 @@ OpSchema FilterSchema(std::string name, std::string doc, bool takes_bool) {
 }
 
 // Adds the op, and its gradient with the same attributes.
-void AddFilter(OpList& ops, OpSchema schema, absl::StatusOr<Plan> (*plan)(const PlanRequest&, bool),
-               bool is_linear) {
+void AddFilter(OpList& ops, const OpSchema& schema,
+               absl::StatusOr<Plan> (*plan)(const PlanRequest&, bool), bool is_linear) {
   ops.push_back({schema, [plan](const PlanRequest& request) { return plan(request, false); }});
-  schema.doc =
-      Text("The gradient of ", schema.name, " for its images; deterministic. The input is ",
-           is_linear ? "the gradient for the filter's output." : "the filter's input.");
-  schema.name += "_gradient";
-  schema.dtypes = {std::begin(FloatTypes::kDTypes), std::end(FloatTypes::kDTypes)};
-  schema.outputs = {{"gradient", "For the filter's input."}};
-  if (!is_linear) {
-    schema.args.push_back(
-        {"gradient", "For the filter's output, in the input's dtype and shape.", ArgKind::kData});
-  }
-  ops.push_back(
-      {std::move(schema), [plan](const PlanRequest& request) { return plan(request, true); }});
+  ops.push_back({is_linear ? AdjointSchema(schema, Repeatable::kAlways)
+                           : GradientSchema(schema, "_gradient", "input",
+                                            {{"gradient", "In the input's dtype."}}),
+                 [plan](const PlanRequest& request) { return plan(request, true); }});
 }
 
 }  // namespace

@@ -56,10 +56,10 @@ struct Image {
 };
 
 template <class T>
-Image<T> ImageOf(const Item& item) {
+Image<T> ImageOf(const Item& item, const TensorView& input, const TensorView& output) {
   const auto* params = static_cast<const Params*>(item.params);
-  const int64_t* in = item.inputs[0].spec->dims;
-  const int64_t* out = item.outputs[0].spec->dims;
+  const int64_t* in = input.spec->dims;
+  const int64_t* out = output.spec->dims;
   const auto* fill = reinterpret_cast<const uint8_t*>(params + 1);
   bool fill_is_zero = true;
   for (int64_t i = 0; i < item.params_bytes - int64_t{sizeof(Params)}; ++i) {
@@ -69,8 +69,8 @@ Image<T> ImageOf(const Item& item) {
   const auto inner = [](int64_t size) {
     return size < 1 ? 0 : (size > (1 << 23) ? 0x1p23F : static_cast<float>(size - 1));
   };
-  return {.in = static_cast<const T*>(item.inputs[0].data),
-          .out = static_cast<T*>(item.outputs[0].data),
+  return {.in = static_cast<const T*>(input.data),
+          .out = static_cast<T*>(output.data),
           .fill = reinterpret_cast<const T*>(fill),
           .in_height = static_cast<int>(in[0]),
           .in_width = static_cast<int>(in[1]),
@@ -84,6 +84,11 @@ Image<T> ImageOf(const Item& item) {
           .projective = params->matrix.c0 != 0 || params->matrix.c1 != 0,
           .inner_width = inner(in[1]),
           .inner_height = inner(in[0])};
+}
+
+template <class T>
+Image<T> ImageOf(const Item& item) {
+  return ImageOf<T>(item, item.inputs[0], item.outputs[0]);
 }
 
 template <class T, Interpolation kInterpolationOfPath, int kChannelsOfPath>

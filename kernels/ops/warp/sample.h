@@ -91,46 +91,67 @@ OPWELL_HOST_DEVICE T Interpolate(const Weights<Wide<T>>& x, const Weights<Wide<T
   }
 }
 
-// Writes output pixel (x, y) to `pixel`. kChannels is zero if only the image knows it.
+// The two pixels either side of a remapped coordinate, as IndexOf gives them.
+template <class Real>
+struct Taps {
+  int first, second;
+  Weights<Real> weights;
+
+  OPWELL_HOST_DEVICE Taps(float c, int size, FillMode mode)
+      : first(IndexOf(floorf(c), size, mode)),
+        second(IndexOf(floorf(c) + 1, size, mode)),
+        weights(c, floorf(c)) {}
+};
+
+// Where an output pixel comes from, before any remapping. Where k is zero it comes from nowhere.
+struct Source {
+  float u, v, k;
+};
+
+template <class T>
+OPWELL_HOST_DEVICE Source SourceOf(const Image<T>& image, int x, int y) {
+  const Matrix& m = image.matrix;
+  const auto fx = static_cast<float>(x), fy = static_cast<float>(y);
+  const float u = m.a0 * fx + m.a1 * fy + m.a2, v = m.b0 * fx + m.b1 * fy + m.b2;
+  if (!image.projective) return {u, v, 1};
+  const float k = m.c0 * fx + m.c1 * fy + 1;
+  return {u / k, v / k, k};
+}
+
+// kChannels is zero if only the image knows it.
+template <int kChannels = 0, class T>
+OPWELL_HOST_DEVICE T TapOf(const Image<T>& image, int row, int column, int c) {
+  if ((row | column) < 0) return image.fill[image.fill_per_channel ? c : 0];
+  return image
+      .in[(row * image.in_width + column) * (kChannels != 0 ? kChannels : image.channels) + c];
+}
+
+// Writes output pixel (x, y) to `pixel`.
 template <class T, Interpolation kInterpolation, int kChannels = 0>
 OPWELL_HOST_DEVICE void SamplePixel(const Image<T>& image, int x, int y, T* pixel) {
   const int channels = kChannels != 0 ? kChannels : image.channels;
-  const Matrix& m = image.matrix;
   const FillMode mode = image.fill_mode;
-  const auto fill = [&](int c) { return image.fill[image.fill_per_channel ? c : 0]; };
   const auto tap = [&](int row, int column, int c) {
-    return (row | column) < 0 ? fill(c) : image.in[(row * image.in_width + column) * channels + c];
+    return TapOf<kChannels>(image, row, column, c);
   };
-
-  const auto fx = static_cast<float>(x), fy = static_cast<float>(y);
-  float u = m.a0 * fx + m.a1 * fy + m.a2;
-  float v = m.b0 * fx + m.b1 * fy + m.b2;
-  if (image.projective) {
-    const float k = m.c0 * fx + m.c1 * fy + 1;
-    if (k == 0) {
-      for (int c = 0; c < channels; ++c) pixel[c] = fill(c);
-      return;
-    }
-    u /= k;
-    v /= k;
+  const Source source = SourceOf(image, x, y);
+  if (source.k == 0) {
+    for (int c = 0; c < channels; ++c) pixel[c] = tap(-1, -1, c);
+    return;
   }
-  u = Remap(u, image.in_width, mode);
-  v = Remap(v, image.in_height, mode);
+  const float u = Remap(source.u, image.in_width, mode);
+  const float v = Remap(source.v, image.in_height, mode);
 
   if constexpr (kInterpolation == Interpolation::kNearest) {
     const int column = NearestIndex(u, image.in_width, mode);
     const int row = NearestIndex(v, image.in_height, mode);
     for (int c = 0; c < channels; ++c) pixel[c] = tap(row, column, c);
   } else {
-    const float u0 = floorf(u), v0 = floorf(v);
-    const int left = IndexOf(u0, image.in_width, mode);
-    const int right = IndexOf(u0 + 1, image.in_width, mode);
-    const int top = IndexOf(v0, image.in_height, mode);
-    const int bottom = IndexOf(v0 + 1, image.in_height, mode);
-    const Weights<Wide<T>> across(u, u0), down(v, v0);
+    const Taps<Wide<T>> across(u, image.in_width, mode), down(v, image.in_height, mode);
     for (int c = 0; c < channels; ++c) {
-      pixel[c] = Interpolate(across, down, tap(top, left, c), tap(top, right, c),
-                             tap(bottom, left, c), tap(bottom, right, c));
+      pixel[c] = Interpolate(across.weights, down.weights, tap(down.first, across.first, c),
+                             tap(down.first, across.second, c), tap(down.second, across.first, c),
+                             tap(down.second, across.second, c));
     }
   }
 }

@@ -8,5 +8,6 @@ namespace opwelld::warp {
 void AddOps(OpList& ops);
 
 void RunOnCpu(ThreadPool& pool, const Launch& launch);
+void RunGradientOnCpu(ThreadPool& pool, const Launch& launch);
 
 }  // namespace opwelld::warp

@@ -215,3 +215,23 @@ def test_a_missing_output_folder(run):
     assert "cannot write it: No such file" in run(
         IMAGES / "horse.png", to="no/out.png", check=False
     )
+
+
+def test_data_arguments_come_from_files_or_from_lists(run, saved):
+    images = noise((4, 5, 3), "float32")
+    source, flow = saved(images), saved(np.tile(np.float32([0, 1]), (4, 5, 1)), "flow.npy")
+    moved = np.concatenate([images[:, :1], images[:, :-1]], axis=1)
+    assert_array_equal(run(source, f"dense_image_warp:flow=@{flow}"), moved)
+    points = "interpolate_bilinear:query_points=[[1,2],[3,4]]"
+    assert_array_equal(run(source, points), images[[1, 3], [2, 4]])
+    assert_array_equal(run(source, f"blend:factor=0.5,image2=@{source},quantize=false"), images)
+    still = "source_control_point_locations=[[1,2]],dest_control_point_locations=[[1,2]]"
+    assert_array_equal(run(source, f"sparse_image_warp:{still},num_boundary_points=1"), images)
+    assert_array_equal(run(source, "extract_patches:sizes=4,5")[0, 0], images.ravel())
+
+
+def test_an_op_on_points_takes_a_list_of_them(run, saved):
+    spline = "interpolate_spline:train_points=[[0],[2]],train_values=[[10],[30]]"
+    queries = np.float32([[1], [3]])
+    assert run(saved(queries), spline).tolist() == [[20], [40]]
+    assert run(saved(queries[None]), spline).tolist() == [[[20], [40]]]

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <future>
-#include <numbers>
 
 #include "opwell/steps.h"
 #include "tests/client/cpp/daemon_process.h"
@@ -63,63 +62,6 @@ class TransportTest : public testing::TestWithParam<bool> {
   Client client_ = daemon_.Connect(GetParam());
 };
 INSTANTIATE_TEST_SUITE_P(Shared, TransportTest, testing::Bool());
-
-TEST_P(TransportTest, EveryTypedStep) {
-  const std::vector<uint8_t> pixels = {1, 2, 3, 4};
-  const Tensor image = *Tensor::Wrap(DType::kUint8, {1, 2, 2, 1}, pixels.data());
-  const auto apply = [&](const Step& step) {
-    const Tensor result = client_.Apply(image, {step}).value();
-    return std::vector<int>(result.As<uint8_t>().begin(), result.As<uint8_t>().end());
-  };
-  EXPECT_THAT(apply(steps::Rotate({std::numbers::pi_v<float> / 2})), ElementsAre(2, 4, 1, 3));
-  EXPECT_THAT(
-      apply(steps::Translate({{0.5, 0}}, {Interpolation::kBilinear, FillMode::kConstant, 9})),
-      ElementsAre(5, 1, 6, 3));
-  EXPECT_THAT(apply(steps::Transform({{1, 0, 0, 0, 1, 0, 0, 0}}, {.fill_mode = FillMode::kPeriodic},
-                                     ImageSize{1, 5})),
-              ElementsAre(1, 2, 1, 2, 1));
-  EXPECT_THAT(apply(steps::TranslateXy({{0, 1}}, {7})), ElementsAre(7, 7, 1, 2));
-  EXPECT_THAT(apply(steps::ShearX({1}, {7})), ElementsAre(1, 2, 4, 7));
-  EXPECT_THAT(apply(steps::ShearY({1}, {7})), ElementsAre(1, 4, 3, 7));
-  const FilterWindow window{{1, 3}, Padding::kConstant, 9};
-  EXPECT_THAT(apply(steps::MeanFilter(window)), ElementsAre(4, 4, 5, 5));
-  EXPECT_THAT(apply(steps::GaussianFilter({{0, 1}}, window)), ElementsAre(3, 3, 4, 5));
-  EXPECT_THAT(apply(steps::MedianFilter(window)), ElementsAre(2, 2, 4, 4));
-}
-
-TEST_P(TransportTest, EveryColourStep) {
-  std::vector<float> pixels(27);
-  pixels[12] = 13;
-  const Tensor image = *Tensor::Wrap(DType::kFloat32, {1, 3, 3, 3}, pixels.data());
-  const auto middle = [&](const Step& step) {
-    const Tensor result = client_.Apply(image, {step}).value();
-    return std::vector(result.As<float>().begin() + 12, result.As<float>().begin() + 15);
-  };
-  const auto near = [](const std::vector<float>& values) {
-    return testing::Pointwise(testing::FloatNear(1e-4), values);
-  };
-  EXPECT_THAT(middle(steps::AdjustHsvInYiq({{.scale_saturation = 0}})),
-              near({3.887, 3.887, 3.887}));
-  EXPECT_THAT(middle(steps::AdjustHsvInYiqGradient({{.scale_saturation = 0}})),
-              near({3.887, 7.631, 1.482}));
-  EXPECT_THAT(middle(steps::Blend({*Tensor::Create(DType::kFloat32, {1, 3, 3, 3})}, {0.5}, false)),
-              near({6.5, 0, 0}));
-  EXPECT_THAT(middle(steps::Sharpness({0})), near({5, 0, 0}));
-  EXPECT_THAT(middle(steps::Equalize(3)), near({2, 0, 0}));
-  EXPECT_THAT(middle(steps::Cutout({2, 2}, {{2, 1}}, {1, 2, 3})), near({1, 2, 3}));
-}
-
-TEST_P(TransportTest, EveryGradientStep) {
-  const std::vector<double> values = {3, 6};
-  const Tensor row = *Tensor::Wrap(DType::kFloat64, {1, 1, 2, 1}, values.data());
-  const auto apply = [&](const Step& step) {
-    const Tensor result = client_.Apply(row, {step}).value();
-    return std::vector(result.As<double>().begin(), result.As<double>().end());
-  };
-  EXPECT_THAT(apply(steps::MeanFilterGradient({{1, 3}})), ElementsAre(5, 4));
-  EXPECT_THAT(apply(steps::GaussianFilterGradient({{0, 0}})), ElementsAre(3, 6));
-  EXPECT_THAT(apply(steps::MedianFilterGradient({row}, {{1, 3}})), ElementsAre(6, 3));
-}
 
 TEST_P(TransportTest, MixedSizesInManyPiecesKeepTheirOrderAndParameters) {
   const TensorList inputs = {Images(30, 500), Images(0, 3), Images(1, 2500), Images(9000, 3)};

@@ -12,6 +12,9 @@ from tests.support.data import noise
 
 IDENTITY = [1, 0, 0, 0, 1, 0, 0, 0]
 PICTURE = noise((5, 6, 3))
+BATCH = noise((2, 5, 6, 3), "float32")
+PAIRS = BATCH[..., :2]
+ONES = [1, 1, 1, 1]
 
 
 @pytest.fixture(autouse=True)
@@ -116,6 +119,51 @@ def test_composing_applies_the_first_and_then_the_second():
         (lambda: image.random_cutout(PICTURE[None], -2), ValueError, "must be from 0"),
         (lambda: image.cutout(PICTURE[None], 2, (np.nan, 0)), ValueError, "offset has nan"),
         (lambda: image.cutout(PICTURE[None], 2, (1, 1), [1, 2]), ValueError, "has 2 values"),
+        (lambda: image.dense_image_warp(PICTURE[None], PAIRS), TypeError, "dtype is uint8"),
+        (lambda: image.dense_image_warp(BATCH[0], PAIRS), ValueError, "rank must be 4"),
+        (lambda: image.dense_image_warp(BATCH, PAIRS[:, :3]), ValueError, "or 1 along either"),
+        (lambda: image.dense_image_warp(BATCH, PAIRS[[0] * 3]), ValueError, "values for 3 items"),
+        (lambda: image.dense_image_warp(BATCH[:, :1], PAIRS[:, :1]), ValueError, "at least 2"),
+        (lambda: image.interpolate_bilinear(BATCH, PAIRS[:, 0], "yx"), ValueError, "ij, xy"),
+        (lambda: image.interpolate_bilinear(BATCH, BATCH[:, 0]), ValueError, "2 along its last"),
+        (lambda: image.resampler(BATCH, [1.0, 2.0]), ValueError, "2 along its last"),
+        (
+            lambda: image.interpolate_spline(PAIRS[0], PAIRS[0], BATCH[0], 2),
+            ValueError,
+            "must be \\[n, d",
+        ),
+        (lambda: image.interpolate_spline(*[PAIRS[0]] * 3, 99), ValueError, "order is 99"),
+        (
+            lambda: image.sparse_image_warp(BATCH, PAIRS[:, 0], PAIRS[:, 0, :3]),
+            ValueError,
+            "has 6 points",
+        ),
+        (
+            lambda: image.sparse_image_warp(BATCH, *[np.ones((1, 5000, 2))] * 2),
+            ValueError,
+            "limit is 4096",
+        ),
+        (
+            lambda: image.extract_patches(BATCH, [2, 2], ONES, ONES, "SAME"),
+            ValueError,
+            "1, rows, columns",
+        ),
+        (
+            lambda: image.extract_patches(BATCH, ONES, [1, 0, 1, 1], ONES, "SAME"),
+            ValueError,
+            "strides is",
+        ),
+        (
+            lambda: image.extract_patches(BATCH, [1, 9, 1, 1], ONES, ONES, "VALID"),
+            ValueError,
+            "spans 9 rows",
+        ),
+        (
+            lambda: image.extract_patches(BATCH, [1, 2**30, 2**30, 1], ONES, ONES, "SAME"),
+            ValueError,
+            "over the limit",
+        ),
+        (lambda: image.equalize(np.zeros((2**16, 2**16, 0))), ValueError, "over the limit"),
         (lambda: image.compose_transforms([]), ValueError, "at least one"),
         (lambda: image.compose_transforms([[IDENTITY] * 2, [IDENTITY] * 3]), ValueError, "agree"),
         (lambda: image.utils.from_4D_image(noise((2, 3, 3, 1)), 3), ValueError, "4-D form"),

@@ -12,6 +12,7 @@ from opwell.image import (
     distance_transform,
     distort_image_ops,
     filters,
+    resampler_ops,
     transform_ops,
     translate_ops,
     utils,
@@ -20,9 +21,14 @@ from opwell.image.color_ops import equalize, sharpness
 from opwell.image.compose_ops import blend
 from opwell.image.connected_components import connected_components
 from opwell.image.cutout_ops import cutout, random_cutout
+from opwell.image.dense_image_warp import dense_image_warp, interpolate_bilinear
 from opwell.image.distance_transform import euclidean_dist_transform
 from opwell.image.distort_image_ops import adjust_hsv_in_yiq, random_hsv_in_yiq
 from opwell.image.filters import gaussian_filter2d, mean_filter2d, median_filter2d
+from opwell.image.interpolate_spline import interpolate_spline
+from opwell.image.patches import extract_patches
+from opwell.image.resampler_ops import resampler
+from opwell.image.sparse_image_warp import sparse_image_warp
 from opwell.image.transform_ops import (
     angles_to_projective_transforms,
     compose_transforms,
@@ -47,20 +53,27 @@ __all__ = [
     "connected_components",
     "cutout",
     "cutout_ops",
+    "dense_image_warp",
     "distance_transform",
     "distort_image_ops",
     "equalize",
     "euclidean_dist_transform",
+    "extract_patches",
     "filters",
     "gaussian_filter2d",
+    "interpolate_bilinear",
+    "interpolate_spline",
     "mean_filter2d",
     "median_filter2d",
     "random_cutout",
     "random_hsv_in_yiq",
+    "resampler",
+    "resampler_ops",
     "rotate",
     "sharpness",
     "shear_x",
     "shear_y",
+    "sparse_image_warp",
     "transform",
     "transform_ops",
     "translate",

@@ -1,6 +1,6 @@
 from numpy.typing import ArrayLike
 
-from opwell._arrays import Array, as_array
+from opwell._arrays import Array, as_array, of_rank
 from opwell._client import Client
 from opwell._default import default_client
 from opwell._errors import ArgumentTypeError
@@ -18,6 +18,11 @@ DTYPES = {
         ("mean_filter2d", "gaussian_filter2d", "blend", "equalize", "cutout"),
         ("bool", *_INTEGERS, *_FLOATS),
     ),
+    **dict.fromkeys(
+        ("dense_image_warp", "interpolate_bilinear", "resampler", "sparse_image_warp"), _FLOATS
+    ),
+    "interpolate_spline": ("float32", "float64"),
+    "extract_patches": (*_INTEGERS, *_FLOATS, "complex64", "complex128"),
     "euclidean_dist_transform": ("uint8",),
     "connected_components": ("bool", *_INTEGERS, *_FLOATS),
 }
@@ -37,3 +42,8 @@ def apply_to_images(images: ArrayLike, step: Step, client: Client | None) -> Arr
     array = images_for(step, images)
     result = (client or default_client()).apply(to_4D_image(array), step)
     return from_4D_image(result, array.ndim)
+
+
+def apply_to_batch(images: ArrayLike, step: Step, client: Client | None) -> Array:
+    """For an op that takes only [count, height, width, channels]."""
+    return (client or default_client()).apply(of_rank(images_for(step, images), "images", 4), step)

@@ -4,17 +4,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from opwell import steps
-from opwell._arrays import Array, as_array, as_sizes
+from opwell._arrays import Array, as_array, as_sizes, of_rank
 from opwell._client import Client
-from opwell._errors import InvalidArgumentError
-from opwell.image._apply import apply_to_images
+from opwell.image._apply import apply_to_batch
 
 __all__ = ["cutout", "random_cutout"]
 
 
 def cutout(
     images: ArrayLike,
-    mask_size: steps.FilterShape,
+    mask_size: steps.Sizes,
     offset: ArrayLike = (0, 0),
     constant_values: ArrayLike = 0,
     *,
@@ -24,12 +23,12 @@ def cutout(
 
     `offset` is the box's centre: (y, x), or `[N, 2]`. The box is clipped to the image.
     """
-    return apply_to_images(_batch(images), steps.cutout(mask_size, offset, constant_values), client)
+    return apply_to_batch(images, steps.cutout(mask_size, offset, constant_values), client)
 
 
 def random_cutout(
     images: ArrayLike,
-    mask_size: steps.FilterShape,
+    mask_size: steps.Sizes,
     constant_values: ArrayLike = 0,
     seed: int | np.random.Generator | None = None,
     *,
@@ -40,7 +39,7 @@ def random_cutout(
     As in TensorFlow Addons, a box that fits never reaches the last row or column. `seed` is as for
     `np.random.default_rng`.
     """
-    batch = _batch(images)
+    batch = of_rank(as_array(images, "images"), "images", 4)
     random = np.random.default_rng(seed)
     centres = np.zeros((len(batch), 2))
     for axis, size in enumerate(as_sizes(mask_size, "mask_size")[:2]):
@@ -50,10 +49,3 @@ def random_cutout(
             random.integers(size // 2, length - size // 2, len(batch)) if fits else length // 2
         )
     return cutout(batch, mask_size, centres, constant_values, client=client)
-
-
-def _batch(images: ArrayLike) -> Array:
-    array = as_array(images, "images")
-    if array.ndim != 4:
-        raise InvalidArgumentError(f"images have shape {list(array.shape)}; the rank must be 4")
-    return array

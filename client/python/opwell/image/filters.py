@@ -15,14 +15,14 @@ from opwell._arrays import Array, as_numbers
 from opwell._client import Client
 from opwell._errors import ArgumentTypeError
 from opwell.image._apply import apply_to_images, images_for
-from opwell.steps import FilterShape
+from opwell.steps import Sizes
 
 __all__ = ["gaussian_filter2d", "mean_filter2d", "median_filter2d"]
 
 
 def mean_filter2d(
     image: ArrayLike,
-    filter_shape: FilterShape = (3, 3),
+    filter_shape: Sizes = (3, 3),
     padding: str = "REFLECT",
     constant_values: ArrayLike = 0,
     name: str | None = None,
@@ -37,7 +37,7 @@ def mean_filter2d(
 
 def gaussian_filter2d(
     image: ArrayLike,
-    filter_shape: FilterShape = (3, 3),
+    filter_shape: Sizes = (3, 3),
     sigma: ArrayLike = 1.0,
     padding: str = "REFLECT",
     constant_values: ArrayLike = 0,
@@ -55,7 +55,7 @@ def gaussian_filter2d(
 
 def median_filter2d(
     image: ArrayLike,
-    filter_shape: FilterShape = (3, 3),
+    filter_shape: Sizes = (3, 3),
     padding: str = "REFLECT",
     constant_values: ArrayLike = 0,
     name: str | None = None,

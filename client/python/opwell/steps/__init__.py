@@ -1,0 +1,115 @@
+"""Steps for `Client.run` and `Client.apply`, whose items are [height, width, channels].
+
+Each takes the arguments of the function of the same name in `opwell.image`, less the images.
+Gradients are steps of their own, on floats. They give a result for each item: sum them for a
+parameter that the items share.
+"""
+
+from opwell.steps._arguments import Sizes
+from opwell.steps._color import (
+    adjust_hsv_in_yiq,
+    adjust_hsv_in_yiq_gradient,
+    blend,
+    blend_gradient,
+    cutout,
+    cutout_gradient,
+    equalize,
+    sharpness,
+    sharpness_gradient,
+)
+from opwell.steps._filters import (
+    gaussian_filter2d,
+    gaussian_filter2d_gradient,
+    mean_filter2d,
+    mean_filter2d_gradient,
+    median_filter2d,
+    median_filter2d_gradient,
+)
+from opwell.steps._masks import connected_components, euclidean_dist_transform
+from opwell.steps._sampling import (
+    dense_image_warp,
+    dense_image_warp_flow_gradient,
+    dense_image_warp_gradient,
+    extract_patches,
+    extract_patches_gradient,
+    interpolate_bilinear,
+    interpolate_bilinear_gradient,
+    interpolate_bilinear_points_gradient,
+    resampler,
+    resampler_gradient,
+    resampler_warp_gradient,
+)
+from opwell.steps._splines import (
+    interpolate_spline,
+    interpolate_spline_gradient,
+    sparse_image_warp,
+    sparse_image_warp_points_gradient,
+)
+from opwell.steps._warps import (
+    rotate,
+    rotate_angle_gradient,
+    rotate_gradient,
+    shear_x,
+    shear_x_gradient,
+    shear_y,
+    shear_y_gradient,
+    transform,
+    transform_gradient,
+    transform_matrix_gradient,
+    translate,
+    translate_gradient,
+    translate_shift_gradient,
+    translate_xy,
+    translate_xy_gradient,
+)
+
+__all__ = [
+    "Sizes",
+    "adjust_hsv_in_yiq",
+    "adjust_hsv_in_yiq_gradient",
+    "blend",
+    "blend_gradient",
+    "connected_components",
+    "cutout",
+    "cutout_gradient",
+    "dense_image_warp",
+    "dense_image_warp_flow_gradient",
+    "dense_image_warp_gradient",
+    "equalize",
+    "euclidean_dist_transform",
+    "extract_patches",
+    "extract_patches_gradient",
+    "gaussian_filter2d",
+    "gaussian_filter2d_gradient",
+    "interpolate_bilinear",
+    "interpolate_bilinear_gradient",
+    "interpolate_bilinear_points_gradient",
+    "interpolate_spline",
+    "interpolate_spline_gradient",
+    "mean_filter2d",
+    "mean_filter2d_gradient",
+    "median_filter2d",
+    "median_filter2d_gradient",
+    "resampler",
+    "resampler_gradient",
+    "resampler_warp_gradient",
+    "rotate",
+    "rotate_angle_gradient",
+    "rotate_gradient",
+    "sharpness",
+    "sharpness_gradient",
+    "shear_x",
+    "shear_x_gradient",
+    "shear_y",
+    "shear_y_gradient",
+    "sparse_image_warp",
+    "sparse_image_warp_points_gradient",
+    "transform",
+    "transform_gradient",
+    "transform_matrix_gradient",
+    "translate",
+    "translate_gradient",
+    "translate_shift_gradient",
+    "translate_xy",
+    "translate_xy_gradient",
+]

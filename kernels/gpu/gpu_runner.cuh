@@ -1,0 +1,65 @@
+// Runs passes (see kernels/core/passes.h) on a GPU.
+#pragma once
+
+#include <vector>
+
+#include "kernels/core/passes.h"
+#include "kernels/gpu/launcher.cuh"
+
+namespace opwelld::gpu {
+
+inline constexpr int kPassThreads = 256;
+
+// Light passes do several, so that a thread has more than one load in flight.
+template <class Pass, class Work>
+inline constexpr int kAppliedPerThread = HasCost<Pass, Work> ? 1 : 4;
+
+template <class Pass, class Work>
+__global__ void __launch_bounds__(kPassThreads) PassKernel(const Tiled<Work>* __restrict__ items) {
+  constexpr int kPerBlock = kAppliedPerThread<Pass, Work> * kPassThreads;
+  const auto tile = TileOfBlock(items);
+  if (tile.y > 0) return;
+  const Work work = tile.work;
+  const int first = tile.x * kPerBlock + static_cast<int>(threadIdx.x), count = Pass::Count(work);
+  for (int offset = 0; offset < kPerBlock && first + offset < count; offset += kPassThreads) {
+    Pass::Apply(work, first + offset);
+  }
+}
+
+class GpuRunner {
+ public:
+  static constexpr bool kOnGpu = true;
+
+  explicit GpuRunner(Launcher& launcher) : launcher_(launcher) {}
+
+  const void* Params(const Item& item) {
+    if (item.params != last_params_) {
+      last_params_ = item.params;
+      last_staged_ = launcher_.Stage(static_cast<const char*>(item.params), item.params_bytes);
+    }
+    return last_staged_;
+  }
+
+  template <class Pass, class Work>
+  void Run(const std::vector<Work>& works) {
+    std::vector<Tiled<Work>> items;
+    items.reserve(works.size());
+    for (const Work& work : works) {
+      items.push_back(
+          Cover(work, {Pass::Count(work)}, {kAppliedPerThread<Pass, Work> * kPassThreads}));
+    }
+    launcher_.Run(PassKernel<Pass, Work>, items, kPassThreads);
+  }
+
+  template <class Pass, class Work>
+  void Scatter(const std::vector<Work>& works) {
+    Run<Pass>(works);
+  }
+
+ private:
+  Launcher& launcher_;
+  const void* last_params_ = nullptr;
+  const void* last_staged_ = nullptr;
+};
+
+}  // namespace opwelld::gpu

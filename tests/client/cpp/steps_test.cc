@@ -1,0 +1,138 @@
+#include "opwell/steps.h"
+
+#include <algorithm>
+#include <numbers>
+#include <vector>
+
+#include "opwell/client.h"
+#include "tests/client/cpp/daemon_process.h"
+
+namespace opwell {
+namespace {
+
+using testing::ElementsAre;
+using Values = std::vector<double>;
+
+auto Near(const Values& values) { return testing::Pointwise(testing::DoubleNear(1e-4), values); }
+
+Tensor Doubles(const Shape& shape, const Values& values) {
+  Tensor tensor = Tensor::Create(DType::kFloat64, shape).value();
+  std::ranges::copy(values, tensor.As<double>().begin());
+  return tensor;
+}
+
+class StepsTest : public testing::Test {
+ protected:
+  Values Apply(const Tensor& input, const Step& step) {
+    const Tensor result = client_.Apply(input, {step}).value();
+    return {result.As<double>().begin(), result.As<double>().end()};
+  }
+
+  DaemonProcess daemon_;
+  Client client_ = daemon_.Connect(true);
+  const Tensor square_ = Doubles({1, 2, 2, 1}, {1, 2, 3, 4});
+  const Tensor point_ = Doubles({1, 1, 2}, {0, 0.5});
+  const Tensor corners_ = Doubles({1, 3, 2}, {0, 0, 0, 1, 1, 0});
+};
+
+TEST_F(StepsTest, WarpsAndFilters) {
+  const std::vector<uint8_t> pixels = {1, 2, 3, 4};
+  const Tensor image = *Tensor::Wrap(DType::kUint8, {1, 2, 2, 1}, pixels.data());
+  const auto apply = [&](const Step& step) {
+    const Tensor result = client_.Apply(image, {step}).value();
+    return std::vector<int>(result.As<uint8_t>().begin(), result.As<uint8_t>().end());
+  };
+  EXPECT_THAT(apply(steps::Rotate({std::numbers::pi_v<float> / 2})), ElementsAre(2, 4, 1, 3));
+  EXPECT_THAT(
+      apply(steps::Translate({{0.5, 0}}, {Interpolation::kBilinear, FillMode::kConstant, 9})),
+      ElementsAre(5, 1, 6, 3));
+  EXPECT_THAT(apply(steps::Transform({{1, 0, 0, 0, 1, 0, 0, 0}}, {.fill_mode = FillMode::kPeriodic},
+                                     ImageSize{1, 5})),
+              ElementsAre(1, 2, 1, 2, 1));
+  EXPECT_THAT(apply(steps::TranslateXy({{0, 1}}, {7})), ElementsAre(7, 7, 1, 2));
+  EXPECT_THAT(apply(steps::ShearX({1}, {7})), ElementsAre(1, 2, 4, 7));
+  EXPECT_THAT(apply(steps::ShearY({1}, {7})), ElementsAre(1, 4, 3, 7));
+  const FilterWindow window{{1, 3}, Padding::kConstant, 9};
+  EXPECT_THAT(apply(steps::MeanFilter(window)), ElementsAre(4, 4, 5, 5));
+  EXPECT_THAT(apply(steps::GaussianFilter({{0, 1}}, window)), ElementsAre(3, 3, 4, 5));
+  EXPECT_THAT(apply(steps::MedianFilter(window)), ElementsAre(2, 2, 4, 4));
+}
+
+TEST_F(StepsTest, Colour) {
+  std::vector<float> pixels(27);
+  pixels[12] = 13;
+  const Tensor image = *Tensor::Wrap(DType::kFloat32, {1, 3, 3, 3}, pixels.data());
+  const auto middle = [&](const Step& step) {
+    const Tensor result = client_.Apply(image, {step}).value();
+    return std::vector(result.As<float>().begin() + 12, result.As<float>().begin() + 15);
+  };
+  EXPECT_THAT(middle(steps::AdjustHsvInYiq({{.scale_saturation = 0}})),
+              Near({3.887, 3.887, 3.887}));
+  EXPECT_THAT(middle(steps::InputGradient(steps::AdjustHsvInYiq({{.scale_saturation = 0}}))),
+              Near({3.887, 7.631, 1.482}));
+  EXPECT_THAT(middle(steps::Blend({*Tensor::Create(DType::kFloat32, {1, 3, 3, 3})}, {0.5}, false)),
+              Near({6.5, 0, 0}));
+  EXPECT_THAT(middle(steps::Sharpness({0})), Near({5, 0, 0}));
+  EXPECT_THAT(middle(steps::Equalize(3)), Near({2, 0, 0}));
+  EXPECT_THAT(middle(steps::Cutout({2, 2}, {{2, 1}}, {1, 2, 3})), Near({1, 2, 3}));
+}
+
+TEST_F(StepsTest, SamplingAndPatches) {
+  EXPECT_THAT(Apply(square_, steps::DenseImageWarp({Doubles({1, 1, 1, 2}, {0, 0.5})})),
+              ElementsAre(1, 1.5, 3, 3.5));
+  EXPECT_THAT(Apply(square_, steps::InterpolateBilinear({point_})), ElementsAre(1.5));
+  EXPECT_THAT(Apply(square_, steps::InterpolateBilinear({point_}, Indexing::kColumnRow)),
+              ElementsAre(2));
+  EXPECT_THAT(Apply(square_, steps::Resampler({point_})), ElementsAre(2));
+  EXPECT_THAT(Apply(square_, steps::ExtractPatches({{1, 2}, {2, 1}, {1, 1}, true})),
+              ElementsAre(1, 2, 2, 0));
+}
+
+TEST_F(StepsTest, Splines) {
+  const Step spline = steps::InterpolateSpline({corners_}, {Doubles({1, 3, 1}, {1, 2, 3})}, {3});
+  EXPECT_THAT(Apply(point_, spline), Near({1.5}));
+  EXPECT_THAT(Apply(point_, steps::GradientAtInput(spline, {Doubles({1, 1, 1}, {1})})),
+              Near({2, 1}));
+  const Step warp = steps::SparseImageWarp({{Doubles({1, 3, 2}, {1, 0, 1, 1, 2, 0})}, {corners_}});
+  EXPECT_THAT(Apply(square_, warp), Near({3, 4, 3, 4}));
+  EXPECT_THAT(
+      Apply(Doubles({1, 2, 2, 2}, {1, 2, 3, 4, 5, 6, 0, 0}), steps::ControlPointGradient(warp)),
+      Near({-1, -2, -3, -4, -5, -6}));
+}
+
+TEST_F(StepsTest, InputGradients) {
+  const auto of = [&](const Step& forward, std::optional<ImageSize> size = std::nullopt) {
+    return Apply(square_, steps::InputGradient(forward, size));
+  };
+  EXPECT_THAT(of(steps::MeanFilter({{1, 2}, Padding::kConstant, 9})),
+              ElementsAre(0.5, 1.5, 1.5, 3.5));
+  EXPECT_THAT(of(steps::GaussianFilter({{0, 0}})), ElementsAre(1, 2, 3, 4));
+  EXPECT_THAT(of(steps::ShearX({1}, {7})), ElementsAre(1, 2, 0, 3));
+  EXPECT_THAT(of(steps::Transform({FlatTransform{}}, {}, ImageSize{2, 2}), {{1, 1}}),
+              ElementsAre(10));
+  EXPECT_THAT(of(steps::Blend({square_}, {0.5}, false)), ElementsAre(0.5, 1, 1.5, 2));
+  EXPECT_THAT(of(steps::Cutout({2, 2}, {{0, 0}}, {7})), ElementsAre(0, 2, 3, 4));
+  EXPECT_THAT(of(steps::ExtractPatches({{1, 1}}), {{2, 2}}), ElementsAre(1, 2, 3, 4));
+}
+
+TEST_F(StepsTest, GradientsAtTheInput) {
+  const auto of = [&](const Step& forward, const Shape& shape, const Values& gradient) {
+    return Apply(square_, steps::GradientAtInput(forward, {Doubles(shape, gradient)}));
+  };
+  const Sampling bilinear{Interpolation::kBilinear};
+  const Values first = {1, 0, 0, 0};
+  EXPECT_THAT(of(steps::Transform({{1, 0, 0, 0, 1, 0, 0, 0}}, bilinear, ImageSize{1, 1}),
+                 {1, 1, 1, 1}, {1}),
+              ElementsAre(0, 0, 1, 0, 0, 2, 0, 0));
+  EXPECT_THAT(of(steps::Rotate({0}, bilinear), square_.shape(), first), ElementsAre(-0.5));
+  EXPECT_THAT(of(steps::Translate({{0, 0}}, bilinear), square_.shape(), first),
+              ElementsAre(-1, -2));
+  EXPECT_THAT(of(steps::DenseImageWarp({Doubles({1, 1, 1, 2}, {0, 0})}), square_.shape(), first),
+              ElementsAre(-2, -1, 0, 0, 0, 0, 0, 0));
+  EXPECT_THAT(of(steps::InterpolateBilinear({point_}), {1, 1, 1}, {1}), ElementsAre(2, 1));
+  EXPECT_THAT(of(steps::Resampler({point_}), {1, 1, 1}, {1}), ElementsAre(1, 2));
+  EXPECT_THAT(of(steps::MedianFilter({{1, 3}}), square_.shape(), first), ElementsAre(0, 1, 0, 0));
+}
+
+}  // namespace
+}  // namespace opwell
