@@ -32,11 +32,11 @@ under_sanitizer() {
 }
 
 stage_sanitizer() {
-  # racecheck looks only at shared memory. Beside these kernels only the labelling uses any, and its
-  # lock-free union-find races by design.
+  # racecheck looks only at shared memory. The labelling is left out, since its lock-free
+  # union-find races by design.
   under_sanitizer memcheck tests/conformance tests/e2e/test_chains.py &&
     under_sanitizer racecheck tests/conformance/test_cases.py \
-      -k '(distance or gaussian-uint8) and not large'
+      -k '(distance or gaussian-uint8 or gaussian-float32 or median-uint8) and not large'
 }
 
 stage_bench() { "$python" -m bench; }

@@ -62,6 +62,17 @@ OPWELL_DEVICE uint32_t PickBytes(uint32_t low, uint32_t high) {
 // The low byte of the result is `value`, from [0, 256), truncated.
 OPWELL_DEVICE uint32_t TruncateIntoLowByte(float value) { return static_cast<uint32_t>(value); }
 
+// The lesser, or the greater, in each 16-bit half. The halves are below 256.
+using Halves = uint16_t __attribute__((ext_vector_type(2)));
+OPWELL_DEVICE uint32_t LeastHalves(uint32_t a, uint32_t b) {
+  return __builtin_bit_cast(uint32_t, __builtin_elementwise_min(__builtin_bit_cast(Halves, a),
+                                                                __builtin_bit_cast(Halves, b)));
+}
+OPWELL_DEVICE uint32_t GreatestHalves(uint32_t a, uint32_t b) {
+  return __builtin_bit_cast(uint32_t, __builtin_elementwise_max(__builtin_bit_cast(Halves, a),
+                                                                __builtin_bit_cast(Halves, b)));
+}
+
 // Bit i is lane i's `predicate`.
 OPWELL_DEVICE uint32_t GroupBallot(bool predicate) {
   return static_cast<uint32_t>(__ballot(predicate) >> (__lane_id() & kGroupLanes));
@@ -98,6 +109,21 @@ OPWELL_DEVICE uint32_t PickBytes(uint32_t low, uint32_t high) {
 OPWELL_DEVICE uint32_t TruncateIntoLowByte(float value) {
   return __float_as_uint(__fadd_rz(value, 0x1p23F));
 }
+
+#if __CUDA_ARCH__ >= 900
+OPWELL_DEVICE uint32_t LeastHalves(uint32_t a, uint32_t b) { return __vminu2(a, b); }
+OPWELL_DEVICE uint32_t GreatestHalves(uint32_t a, uint32_t b) { return __vmaxu2(a, b); }
+#else
+// Older cards take several instructions over those. As float16s, the halves sort the same way.
+OPWELL_DEVICE uint32_t PickHalves(uint32_t a, uint32_t b, uint32_t if_less, uint32_t otherwise) {
+  uint32_t less, picked;
+  asm("set.lt.u32.f16x2 %0, %1, %2;" : "=r"(less) : "r"(a), "r"(b));
+  asm("lop3.b32 %0, %1, %2, %3, 0xCA;" : "=r"(picked) : "r"(less), "r"(if_less), "r"(otherwise));
+  return picked;
+}
+OPWELL_DEVICE uint32_t LeastHalves(uint32_t a, uint32_t b) { return PickHalves(a, b, a, b); }
+OPWELL_DEVICE uint32_t GreatestHalves(uint32_t a, uint32_t b) { return PickHalves(a, b, b, a); }
+#endif
 
 OPWELL_DEVICE uint32_t GroupBallot(bool predicate) { return __ballot_sync(~0U, predicate); }
 

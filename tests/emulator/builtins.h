@@ -118,6 +118,13 @@ inline int __clz(int bits) { return std::countl_zero(static_cast<unsigned>(bits)
 inline int __ffs(int bits) { return __builtin_ffs(bits); }
 inline unsigned __umulhi(unsigned a, unsigned b) { return uint64_t{a} * b >> 32; }
 
+inline unsigned __vminu2(unsigned a, unsigned b) {
+  return min(a >> 16, b >> 16) << 16 | min(a & 0xFFFF, b & 0xFFFF);
+}
+inline unsigned __vmaxu2(unsigned a, unsigned b) {
+  return max(a >> 16, b >> 16) << 16 | max(a & 0xFFFF, b & 0xFFFF);
+}
+
 inline unsigned __funnelshift_r(unsigned low, unsigned high, unsigned shift) {
   return (uint64_t{high} << 32 | low) >> shift % 32;
 }

@@ -41,6 +41,27 @@ OPWELL_HOST_DEVICE Real MultiplyAdd(Real a, Real b, Real c) {
   }
 }
 
+// One axis's weights, for code that keeps them in registers.
+template <int kTaps>
+struct Weights {
+  float of_tap[kTaps];
+
+  OPWELL_HOST_DEVICE explicit Weights(const float* weights) {
+    OPWELL_UNROLL
+    for (int tap = 0; tap < kTaps; ++tap) of_tap[tap] = weights[tap];
+  }
+
+  OPWELL_HOST_DEVICE float Dot(const float* values, int stride) const {
+    float sum = 0;
+    OPWELL_UNROLL
+    for (int tap = 0; tap < kTaps; ++tap) sum = fmaf(of_tap[tap], values[tap * stride], sum);
+    return sum;
+  }
+};
+
+// See Finish.
+inline constexpr float kByteNudge = 0x1p-7F;
+
 template <class T>
 struct LinearImage {
   using Real = Sum<T>;
@@ -60,9 +81,9 @@ struct LinearImage {
   // a flat image stays flat.
   OPWELL_HOST_DEVICE T Finish(Real sum) const {
     if constexpr (std::is_same_v<T, uint8_t>) {
-      return boolean ? sum != 0 : Narrow<T>(sum + 0x1p-7F);
+      return boolean ? sum != 0 : Narrow<T>(sum + kByteNudge);
     } else if constexpr (std::is_same_v<T, int8_t>) {
-      return Narrow<T>(sum + (sum < 0 ? -0x1p-7F : 0x1p-7F));
+      return Narrow<T>(sum + (sum < 0 ? -kByteNudge : kByteNudge));
     } else if constexpr (std::is_integral_v<T>) {
       return Narrow<T>(sum + fmin(fmax(sum * 0x1p-43, -0.5), 0.5));
     } else {

@@ -1,5 +1,7 @@
+#include <type_traits>
 #include <vector>
 
+#include "kernels/ops/filter/byte_linear.cuh"
 #include "kernels/ops/filter/linear.h"
 #include "kernels/ops/filter/passes.cuh"
 #include "kernels/ops/gpu_kernels.cuh"
@@ -46,14 +48,6 @@ constexpr int kThreads = 256;
 constexpr int kTileWidth = kThreads - (kLargestFusedSide - 1) * kMostFusedChannels;
 constexpr int kTileHeight = 16;
 
-template <int kSide>
-OPWELL_DEVICE float Dot(const float (&weights)[kSide], const float* values, int stride) {
-  float sum = 0;
-#pragma unroll
-  for (int tap = 0; tap < kSide; ++tap) sum = fmaf(weights[tap], values[tap * stride], sum);
-  return sum;
-}
-
 // A thread filters one column of the tile or its halo in registers, and leaves it in shared memory
 // for the pass along the rows.
 template <class T, int kSide>
@@ -61,25 +55,17 @@ __global__ void __launch_bounds__(kThreads)
     FusedKernel(const gpu::Tiled<LinearImage<T>>* __restrict__ items) {
   constexpr int kRowsRead = kTileHeight + kSide - 1;
   __shared__ float columns[kTileHeight][kThreads];
-  // Where each of those rows starts in the image; negative for the constant.
   __shared__ int row_starts[kRowsRead];
   const auto tile = gpu::TileOfBlock(items);
   const LinearImage<T> image = tile.work;
   const Window& window = image.window;
   const int length = window.row_length(), top = tile.y * kTileHeight, thread = threadIdx.x;
   if (top >= window.rows()) return;
-  if (thread < kRowsRead)
-    row_starts[thread] = window.down.Source(top - window.down.before + thread) * length;
-  float down[kSide], across[kSide];
-#pragma unroll
-  for (int tap = 0; tap < kSide; ++tap) {
-    down[tap] = LoadReadOnly(image.weights + tap);
-    across[tap] = LoadReadOnly(image.weights + kSide + tap);
-  }
+  const Weights<kSide> down(gpu::AsGlobal(image.weights)), across(image.weights + kSide);
   const int element = tile.x * kTileWidth + thread;
   const int x = window.across.Source(element / window.channels - window.across.before);
   const T* column = image.in + x * window.channels + element % window.channels;
-  __syncthreads();
+  FindRowStarts(window, top, row_starts);
 
   float values[kRowsRead];
 #pragma unroll
@@ -88,14 +74,14 @@ __global__ void __launch_bounds__(kThreads)
     values[row] = (start | x) < 0 ? image.constant : Widen(LoadReadOnly(column + start));
   }
 #pragma unroll
-  for (int row = 0; row < kTileHeight; ++row) columns[row][thread] = Dot(down, values + row, 1);
+  for (int row = 0; row < kTileHeight; ++row) columns[row][thread] = down.Dot(values + row, 1);
   __syncthreads();
 
   if (thread >= kTileWidth || element >= length) return;
   T* out = gpu::AsGlobal(image.out) + top * length + element;
 #pragma unroll
   for (int row = 0; row < kTileHeight; ++row) {
-    const T value = image.Finish(Dot(across, &columns[row][thread], window.channels));
+    const T value = image.Finish(across.Dot(&columns[row][thread], window.channels));
     if (top + row < window.rows()) out[row * length] = value;
   }
 }
@@ -143,8 +129,13 @@ struct Fused : Enqueuer {
     using Kernel = void (*)(const gpu::Tiled<LinearImage<T>>*);
     const Kernel kernels[] = {FusedKernel<T, 3>, FusedKernel<T, 5>, FusedKernel<T, 7>,
                               FusedKernel<T, 9>};
-    auto items = CoverOutputs(Images<T>(), {kTileWidth, kTileHeight});
-    launcher.Run(kernels[BitCast<Variant>(launch.variant).side / 2 - 1], items, kThreads);
+    const int side = BitCast<Variant>(launch.variant).side;
+    auto images = Images<T>();
+    if constexpr (std::is_same_v<T, uint8_t>) {
+      byte_linear::Run(launcher, TakeIf(images, byte_linear::CanFilter), side);
+    }
+    auto items = CoverOutputs(images, {kTileWidth, kTileHeight});
+    launcher.Run(kernels[side / 2 - 1], items, kThreads);
   }
 };
 

@@ -27,10 +27,16 @@ struct Chosen {
   uint16_t upper, lower;
 };
 
+// Rows of keys are whole words, so that the GPU can take bytes four at a time. Its loads also reach
+// up to a word past the last row.
+template <class Int>
+OPWELL_HOST_DEVICE Int KeyRowLength(const Window& window) {
+  return ((Int{window.across.size} + window.across.taps - 1) * window.channels + 3) / 4 * 4;
+}
+
 inline int64_t KeyBytes(const Window& window, int key_size) {
   const int64_t rows = int64_t{window.down.size} + window.down.taps - 1;
-  const int64_t columns = int64_t{window.across.size} + window.across.taps - 1;
-  return (rows * columns * window.channels * key_size + 7) / 8 * 8;
+  return rows * KeyRowLength<int64_t>(window) * key_size + 4;
 }
 
 template <class Key>
@@ -50,9 +56,7 @@ struct MedianImage {
   Key sign_flip, negative_flip;
 
   OPWELL_HOST_DEVICE int key_rows() const { return window.down.size + window.down.taps - 1; }
-  OPWELL_HOST_DEVICE int key_row_length() const {
-    return (window.across.size + window.across.taps - 1) * window.channels;
-  }
+  OPWELL_HOST_DEVICE int key_row_length() const { return KeyRowLength<int>(window); }
   OPWELL_HOST_DEVICE int area() const { return window.down.taps * window.across.taps; }
 
   OPWELL_HOST_DEVICE Key KeyOf(Key bits) const {

@@ -1,6 +1,7 @@
 #include <type_traits>
 #include <vector>
 
+#include "kernels/ops/filter/byte_median.cuh"
 #include "kernels/ops/filter/median.h"
 #include "kernels/ops/filter/passes.cuh"
 #include "kernels/ops/gpu_kernels.cuh"
@@ -42,15 +43,32 @@ __global__ void __launch_bounds__(kThreads)
   }
 }
 
+// How the networks read and write a key, or for bytes, four.
+template <class Key>
+struct Access {
+  static constexpr int kElements = 1;
+  using Value = std::conditional_t<sizeof(Key) == 8, uint64_t, uint32_t>;
+
+  OPWELL_DEVICE static Value Load(const Key* row, int element) {
+    return LoadReadOnly(row + element);
+  }
+  OPWELL_DEVICE static void Store(const MedianImage<Key>& image, Key* out, int, Value key) {
+    *out = image.BitsOf(static_cast<Key>(key));
+  }
+};
+template <>
+struct Access<uint8_t> : byte_median::Access {};
+
 // Each row of taps is sorted once, for all the windows down the column that hold it.
 template <class Key, int kSide>
 __global__ void __launch_bounds__(kThreads)
     NetworkKernel(const gpu::Tiled<MedianImage<Key>>* __restrict__ items) {
-  using Value = std::conditional_t<sizeof(Key) == 8, uint64_t, uint32_t>;
+  using Value = typename Access<Key>::Value;
   const auto tile = gpu::TileOfBlock(items);
   const MedianImage<Key> image = tile.work;
   const int length = image.window.row_length(), channels = image.window.channels;
-  const int element = tile.x * kThreads + threadIdx.x, top = tile.y * kRows;
+  const int element = (tile.x * kThreads + threadIdx.x) * Access<Key>::kElements;
+  const int top = tile.y * kRows;
   if (element >= length || top >= image.window.rows()) return;
   const Key* keys = image.keys + top * image.key_row_length() + element;
   Key* out = gpu::AsGlobal(image.out) + top * length + element;
@@ -58,7 +76,7 @@ __global__ void __launch_bounds__(kThreads)
   Value rows[kSide][kSide];
   const auto read_next = [&](Value(&row)[kSide]) {
 #pragma unroll
-    for (int j = 0; j < kSide; ++j) row[j] = LoadReadOnly(keys + j * channels);
+    for (int j = 0; j < kSide; ++j) row[j] = Access<Key>::Load(keys, j * channels);
     keys += image.key_row_length();
     Sort(row);
   };
@@ -70,7 +88,7 @@ __global__ void __launch_bounds__(kThreads)
     for (int i = 0; i < kSide; ++i, out += length) {
       if (left-- <= 0) break;
       read_next(rows[i]);
-      *out = image.BitsOf(static_cast<Key>(MedianOfSortedRows(rows)));
+      Access<Key>::Store(image, out, length - element, MedianOfSortedRows(rows));
     }
   }
 }
@@ -85,15 +103,21 @@ struct SelectMedian {
 };
 
 template <class Key>
+constexpr gpu::Extent kTile = {kThreads* Access<Key>::kElements, kRows};
+
+template <class Key>
 std::vector<MedianImage<Key>> EnqueueKeys(gpu::Launcher& launcher, const Launch& launch) {
   std::vector<MedianImage<Key>> images;
   std::vector<gpu::Tiled<MedianImage<Key>>> items;
   for (int i = 0; i < launch.count; ++i) {
     const MedianImage<Key>& image = images.emplace_back(MedianImageOf<Key>(launch.items[i]));
-    items.push_back(
-        gpu::Cover(image, {image.key_row_length(), image.key_rows()}, {kThreads, kRows}));
+    items.push_back(gpu::Cover(image, {image.key_row_length(), image.key_rows()}, kTile<Key>));
   }
-  launcher.Run(WriteKeys<Key>, items, kThreads);
+  if constexpr (sizeof(Key) == 1) {
+    launcher.Run(byte_median::WriteKeys<kThreads, kRows>, items, kThreads);
+  } else {
+    launcher.Run(WriteKeys<Key>, items, kThreads);
+  }
   return images;
 }
 
@@ -103,10 +127,13 @@ struct Forward {
 
   template <class Key>
   void operator()(Key) const {
-    const auto images = EnqueueKeys<Key>(launcher, launch);
+    auto images = EnqueueKeys<Key>(launcher, launch);
     const int side = BitCast<Variant>(launch.variant).side;
+    if constexpr (sizeof(Key) == 1) {
+      byte_median::RunHistograms(launcher, TakeIf(images, byte_median::SuitsHistogram));
+    }
     if (side == 0) return RunPass<SelectMedian>(launcher, images);
-    auto items = CoverOutputs(images, {kThreads, kRows});
+    auto items = CoverOutputs(images, kTile<Key>);
     if (side == 3) launcher.Run(NetworkKernel<Key, 3>, items, kThreads);
     if (side == 5) launcher.Run(NetworkKernel<Key, 5>, items, kThreads);
   }
