@@ -8,14 +8,19 @@ set(OPWELL_SANITIZERS "" CACHE STRING "For -fsanitize=, such as address,undefine
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(CompilerSettings)
 include(Dependencies)
-include(GpuModules)
 
 add_subdirectory(common)
+add_subdirectory(proto)
+add_subdirectory(client)
+# A project that adds this one gets only the client library.
+if(NOT PROJECT_IS_TOP_LEVEL)
+  return()
+endif()
+
+include(GpuModules)
 add_subdirectory(kernels)
 add_subdirectory(scheduler)
-add_subdirectory(proto)
 add_subdirectory(server)
-add_subdirectory(client)
 
 # What a user needs, without the tests.
 list(TRANSFORM OPWELL_GPU_KINDS PREPEND opwell_ OUTPUT_VARIABLE modules)

@@ -4,6 +4,10 @@ add_library(opwell_client STATIC
 add_library(opwell::client ALIAS opwell_client)
 target_include_directories(opwell_client PUBLIC cpp/include)
 target_link_libraries(opwell_client PUBLIC opwell_common PRIVATE opwell_stubs Threads::Threads)
+target_compile_features(opwell_client PUBLIC cxx_std_20)
+if(NOT PROJECT_IS_TOP_LEVEL)
+  return()
+endif()
 
 add_library(opwell_cli_parts STATIC
   cli/files.cc cli/jpeg.cc cli/load.cc cli/load_generator.cc cli/load_stats.cc cli/npy.cc

@@ -3,6 +3,11 @@ find_package(absl CONFIG REQUIRED)
 # Debian's Protobuf has no CMake config, and gRPC's config expects its targets to exist.
 find_package(Protobuf MODULE REQUIRED)
 find_package(gRPC CONFIG REQUIRED)
+# The client library needs no more.
+if(NOT PROJECT_IS_TOP_LEVEL)
+  return()
+endif()
+
 find_package(spdlog CONFIG REQUIRED)
 find_package(hwy CONFIG REQUIRED)
 find_package(Eigen3 3.4 CONFIG REQUIRED)
