@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # The checks that are too slow for CI: the whole suite under sanitizers, the recorded results against
-# TensorFlow Addons, and the bundle away from the build.
+# TensorFlow Addons, the wheel on two TensorFlows, and the bundle away from the build.
 set -euo pipefail
 # shellcheck source=scripts/setup.sh
 source "$(dirname "$0")/setup.sh"
@@ -17,6 +17,7 @@ scripts/record.sh --check
 need_packages patchelf:patchelf
 build release
 .venv/bin/pytest --quiet -m slow
+scripts/test-frameworks.sh --wheel
 scripts/check-windows.sh
 elsewhere=$(mktemp -d)
 trap 'rm -rf "$elsewhere"' EXIT

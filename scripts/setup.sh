@@ -64,6 +64,21 @@ need_python_packages() {
   "$venv/bin/pip" install --quiet --disable-pip-version-check "$@"
 }
 
+# Apart from .venv, since PyTorch pins other CUDA packages than the build may have put there.
+need_newest_frameworks() {
+  need_packages python3-venv:python3
+  need_python_packages .venv-frameworks --upgrade tensorflow-cpu torch \
+    -e client/python -r requirements-dev.txt
+}
+
+# The last TensorFlow that Addons supports. It needs Python 3.10 or 3.11, and Addons' compiled ops
+# do not load with tensorflow-cpu.
+need_addons() {
+  need_packages python3-venv:python3
+  need_python_packages .venv-addons tensorflow==2.15.0 tensorflow-addons==0.23.0 \
+    -e client/python -r requirements-dev.txt
+}
+
 has_compiler() { PATH=$PATH:${2:-}/bin:$3/bin command -v "$1" >/dev/null; }
 
 need_gpu_compilers() {

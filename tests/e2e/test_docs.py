@@ -18,6 +18,8 @@ EXAMPLES = [
 @pytest.mark.parametrize("code", EXAMPLES)
 def test_example(code, monkeypatch):
     monkeypatch.setenv("OPWELLD", str(BIN / "opwelld"))
+    for framework in re.findall(r"^import (tensorflow|torch)\b", code, re.MULTILINE):
+        pytest.importorskip(framework)
     names = {}
     exec(code, names)
     assert "opwell" in names

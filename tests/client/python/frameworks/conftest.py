@@ -1,0 +1,29 @@
+import pytest
+
+import opwell
+from tests.client.python.frameworks.adapters import PyTorch, TensorFlow
+
+
+@pytest.fixture(autouse=True)
+def _default_daemon(cpu_daemon, monkeypatch):
+    monkeypatch.setenv("OPWELL_ADDRESS", cpu_daemon.address)
+
+
+@pytest.fixture(params=["tf", "tf.function", "torch"])
+def framework(request):
+    return PyTorch() if request.param == "torch" else TensorFlow(request.param == "tf.function")
+
+
+@pytest.fixture
+def messages():
+    """Gives the number of messages that the daemon has had since it was last called."""
+    client, before = opwell.default_client(), 0
+
+    def count():
+        nonlocal before
+        counts = client.transport_counts
+        earlier, before = before, counts.shared + counts.inline
+        return before - earlier
+
+    count()
+    return count
