@@ -149,7 +149,8 @@ def _sparse_case(shape, dtype, order, weight, pins):
         peer if recorded else None,
         lambda images: [reference(*item) for item in zip(images, source, dest, strict=True)],
         max(TOLERANCES[dtype], 1e-6),
-        1e-6 if recorded else None,
+        # TensorFlow Addons places the boundary points in float32.
+        1e-5 if recorded else None,
     )
 
 

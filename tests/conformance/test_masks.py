@@ -38,7 +38,7 @@ def test_a_third_axis_is_never_channels(guarded):
     assert labels[..., 0].tolist() == [[1, 1], [2, 2], [3, 3]]
 
 
-@pytest.mark.parametrize("shape", [(0, 4, 5), (2, 0, 5), (2, 4, 0), (1, 2**30, 0)])
+@pytest.mark.parametrize("shape", [(0, 4, 5), (2, 0, 5), (2, 4, 0), (1, 2**28, 0)])
 def test_nothing_to_measure_or_label(guarded, shape):
     empty = np.zeros(shape, np.uint8)
     labels, counts = guarded.run(

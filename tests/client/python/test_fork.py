@@ -209,8 +209,12 @@ def test_a_child_that_leaves_the_block_and_exits_does_not_stop_the_daemon():
 
 @in_fresh_process
 def test_a_child_keeps_neither_the_daemon_nor_the_regions_of_a_killed_parent():
-    watcher = opwell.Client()
-    wait_until(lambda: watcher.info().shared_memory_bytes == 0)
+    # Other tests' clients hold regions of the usual daemon.
+    with opwell.serve("cpu") as watcher:
+        check_a_killed_parent(watcher)
+
+
+def check_a_killed_parent(watcher):
     read, write = os.pipe()
 
     def parent():
