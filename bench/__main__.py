@@ -10,7 +10,7 @@ from pathlib import Path
 
 import torch
 
-from bench import color, daemon, filters, masks, warps
+from bench import color, daemon, filters, masks, spectral, warps
 from bench.timing import HEADER
 
 SUITES = {
@@ -18,6 +18,7 @@ SUITES = {
     "filters": filters.measure,
     "color": color.measure,
     "masks": masks.measure,
+    "spectral": spectral.measure,
     "daemon": daemon.measure,
 }
 

@@ -1,6 +1,6 @@
 add_library(opwell_client STATIC
   cpp/channel.cc cpp/client.cc cpp/connection.cc cpp/operation.cc cpp/piece.cc cpp/shared_pool.cc
-  cpp/splitter.cc cpp/steps.cc cpp/tensor.cc)
+  cpp/signal_steps.cc cpp/splitter.cc cpp/steps.cc cpp/tensor.cc)
 add_library(opwell::client ALIAS opwell_client)
 target_include_directories(opwell_client PUBLIC cpp/include)
 target_link_libraries(opwell_client PUBLIC opwell_common PRIVATE opwell_stubs Threads::Threads)

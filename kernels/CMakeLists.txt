@@ -1,8 +1,10 @@
 add_library(opwell_kernels_core STATIC core/attrs.cc core/op.cc)
 target_link_libraries(opwell_kernels_core PUBLIC opwell_common absl::inlined_vector)
 
-add_library(opwell_cpu STATIC cpu/cpu_device.cc cpu/thread_pool.cc)
-target_link_libraries(opwell_cpu PUBLIC opwell_kernels_core hwy::hwy Threads::Threads)
+add_library(opwell_cpu STATIC cpu/cpu_device.cc cpu/fft.cc cpu/thread_pool.cc)
+target_link_libraries(opwell_cpu PUBLIC opwell_kernels_core hwy::hwy Threads::Threads
+  PRIVATE Eigen3::Eigen)
+target_compile_definitions(opwell_cpu PRIVATE EIGEN_MPL2_ONLY)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   # Each vector target compiles every kernel once more. These leave AVX-512, AVX2 and plain C++.
   target_compile_definitions(opwell_cpu PUBLIC "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4)")
@@ -23,6 +25,8 @@ add_library(opwell_ops STATIC
   ops/filter/cpu.cc ops/filter/plan.cc
   ops/patches/cpu.cc ops/patches/plan.cc
   ops/sample/cpu.cc ops/sample/plan.cc
+  ops/spectral/cpu.cc ops/spectral/plan_cosine.cc ops/spectral/plan_fourier.cc
+  ops/spectral/plan_frames.cc ops/spectral/planning.cc
   ops/spline/cpu.cc ops/spline/fit.cc ops/spline/plan.cc
   ops/warp/cpu.cc ops/warp/gradients_cpu.cc ops/warp/plan.cc)
 target_link_libraries(opwell_ops PUBLIC opwell_kernels_core PRIVATE opwell_cpu Eigen3::Eigen)
@@ -31,8 +35,8 @@ target_compile_options(opwell_ops PRIVATE $<$<CONFIG:Release>:-O3> -fno-trapping
 target_compile_definitions(opwell_ops PRIVATE EIGEN_MPL2_ONLY)
 
 opwell_add_gpu_library(opwell_gpu_kernels
-  gpu/copy.cu gpu/module.cu
+  gpu/copy.cu gpu/fft.cu gpu/module.cu
   ops/components/gpu.cu ops/distance/gpu.cu ops/filter/linear_gpu.cu ops/filter/median_gpu.cu
   ops/color/bytes_gpu.cu ops/color/gpu.cu ops/patches/gpu.cu ops/sample/gpu.cu ops/spline/gpu.cu
-  ops/warp/gpu.cu ops/warp/gradients_gpu.cu)
+  ops/spectral/gpu.cu ops/spectral/log_mel_gpu.cu ops/warp/gpu.cu ops/warp/gradients_gpu.cu)
 opwell_add_gpu_module(opwell SOURCES ops/gpu_kernels.cu LIBRARY opwell_gpu_kernels)

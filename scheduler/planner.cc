@@ -107,7 +107,8 @@ absl::Status CheckArg(const ArgSchema& schema, const HostTensors& given, int64_t
 }
 
 absl::Status CheckInput(const OpSchema& schema, const TensorSpec& input) {
-  if (!schema.input_axes.empty() && input.rank != std::ssize(schema.input_axes)) {
+  const bool any_rank = schema.input_axes.empty() || schema.input_axes[0] == opwell::kAnyAxes;
+  if (!any_rank && input.rank != std::ssize(schema.input_axes)) {
     return Invalid("the input has shape ", ShapeText(ShapeOf(input)),
                    " for each item; it must "
                    "have rank ",

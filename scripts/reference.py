@@ -1,6 +1,7 @@
 """Prints the op reference in Markdown, from the schemas of a private daemon."""
 
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 import opwell
 from opwell._arrays import dtype_name
@@ -14,6 +15,7 @@ Shapes are those of one item. An *argument* has a value for each item, or one th
 *attribute* holds for the whole step. `opwell ops NAME` prints the same, and [Ops](ops.md) has the
 conventions. A gradient takes its op's arguments and attributes, but for the differences listed.
 """
+_GALLERY = Path(__file__).parents[1] / "docs/gallery"
 _NO_LIMIT = 2**31 - 1
 
 
@@ -29,7 +31,8 @@ def _attr_form(attr: pb.AttrSchema) -> str:
         return ", ".join(attr.choices)
     if attr.type in (pb.ATTR_TYPE_BOOL, pb.ATTR_TYPE_FLOAT):
         return "true or false" if attr.type == pb.ATTR_TYPE_BOOL else "a number"
-    count = f"{attr.length} integers" if attr.type == pb.ATTR_TYPE_INTS else "an integer"
+    length = attr.length if attr.type == pb.ATTR_TYPE_INTS else 1
+    count = {0: "integers", 1: "an integer"}.get(length, f"{length} integers")
     return f"{count} from {attr.min}" + (f" to {attr.max}" if attr.max < _NO_LIMIT else "")
 
 
@@ -51,7 +54,7 @@ def _section(op: pb.OpSchema, forward: pb.OpSchema) -> Iterator[str]:
     """`forward` is the op itself, or the one that it is a gradient of."""
     is_gradient = op is not forward
     yield f"{'###' if is_gradient else '##'} {op.name}\n\n{op.doc}\n"
-    if not is_gradient:
+    if not is_gradient and (_GALLERY / f"{op.name}.jpg").exists():
         yield f"![Before and after {op.name}](gallery/{op.name}.jpg)\n"
     shape = f"[{', '.join(op.input_axes)}]" if op.input_axes else "any shape"
     rows, shared = _rows(op), _rows(forward) if is_gradient else {}

@@ -70,9 +70,9 @@ absl::Status Serve(const Options& options, const DaemonParts& parts) {
   if (!scheduler.ok()) return Within(scheduler.status(), "cannot start (see --device-memory)");
 
   const RegionServer region_server(regions, std::move(side_sockets));
-  OPWELL_ASSIGN_OR_RETURN(
-      const std::unique_ptr<RpcServer> rpc,
-      RpcServer::Start({parts.ops, regions, **scheduler}, options.listen, options.rpc_threads));
+  OPWELL_ASSIGN_OR_RETURN(const std::unique_ptr<RpcServer> rpc,
+                          RpcServer::Start({parts.ops, regions, **scheduler, *devices.front()},
+                                           options.listen, options.rpc_threads));
   for (const std::string& address : rpc->addresses()) LogInfo("listening on ", address);
 
   absl::Status outcome = stop.Wait(options.stop_with_stdin);

@@ -157,7 +157,12 @@ struct RunMethod : RunHandler {
 void Fill(const Backend& /*backend*/, v1::PingResponse& /*response*/) {}
 
 void Fill(const Backend& backend, v1::ListOpsResponse& response) {
-  for (const OpDef& op : backend.ops) opwell::ToProto(op.schema, *response.add_ops());
+  for (const OpDef& op : backend.ops) {
+    v1::OpSchema& schema = *response.add_ops();
+    opwell::ToProto(op.schema, schema);
+    if (op.library == nullptr) continue;
+    schema.set_unavailable(std::string(backend.device.LoadLibrary(op.library).message()));
+  }
 }
 
 void Fill(const Backend& backend, v1::GetInfoResponse& response) {

@@ -28,6 +28,10 @@ absl::StatusOr<bool> RunHandler::Prepare(const Backend& backend, const v1::RunRe
                                          v1::RunResponse& response) {
   OPWELL_ASSIGN_OR_RETURN(decoded_, DecodeRequest(request, backend.ops, backend.regions));
   OPWELL_RETURN_IF_ERROR(PlanJob(decoded_.job, backend.scheduler.max_item_bytes(), job_));
+  for (const Plan& plan : job_.plan_storage) {
+    if (plan.kernel->library == nullptr) continue;
+    OPWELL_RETURN_IF_ERROR(backend.device.LoadLibrary(plan.kernel->library));
+  }
   const OutputLayout layout(decoded_, job_);
   const bool may_be_cut = request.inline_output_limit() > 0 && job_.item_count > 1;
   if (decoded_.output_space ? layout.bytes() > decoded_.output_space->size

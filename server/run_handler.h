@@ -21,6 +21,8 @@ struct Backend {
   const OpList& ops;
   const RegionTable& regions;
   Scheduler& scheduler;
+  // Any of the scheduler's, which are all of one kind.
+  Device& device;
 };
 
 class RunHandler {

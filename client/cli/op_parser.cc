@@ -99,7 +99,7 @@ absl::StatusOr<AttrValue> ParseAttr(const AttrSchema& schema, const std::string&
     integers.push_back(static_cast<int64_t>(value));
   }
   if (!list) return AttrValue(integers.front());
-  if (numbers.shape.empty()) integers.resize(schema.length, integers.front());
+  if (numbers.shape.empty()) integers.resize(std::max(schema.length, 1), integers.front());
   return AttrValue(std::move(integers));
 }
 

@@ -27,6 +27,7 @@ const char* TypeName(const AttrSchema& attr) {
 Json ToJson(const OpSchema& op) {
   Json json = {{"name", op.name}, {"doc", op.doc}, {"input_axes", op.input_axes}};
   for (const char* list : {"dtypes", "args", "attrs", "outputs"}) json[list] = Json::array();
+  if (!op.unavailable.empty()) json["unavailable"] = op.unavailable;
   for (const DType dtype : op.dtypes) json["dtypes"].push_back(NameOf(dtype));
   for (const ArgSchema& arg : op.args) {
     Json& entry =
@@ -61,6 +62,7 @@ void PrintEntry(const std::string& name, const std::string& form, const std::str
 
 void PrintInFull(const OpSchema& op) {
   std::cout << op.name << ": " << op.doc << "\n\n";
+  if (!op.unavailable.empty()) std::cout << "Unavailable: " << op.unavailable << "\n\n";
   PrintEntry(
       "input",
       op.input_axes.empty() ? "any shape" : Text('[', Listed(op.input_axes, std::identity()), ']'),
@@ -75,7 +77,10 @@ void PrintInFull(const OpSchema& op) {
   for (const AttrSchema& attr : op.attrs) {
     std::string form = TypeName(attr);
     if (attr.type == AttrType::kChoice) form = Listed(attr.choices, std::identity());
-    if (attr.type == AttrType::kInts) form = Text(attr.length, " integers");
+    if (attr.type == AttrType::kInts) {
+      form = attr.length > 1 ? Text(attr.length, " integers")
+                             : (attr.length == 1 ? "int" : "integers");
+    }
     if (attr.default_value && attr.default_value != AttrValue(Shape())) {
       form += "; default " + AttrText(*attr.default_value);
     }
@@ -104,7 +109,8 @@ absl::Status PrintOps(const Client& client, const std::string& name, bool json) 
     for (const OpSchema& op : ops) width = std::max(width, op.name.size());
     for (const OpSchema& op : ops) {
       std::cout << std::left << std::setw(static_cast<int>(width) + 2) << op.name
-                << FirstSentence(op.doc) << '\n';
+                << (op.unavailable.empty() ? "" : "(unavailable) ") << FirstSentence(op.doc)
+                << '\n';
     }
   }
   return absl::OkStatus();

@@ -1,26 +1,12 @@
 #include "opwell/steps.h"
 
-#include <memory>
 #include <string>
 #include <utility>
 
+#include "client/cpp/step_args.h"
+
 namespace opwell::steps {
 namespace {
-
-template <class Value>
-TensorList Owning(DType dtype, const Shape& shape, std::vector<Value> values) {
-  const auto owner = std::make_shared<std::vector<Value>>(std::move(values));
-  return {*Tensor::Wrap(dtype, shape, owner->data(), owner)};
-}
-
-// A parameter whose items are floats, or structs of them.
-template <class Value>
-TensorList Floats(std::vector<Value> items) {
-  Shape shape = {std::ssize(items)};
-  if constexpr (!std::is_same_v<Value, float>)
-    shape.push_back(sizeof(Value) / SizeOf(DType::kFloat32));
-  return Owning(DType::kFloat32, shape, std::move(items));
-}
 
 Shape PairOf(ImageSize size) { return {size.height, size.width}; }
 
@@ -37,10 +23,8 @@ Step Sampled(std::string op, const std::string& arg, TensorList geometry,
 
 Step Replacing(std::string op, const std::string& arg, TensorList geometry,
                std::vector<double> replace) {
-  const Shape shape = {1, std::ssize(replace)};
   return {.op = std::move(op),
-          .args = {{arg, std::move(geometry)},
-                   {"replace", Owning(DType::kFloat64, shape, std::move(replace))}}};
+          .args = {{arg, std::move(geometry)}, {"replace", Shared(std::move(replace))}}};
 }
 
 Step Filter(std::string op, const FilterWindow& window,
@@ -152,11 +136,11 @@ Step Sharpness(std::vector<float> factors, bool quantize) {
 Step Equalize(int64_t bins) { return {"equalize", {{"bins", bins}}}; }
 
 Step Cutout(ImageSize mask_size, std::vector<Pixel> centres, std::vector<double> fill) {
-  const Shape centres_shape = {std::ssize(centres), 2}, fill_shape = {1, std::ssize(fill)};
+  const Shape centres_shape = {std::ssize(centres), 2};
   return {"cutout",
           {{"mask_size", PairOf(mask_size)}},
           {{"offset", Owning(DType::kInt32, centres_shape, std::move(centres))},
-           {"constant_values", Owning(DType::kFloat64, fill_shape, std::move(fill))}}};
+           {"constant_values", Shared(std::move(fill))}}};
 }
 
 Step EuclideanDistTransform(DType dtype) {

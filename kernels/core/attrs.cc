@@ -40,7 +40,7 @@ absl::StatusOr<AttrValue> Normalise(const AttrSchema& schema, const AttrValue& v
   }
   const auto* list = std::get_if<std::vector<int64_t>>(&value);
   if (list != nullptr && value != schema.default_value) {
-    if (std::ssize(*list) != schema.length) {
+    if (schema.length > 0 && std::ssize(*list) != schema.length) {
       return Invalid(schema.name, " is ", ShapeText(*list), "; it must have ", schema.length,
                      " values");
     }

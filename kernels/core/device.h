@@ -54,6 +54,8 @@ class Device {
   virtual absl::StatusOr<std::unique_ptr<Stream>> CreateStream() = 0;
   // Lets every device of this kind copy to and from the range directly.
   virtual absl::StatusOr<PinnedRange> Pin(void* host, int64_t bytes) = 0;
+  // Loads a vendor's library on its first use. FAILED_PRECONDITION says what was looked for.
+  virtual absl::Status LoadLibrary(const char* /*name*/) { return absl::OkStatus(); }
 };
 
 using Devices = std::vector<std::unique_ptr<Device>>;

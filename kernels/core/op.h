@@ -35,6 +35,8 @@ struct KernelDef {
   void (*run_on_cpu)(ThreadPool&, const Launch&);
   // Why the kernel sets Item::failed; null if it never does. Reading the flags costs a wait.
   const char* failure = nullptr;
+  // What it needs of Device::LoadLibrary, if anything.
+  const char* library = nullptr;
 };
 
 // The bytes that a kernel receives as Item::params.
@@ -42,10 +44,12 @@ class ParamBlock {
  public:
   template <class T>
   requires std::is_trivially_copyable_v<T>
-  void Append(const T& value) {
-    words_.resize(DivideRoundingUp(bytes_ + int64_t{sizeof(T)}, sizeof(uint64_t)));
-    std::memcpy(reinterpret_cast<char*>(words_.data()) + bytes_, &value, sizeof(T));
-    bytes_ += sizeof(T);
+  void Append(const T& value) { AppendBytes(&value, sizeof(T)); }
+
+  void AppendBytes(const void* data, int64_t bytes) {
+    words_.resize(DivideRoundingUp(bytes_ + bytes, sizeof(uint64_t)));
+    std::memcpy(reinterpret_cast<char*>(words_.data()) + bytes_, data, bytes);
+    bytes_ += bytes;
   }
 
   const void* data() const { return words_.data(); }
@@ -95,6 +99,8 @@ struct OpDef {
   // Pure host code, and the authority on what is valid.
   std::function<absl::StatusOr<Plan>(const PlanRequest&)> plan;
   bool has_host_stage = false;
+  // A library without which none of its plans can run.
+  const char* library = nullptr;
 };
 
 using OpList = std::vector<OpDef>;

@@ -4,6 +4,7 @@
 // Apply(work, i) for each i below that, in any order. If an Apply is more than a few operations, it
 // also has Cost(work), roughly in elements. CpuRunner and GpuRunner have:
 //   Params(item)          the item's params, where a pass can read them
+//   Stage(part, bytes)    the same for a part of them
 //   Run<Pass>(works)      applies the pass, after those before it
 //   Scatter<Pass>(works)  the same for a pass that adds to its work's `sums`
 #pragma once

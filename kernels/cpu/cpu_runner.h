@@ -17,6 +17,7 @@ class CpuRunner {
   explicit CpuRunner(ThreadPool& pool) : pool_(pool) {}
 
   static const void* Params(const Item& item) { return item.params; }
+  static const void* Stage(const void* part, int64_t /*bytes*/) { return part; }
 
   template <class Pass, class Work>
   void Run(const std::vector<Work>& works) {

@@ -44,6 +44,11 @@ class GpuDevice final : public Device {
     return PinnedRange(host, [this](void* at) { module_.unpin(index_, at); });
   }
 
+  absl::Status LoadLibrary(const char* name) override {
+    const char* failure = module_.load_library(name);
+    return failure != nullptr ? absl::FailedPreconditionError(failure) : absl::OkStatus();
+  }
+
  private:
   absl::Status Exhausted(const std::string& action, int error) const {
     return absl::ResourceExhaustedError(

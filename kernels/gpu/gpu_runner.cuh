@@ -32,11 +32,15 @@ class GpuRunner {
 
   explicit GpuRunner(Launcher& launcher) : launcher_(launcher) {}
 
-  const void* Params(const Item& item) {
-    if (item.params != last_params_) {
-      last_params_ = item.params;
-      last_staged_ = launcher_.Stage(static_cast<const char*>(item.params), item.params_bytes);
+  const void* Params(const Item& item) { return Stage(item.params, item.params_bytes); }
+
+  const void* Stage(const void* part, int64_t bytes) {
+    if (bytes == 0) return nullptr;
+    if (bytes != last_bytes_ || (part != last_part_ && memcmp(part, last_part_, bytes) != 0)) {
+      last_staged_ = launcher_.Stage(static_cast<const char*>(part), bytes);
     }
+    last_part_ = part;
+    last_bytes_ = bytes;
     return last_staged_;
   }
 
@@ -58,7 +62,8 @@ class GpuRunner {
 
  private:
   Launcher& launcher_;
-  const void* last_params_ = nullptr;
+  const void* last_part_ = nullptr;
+  int64_t last_bytes_ = 0;
   const void* last_staged_ = nullptr;
 };
 

@@ -4,9 +4,11 @@
 #include <algorithm>
 #include <cstdint>
 #include <cstring>
+#include <string>
 #include <vector>
 
 #include "kernels/core/launch.h"
+#include "kernels/gpu/fft.cuh"
 #include "kernels/gpu/vendor.cuh"
 
 namespace opwelld::gpu {
@@ -68,8 +70,11 @@ OPWELL_DEVICE Tile<Work> TileOfBlock(const Tiled<Work>* __restrict__ items) {
 class Launcher {
  public:
   // `buffer` is only storage that is kept between launches.
-  Launcher(GPU(Stream_t) stream, void* table, std::vector<char>& buffer)
-      : stream_(stream), device_table_(static_cast<char*>(table)), host_table_(buffer) {
+  Launcher(GPU(Stream_t) stream, void* table, std::vector<char>& buffer, StreamFfts& ffts)
+      : stream_(stream),
+        device_table_(static_cast<char*>(table)),
+        host_table_(buffer),
+        ffts_(ffts) {
     host_table_.clear();
   }
 
@@ -112,7 +117,12 @@ class Launcher {
     }
   }
 
+  void Transform(const FftBatch& batch) {
+    if (error_ == kSuccess && library_failure_.empty()) library_failure_ = ffts_.Enqueue(batch);
+  }
+
   Error error() const { return error_; }
+  const std::string& library_failure() const { return library_failure_; }
 
  private:
   // A grid is as wide as its largest item, so much smaller items get a grid of their own.
@@ -136,6 +146,8 @@ class Launcher {
   GPU(Stream_t) stream_;
   char* device_table_;
   std::vector<char>& host_table_;
+  StreamFfts& ffts_;
+  std::string library_failure_;
   size_t uploaded_ = 0;
   Error error_ = kSuccess;
 };

@@ -2,6 +2,8 @@
 #include <chrono>
 #include <cstdio>
 #include <cstring>
+#include <optional>
+#include <string>
 #include <thread>
 #include <vector>
 
@@ -27,11 +29,22 @@ struct GpuStream {
   GPU(Stream_t) handle = nullptr;
   GPU(Event_t) sleeping_event = nullptr;
   std::vector<char> table;
+  std::optional<gpu::StreamFfts> ffts;
 };
 
 namespace {
 
-const char* ErrorText(int error) { return GPU(GetErrorString)(static_cast<gpu::Error>(error)); }
+constexpr int kLibraryError = -1;
+thread_local std::string library_failure;
+
+const char* ErrorText(int error) {
+  if (error == kLibraryError) return library_failure.c_str();
+  return GPU(GetErrorString)(static_cast<gpu::Error>(error));
+}
+
+const char* LoadLibrary(const char* name) {
+  return strcmp(name, kFftLibrary) == 0 ? gpu::LoadFftLibrary() : "the module has no such library";
+}
 
 int CountDevices(int* count) { return GPU(GetDeviceCount)(count); }
 
@@ -74,6 +87,7 @@ void Unpin(int device, void* host) {
 
 void DestroyStream(GpuStream* stream) {
   (void)GPU(SetDevice)(stream->device);
+  stream->ffts.reset();
   if (stream->sleeping_event != nullptr) (void)GPU(EventDestroy)(stream->sleeping_event);
   if (stream->handle != nullptr) (void)GPU(StreamDestroy)(stream->handle);
   delete stream;
@@ -88,6 +102,7 @@ int CreateStream(int device, int poll_microseconds, GpuStream** created) {
   OPWELL_GPU_TRY(GPU(StreamCreateWithFlags)(&stream->handle, GPU(StreamNonBlocking)));
   OPWELL_GPU_TRY(GPU(EventCreateWithFlags)(&stream->sleeping_event,
                                            GPU(EventBlockingSync) | GPU(EventDisableTiming)));
+  stream->ffts.emplace(stream->handle);
   return 0;
 }
 
@@ -101,10 +116,13 @@ int LaunchKernel(GpuStream* stream, const char* name, const Launch* launch) {
   OPWELL_GPU_TRY(GPU(SetDevice)(stream->device));
   for (const gpu::GpuKernel& kernel : gpu::ModuleKernels()) {
     if (strcmp(kernel.name, name) != 0) continue;
-    gpu::Launcher launcher(stream->handle, launch->table, stream->table);
+    gpu::Launcher launcher(stream->handle, launch->table, stream->table, *stream->ffts);
     kernel.enqueue(launcher, *launch);
     OPWELL_GPU_TRY(launcher.error());
-    return 0;
+    if (launcher.library_failure().empty()) return 0;
+    (void)GPU(GetLastError)();
+    library_failure = launcher.library_failure();
+    return kLibraryError;
   }
   return gpu::kUnknownKernel;
 }
@@ -146,6 +164,7 @@ extern "C" __attribute__((visibility("default"))) const opwelld::GpuModule* opwe
                                   .destroy_stream = DestroyStream,
                                   .copy = CopyAll,
                                   .launch = LaunchKernel,
-                                  .wait = Wait};
+                                  .wait = Wait,
+                                  .load_library = LoadLibrary};
   return &table;
 }

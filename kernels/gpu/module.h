@@ -22,7 +22,8 @@ struct GpuDescription {
 
 enum class Direction : int32_t { kToDevice, kToHost };
 
-// Functions that return int give the vendor's error code, which is zero on success.
+// Functions that return int give the vendor's error code, which is zero on success. The text of a
+// library's error is known only to the thread that met it.
 struct GpuModule {
   uint32_t version;
   const char* (*error_text)(int error);
@@ -43,6 +44,9 @@ struct GpuModule {
   int (*launch)(GpuStream* stream, const char* kernel, const Launch* launch);
   // Polls for as long as the stream was told to, and then sleeps.
   int (*wait)(GpuStream* stream);
+
+  // Why the library that a KernelDef names cannot be used, or null if it can.
+  const char* (*load_library)(const char* name);
 };
 
 }  // namespace opwelld

@@ -47,6 +47,12 @@ struct Whole {
 using DeviceProperties = hipDeviceProp_t;
 inline constexpr Error kUnknownKernel = hipErrorInvalidDeviceFunction;
 
+// Before ROCm 4.1, hipFFT was part of rocFFT.
+inline constexpr const char* kFftLibraryNames[] = {"libhipfft.so.0", "libhipfft.so",
+                                                   "/opt/rocm/lib/libhipfft.so", "librocfft.so.0"};
+inline constexpr char kFftPrefix[] = "hipfft";
+using FftHandle = void*;
+
 inline void NameArchitecture(const DeviceProperties& device, char* name, size_t size) {
   snprintf(name, size, "%.48s", device.gcnArchName);
 }
@@ -95,6 +101,11 @@ OPWELL_DEVICE T* AsGlobal(T* pointer) {
 
 using DeviceProperties = cudaDeviceProp;
 inline constexpr Error kUnknownKernel = cudaErrorInvalidDeviceFunction;
+
+inline constexpr const char* kFftLibraryNames[] = {
+    "libcufft.so.12", "/usr/local/cuda/lib64/libcufft.so.12", "libcufft.so.11", "libcufft.so"};
+inline constexpr char kFftPrefix[] = "cufft";
+using FftHandle = int;
 
 inline void NameArchitecture(const DeviceProperties& device, char* name, size_t size) {
   snprintf(name, size, "sm_%d%d", device.major, device.minor);

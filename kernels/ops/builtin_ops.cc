@@ -6,6 +6,7 @@
 #include "kernels/ops/filter/filter.h"
 #include "kernels/ops/patches/patches.h"
 #include "kernels/ops/sample/sample.h"
+#include "kernels/ops/spectral/spectral.h"
 #include "kernels/ops/spline/spline.h"
 #include "kernels/ops/warp/warp.h"
 
@@ -21,6 +22,7 @@ OpList BuiltinOps() {
   distance::AddOps(ops);
   components::AddOps(ops);
   patches::AddOps(ops);
+  spectral::AddOps(ops);
   return ops;
 }
 

@@ -26,6 +26,10 @@ gpu::GpuKernel KernelForGpu();
 namespace sample {
 gpu::GpuKernel KernelForGpu();
 }
+namespace spectral {
+gpu::GpuKernel KernelForGpu();
+gpu::GpuKernel FusedKernelForGpu();
+}  // namespace spectral
 namespace spline {
 gpu::GpuKernel KernelForGpu();
 }
@@ -35,10 +39,11 @@ gpu::GpuKernel GradientKernelForGpu();
 }  // namespace warp
 
 inline std::vector<gpu::GpuKernel> BuiltinGpuKernels() {
-  return {warp::KernelForGpu(),        warp::GradientKernelForGpu(), sample::KernelForGpu(),
-          spline::KernelForGpu(),      patches::KernelForGpu(),      color::KernelForGpu(),
-          distance::KernelForGpu(),    components::KernelForGpu(),   filter::LinearKernelForGpu(),
-          filter::MedianKernelForGpu()};
+  return {
+      warp::KernelForGpu(),         warp::GradientKernelForGpu(), sample::KernelForGpu(),
+      spline::KernelForGpu(),       patches::KernelForGpu(),      color::KernelForGpu(),
+      distance::KernelForGpu(),     components::KernelForGpu(),   filter::LinearKernelForGpu(),
+      filter::MedianKernelForGpu(), spectral::KernelForGpu(),     spectral::FusedKernelForGpu()};
 }
 
 }  // namespace opwelld

@@ -25,6 +25,11 @@ opwell_emulate(opwell_test_emulated ${kernels} ../support/probe_kernel.cu)
 set_target_properties(opwell_test_emulated PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${OPWELL_MODULE_DIRECTORY})
 
+add_library(opwell_test_fft_emulated MODULE cufft.cc)
+target_link_libraries(opwell_test_fft_emulated PRIVATE opwell_cpu)
+set_target_properties(opwell_test_fft_emulated PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY ${OPWELL_MODULE_DIRECTORY})
+
 add_executable(opwell_emulator_tests)
 opwell_emulate(opwell_emulator_tests emulator_test.cu)
 target_link_libraries(opwell_emulator_tests PRIVATE GTest::gmock_main)

@@ -11,6 +11,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 BIN = Path(os.environ.get("OPWELL_BIN", ROOT / "build/bin")).resolve()
+MODULES = BIN.parent / "lib/opwell"
 IMAGES = ROOT / "examples/images"
 # A program to run each daemon under, such as compute-sanitizer.
 _LAUNCHER = shlex.split(os.environ.get("OPWELL_TEST_LAUNCHER", ""))
@@ -39,7 +40,8 @@ class Daemon:
         self._listen = [address.format(socket=self.socket) for address in listen]
         self._command = [*_LAUNCHER, BIN / program, "--device", device, "--stop-with-stdin", *flags]
         self._command += [f"--listen={address}" for address in self._listen]
-        self._env = os.environ | (env or {})
+        emulated_fft = {"OPWELL_FFT_LIBRARY": str(MODULES / "libopwell_test_fft_emulated.so")}
+        self._env = os.environ | (emulated_fft if device == "emulated" else {}) | (env or {})
         try:
             self.start()
         except StartError:

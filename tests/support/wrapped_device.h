@@ -48,6 +48,7 @@ class WrappedDevice : public Device {
   absl::StatusOr<PinnedRange> Pin(void* host, int64_t bytes) override {
     return inner_->Pin(host, bytes);
   }
+  absl::Status LoadLibrary(const char* name) override { return inner_->LoadLibrary(name); }
   absl::StatusOr<std::unique_ptr<Stream>> CreateStream() override {
     OPWELL_ASSIGN_OR_RETURN(std::unique_ptr<Stream> stream, inner_->CreateStream());
     return std::make_unique<S>(*inner_, std::move(stream));

@@ -6,7 +6,7 @@ with opwell.serve():
     turned = opwell.image.rotate(images, 0.5, "bilinear")
 """
 
-from opwell import image, steps
+from opwell import image, signal, steps
 from opwell._client import Client, DaemonInfo, DeviceSummary
 from opwell._connection import TransportCounts
 from opwell._default import default_client
@@ -14,6 +14,7 @@ from opwell._errors import (
     ArgumentTypeError,
     DeadlineExceededError,
     Error,
+    FailedPreconditionError,
     InvalidArgumentError,
     ResourceExhaustedError,
     UnavailableError,
@@ -28,6 +29,7 @@ __all__ = [
     "DeadlineExceededError",
     "DeviceSummary",
     "Error",
+    "FailedPreconditionError",
     "InvalidArgumentError",
     "Output",
     "ResourceExhaustedError",
@@ -38,5 +40,6 @@ __all__ = [
     "default_client",
     "image",
     "serve",
+    "signal",
     "steps",
 ]

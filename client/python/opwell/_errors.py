@@ -13,6 +13,14 @@ class ArgumentTypeError(InvalidArgumentError, TypeError):
     """An argument has a type or dtype that will not do."""
 
 
+class UnsupportedError(InvalidArgumentError, NotImplementedError):
+    """What TensorFlow calls unimplemented."""
+
+
+class FailedPreconditionError(Error):
+    """The daemon lacks something that the op needs, such as a library."""
+
+
 class ResourceExhaustedError(Error):
     """The daemon's queue is full; the same call may work later."""
 
@@ -41,6 +49,7 @@ class Code(enum.IntEnum):
 _CLASSES: dict[int, type[Error]] = {
     Code.INVALID_ARGUMENT: InvalidArgumentError,
     Code.RESOURCE_EXHAUSTED: ResourceExhaustedError,
+    Code.FAILED_PRECONDITION: FailedPreconditionError,
     Code.DEADLINE_EXCEEDED: DeadlineExceededError,
     Code.UNAVAILABLE: UnavailableError,
 }

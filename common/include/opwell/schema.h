@@ -28,7 +28,7 @@ struct AttrSchema {
   std::optional<AttrValue> default_value;
   // For kChoice, in lower case; callers may use any case.
   std::vector<std::string> choices;
-  // For kInts.
+  // For kInts; zero if the op checks it.
   int length = 0;
   // For kInt and kInts.
   int64_t min = std::numeric_limits<int64_t>::min();
@@ -62,6 +62,10 @@ struct OutputSchema {
   std::string continues_from;
 };
 
+// As the only one of an op's input_axes: it works on the innermost axes, and any others are a
+// batch.
+inline constexpr char kAnyAxes[] = "...";
+
 struct OpSchema {
   std::string name;
   std::string doc;
@@ -72,6 +76,8 @@ struct OpSchema {
   std::vector<ArgSchema> args;
   // The first feeds the next step.
   std::vector<OutputSchema> outputs;
+  // Why this daemon cannot run the op, if it cannot.
+  std::string unavailable;
 };
 
 std::string AttrText(const AttrValue& value);

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "opwell/client.h"
+#include "opwell/signal_steps.h"
 #include "tests/client/cpp/daemon_process.h"
 
 namespace opwell {
@@ -56,6 +57,32 @@ TEST_F(StepsTest, WarpsAndFilters) {
   EXPECT_THAT(apply(steps::MeanFilter(window)), ElementsAre(4, 4, 5, 5));
   EXPECT_THAT(apply(steps::GaussianFilter({{0, 1}}, window)), ElementsAre(3, 3, 4, 5));
   EXPECT_THAT(apply(steps::MedianFilter(window)), ElementsAre(2, 2, 4, 4));
+}
+
+TEST_F(StepsTest, Spectra) {
+  const Tensor ramp = Doubles({1, 4}, {1, 2, 3, 4});
+  EXPECT_THAT(Apply(ramp, steps::Rfft()), Near({10, 0, -2, 2, -2, 0}));
+  const Tensor back =
+      client_.Apply(ramp, {steps::Rfft(1, {5}), steps::Fft(), steps::Ifft(), steps::Irfft(1, {5})})
+          .value();
+  EXPECT_THAT(std::vector(back.As<double>().begin(), back.As<double>().end()),
+              Near({1, 2, 3, 4, 0}));
+  EXPECT_THAT(Apply(ramp, steps::Dct({.type = 1, .length = 2})), Near({3, -1}));
+  EXPECT_THAT(Apply(ramp, steps::Idct({.length = 1})), Near({1}));
+  EXPECT_NEAR(Apply(ramp, steps::MfccsFromLogMelSpectrograms())[0], 7.0711, 1e-4);
+  EXPECT_THAT(Apply(Doubles({1, 1}, {1}), steps::SpectralGradient(steps::Dct({.length = 1}), {2})),
+              Near({2, 0}));
+
+  const Framing pairs{2, 2, std::nullopt, Window::kRectangular, {1, 2}};
+  const Tensor spectra = client_.Apply(ramp, {steps::Stft(pairs)}).value();
+  EXPECT_EQ(spectra.shape(), (Shape{1, 2, 2}));
+  EXPECT_THAT(Apply(spectra, steps::InverseStft(pairs)), Near({1, 8, 3, 16}));
+  // The one band peaks at the middle bin, whose magnitude is sqrt(8).
+  const Step features =
+      steps::LogMelSpectrogram({4, 4, 4, Window::kRectangular}, {4e-3, 1, 0, 2e-3});
+  EXPECT_THAT(Apply(ramp, features), Near({1.0397}));
+  EXPECT_THAT(Apply(ramp, steps::GradientAtInput(features, {Doubles({1, 1, 1}, {1})})),
+              Near({-0.25, -0.25, 0.25, 0.25}));
 }
 
 TEST_F(StepsTest, Colour) {

@@ -24,8 +24,9 @@ def _default_daemon(cpu_daemon, monkeypatch):
 
 def test_every_op_has_a_function_a_step_and_the_daemons_dtypes():
     for name, schema in opwell.default_client().list_ops().items():
-        assert name in opwell.steps.__all__
-        if not name.endswith("_gradient"):
+        forward = name.removesuffix("_gradient")
+        assert (forward if forward in opwell.signal.__all__ else name) in opwell.steps.__all__
+        if name == forward and name not in opwell.signal.__all__:
             assert name in image.__all__
             assert tuple(map(dtype_name, schema.dtypes)) == DTYPES[name]
 

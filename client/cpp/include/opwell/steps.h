@@ -131,7 +131,7 @@ Step InputGradient(Step forward, std::optional<ImageSize> input_size = std::null
 //   Transform, Rotate, Translate                     the matrix, angle or shift
 //   DenseImageWarp, InterpolateBilinear, Resampler   the flow or the points
 //   InterpolateSpline                                "query_points", "train_points", "train_values"
-//   MedianFilter                                     the input
+//   MedianFilter, LogMelSpectrogram                  the input
 Step GradientAtInput(Step forward, TensorList gradient);
 
 // Of SparseImageWarp: from the gradient for its flow, those for "source" and "dest".

@@ -10,8 +10,9 @@ import numpy as np
 
 from opwell._arrays import Array
 from opwell._bridge.arguments import gather, is_differentiable, spec_of
-from opwell._bridge.framework import Framework, Spec, Tensor, UnsupportedError
+from opwell._bridge.framework import Framework, Spec, Tensor
 from opwell._bridge.ops import Op, widened
+from opwell._errors import UnsupportedError
 
 Arguments = Mapping[str, Any]
 _Backward = Callable[[Tensor, Arguments], Tensor]

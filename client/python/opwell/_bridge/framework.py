@@ -30,10 +30,6 @@ class ShapeError(InvalidArgumentError):
     """What TensorFlow would leave to shape inference, whose errors have a type of their own."""
 
 
-class UnsupportedError(InvalidArgumentError, NotImplementedError):
-    """What TensorFlow calls unimplemented."""
-
-
 class Spec(NamedTuple):
     dtype: np.dtype[Any]
     shape: Shape

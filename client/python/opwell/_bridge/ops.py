@@ -10,8 +10,8 @@ import numpy as np
 
 from opwell import image, steps
 from opwell._arrays import Array, as_numbers
-from opwell._bridge.framework import UnsupportedError
 from opwell._default import default_client
+from opwell._errors import UnsupportedError
 from opwell._request import Step
 from opwell.image.utils import to_4D_image
 

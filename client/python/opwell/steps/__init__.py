@@ -1,6 +1,7 @@
 """Steps for `Client.run` and `Client.apply`, whose items are [height, width, channels].
 
-Each takes the arguments of the function of the same name in `opwell.image`, less the images.
+Each takes the arguments of the function of the same name in `opwell.image` or `opwell.signal`,
+less the input.
 Gradients are steps of their own, on floats. They give a result for each item: sum them for a
 parameter that the items share.
 """
@@ -39,6 +40,21 @@ from opwell.steps._sampling import (
     resampler_gradient,
     resampler_warp_gradient,
 )
+from opwell.steps._spectral import (
+    Window,
+    dct,
+    fft,
+    idct,
+    ifft,
+    inverse_stft,
+    irfft,
+    log_mel_spectrogram,
+    log_mel_spectrogram_gradient,
+    mfccs_from_log_mel_spectrograms,
+    rfft,
+    spectral_gradient,
+    stft,
+)
 from opwell.steps._splines import (
     interpolate_spline,
     interpolate_spline_gradient,
@@ -65,6 +81,7 @@ from opwell.steps._warps import (
 
 __all__ = [
     "Sizes",
+    "Window",
     "adjust_hsv_in_yiq",
     "adjust_hsv_in_yiq_gradient",
     "blend",
@@ -72,6 +89,7 @@ __all__ = [
     "connected_components",
     "cutout",
     "cutout_gradient",
+    "dct",
     "dense_image_warp",
     "dense_image_warp_flow_gradient",
     "dense_image_warp_gradient",
@@ -79,20 +97,29 @@ __all__ = [
     "euclidean_dist_transform",
     "extract_patches",
     "extract_patches_gradient",
+    "fft",
     "gaussian_filter2d",
     "gaussian_filter2d_gradient",
+    "idct",
+    "ifft",
     "interpolate_bilinear",
     "interpolate_bilinear_gradient",
     "interpolate_bilinear_points_gradient",
     "interpolate_spline",
     "interpolate_spline_gradient",
+    "inverse_stft",
+    "irfft",
+    "log_mel_spectrogram",
+    "log_mel_spectrogram_gradient",
     "mean_filter2d",
     "mean_filter2d_gradient",
     "median_filter2d",
     "median_filter2d_gradient",
+    "mfccs_from_log_mel_spectrograms",
     "resampler",
     "resampler_gradient",
     "resampler_warp_gradient",
+    "rfft",
     "rotate",
     "rotate_angle_gradient",
     "rotate_gradient",
@@ -104,6 +131,8 @@ __all__ = [
     "shear_y_gradient",
     "sparse_image_warp",
     "sparse_image_warp_points_gradient",
+    "spectral_gradient",
+    "stft",
     "transform",
     "transform_gradient",
     "transform_matrix_gradient",

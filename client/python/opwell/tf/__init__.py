@@ -5,6 +5,6 @@ import opwell.tf as tfa
 turned = tfa.image.rotate(images, 0.5, "bilinear")
 """
 
-from opwell.tf import image
+from opwell.tf import image, signal
 
-__all__ = ["image"]
+__all__ = ["image", "signal"]

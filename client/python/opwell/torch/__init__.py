@@ -5,6 +5,6 @@ import opwell.torch
 turned = opwell.torch.image.rotate(images, 0.5, "bilinear")
 """
 
-from opwell.torch import image
+from opwell.torch import image, signal
 
-__all__ = ["image"]
+__all__ = ["image", "signal"]

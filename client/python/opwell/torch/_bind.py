@@ -5,7 +5,8 @@ from typing import Concatenate
 
 import torch
 
-from opwell._bridge.framework import Framework, Parameters, Returned, UnsupportedError, publish
+from opwell._bridge.framework import Framework, Parameters, Returned, publish
+from opwell._errors import UnsupportedError
 from opwell.torch._framework import PyTorch
 
 _PYTORCH = PyTorch()

@@ -142,7 +142,7 @@ class ListOpsResponse(_message.Message):
     def __init__(self, ops: _Optional[_Iterable[_Union[OpSchema, _Mapping]]] = ...) -> None: ...
 
 class OpSchema(_message.Message):
-    __slots__ = ["args", "attrs", "doc", "dtypes", "input_axes", "name", "outputs"]
+    __slots__ = ["args", "attrs", "doc", "dtypes", "input_axes", "name", "outputs", "unavailable"]
     ARGS_FIELD_NUMBER: _ClassVar[int]
     ATTRS_FIELD_NUMBER: _ClassVar[int]
     DOC_FIELD_NUMBER: _ClassVar[int]
@@ -150,6 +150,7 @@ class OpSchema(_message.Message):
     INPUT_AXES_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     OUTPUTS_FIELD_NUMBER: _ClassVar[int]
+    UNAVAILABLE_FIELD_NUMBER: _ClassVar[int]
     args: _containers.RepeatedCompositeFieldContainer[ArgSchema]
     attrs: _containers.RepeatedCompositeFieldContainer[AttrSchema]
     doc: str
@@ -157,7 +158,8 @@ class OpSchema(_message.Message):
     input_axes: _containers.RepeatedScalarFieldContainer[str]
     name: str
     outputs: _containers.RepeatedCompositeFieldContainer[OutputSchema]
-    def __init__(self, name: _Optional[str] = ..., doc: _Optional[str] = ..., input_axes: _Optional[_Iterable[str]] = ..., dtypes: _Optional[_Iterable[_Union[DType, str]]] = ..., attrs: _Optional[_Iterable[_Union[AttrSchema, _Mapping]]] = ..., args: _Optional[_Iterable[_Union[ArgSchema, _Mapping]]] = ..., outputs: _Optional[_Iterable[_Union[OutputSchema, _Mapping]]] = ...) -> None: ...
+    unavailable: str
+    def __init__(self, name: _Optional[str] = ..., doc: _Optional[str] = ..., input_axes: _Optional[_Iterable[str]] = ..., dtypes: _Optional[_Iterable[_Union[DType, str]]] = ..., attrs: _Optional[_Iterable[_Union[AttrSchema, _Mapping]]] = ..., args: _Optional[_Iterable[_Union[ArgSchema, _Mapping]]] = ..., outputs: _Optional[_Iterable[_Union[OutputSchema, _Mapping]]] = ..., unavailable: _Optional[str] = ...) -> None: ...
 
 class OutputRef(_message.Message):
     __slots__ = ["name", "step"]

@@ -1,0 +1,32 @@
+// The part of cuFFT's and hipFFT's common interface that is used.
+#pragma once
+
+#include <cstddef>
+
+#include "kernels/gpu/vendor.cuh"
+
+namespace opwelld::gpu::fft {
+
+// Their numbers for each kind of transform, in single precision. Double adds kDouble.
+enum Type : int { kComplex = 0x29, kFromReal = 0x2A, kToReal = 0x2C, kDouble = 0x40 };
+enum Direction : int { kForward = -1, kInverse = 1 };
+
+// Each returns zero on success.
+struct Library {
+  int (*Create)(FftHandle*);
+  int (*Destroy)(FftHandle);
+  int (*SetAutoAllocation)(FftHandle, int);
+  int (*MakePlanMany)(FftHandle, int rank, int* lengths, int* in_layout, int in_stride,
+                      int in_distance, int* out_layout, int out_stride, int out_distance, int type,
+                      int count, size_t* work_bytes);
+  int (*SetStream)(FftHandle, GPU(Stream_t));
+  int (*SetWorkArea)(FftHandle, void*);
+  int (*ExecC2C)(FftHandle, void*, void*, int direction);
+  int (*ExecZ2Z)(FftHandle, void*, void*, int direction);
+  int (*ExecR2C)(FftHandle, void*, void*);
+  int (*ExecD2Z)(FftHandle, void*, void*);
+  int (*ExecC2R)(FftHandle, void*, void*);
+  int (*ExecZ2D)(FftHandle, void*, void*);
+};
+
+}  // namespace opwelld::gpu::fft

@@ -1,0 +1,81 @@
+// fft, ifft, rfft and irfft. The adjoint of each is another of them, with other weights.
+#include <algorithm>
+
+#include "kernels/ops/spectral/planning.h"
+
+namespace opwelld::spectral {
+namespace {
+
+absl::StatusOr<std::vector<int64_t>> LengthsOf(const Attrs& attrs, FftKind kind,
+                                               std::vector<int64_t> row) {
+  const bool real = kind == FftKind::kFromReal || kind == FftKind::kToReal;
+  if (const auto given = real ? attrs.Ints("fft_length") : std::span<int64_t>(); !given.empty()) {
+    if (given.size() == row.size()) return std::vector(given.begin(), given.end());
+    return Invalid("fft_length is ", ShapeText(given), "; it must have ", row.size(), " values");
+  }
+  const std::string sizes = ShapeText(row);
+  if (kind == FftKind::kToReal) row.back() = 2 * (row.back() - 1);
+  if (std::ranges::min(row) >= 1) return row;
+  return Invalid("the input's innermost sizes are ", sizes,
+                 ", which makes a transform of length 0");
+}
+
+absl::StatusOr<Plan> PlanFourier(const PlanRequest& request, FftKind kind, bool adjoint) {
+  const int64_t rank = request.attrs.Int("axes");
+  const bool real = kind == FftKind::kFromReal || kind == FftKind::kToReal;
+  OPWELL_ASSIGN_OR_RETURN(const std::vector<int64_t> in, adjoint&& real
+                                                             ? ForwardRowOf(request.attrs, rank)
+                                                             : RowOf(request.input, rank));
+  OPWELL_ASSIGN_OR_RETURN(const std::vector<int64_t> lengths, LengthsOf(request.attrs, kind, in));
+  std::vector<int64_t> out = lengths;
+  if (kind == FftKind::kFromReal) out.back() = out.back() / 2 + 1;
+
+  Draft draft{Op::kFourier, kind, lengths, static_cast<int>(rank), out};
+  Scaling& scaling = draft.recipe.scaling;
+  if (kind == FftKind::kInverse || kind == FftKind::kToReal) {
+    for (const int64_t length : lengths) scaling.all /= static_cast<double>(length);
+  }
+  if (adjoint) {
+    OPWELL_RETURN_IF_ERROR(CheckIsGradient(request.input, out));
+    // The kinds come in opposite pairs.
+    draft.kind = static_cast<FftKind>(static_cast<int>(kind) ^ 1);
+    draft.output_row = in;
+    if (real) scaling.paired = kind == FftKind::kToReal ? 2 : 0.5;
+  }
+  return PlanOf(request.input, draft);
+}
+
+void Add(OpList& ops, FftKind kind, const char* name, const char* doc, const char* output_doc) {
+  const bool real = kind == FftKind::kFromReal || kind == FftKind::kToReal;
+  std::vector attrs = {LengthAttr("axes", "How many of the innermost axes to transform.", 1, 3)};
+  if (real) {
+    attrs.push_back(LengthAttr(
+        "fft_length",
+        kind == FftKind::kToReal
+            ? "One for each axis; the input is cropped or padded at its end to suit. By default "
+              "its sizes, but 2 (bins - 1) for the last."
+            : "One for each axis; the input is cropped or padded at its end. By default its sizes.",
+        std::vector<int64_t>()));
+    attrs.back().length = 0;
+  }
+  AddLinearOp(ops, SpectralSchema(name, doc, kind != FftKind::kFromReal, attrs, output_doc),
+              kind != FftKind::kToReal, real, [kind](const PlanRequest& request, bool adjoint) {
+                return PlanFourier(request, kind, adjoint);
+              });
+}
+
+}  // namespace
+
+void AddFourierOps(OpList& ops) {
+  Add(ops, FftKind::kForward, "fft", "The discrete Fourier transform, unscaled, of any length.",
+      "In the input's shape.");
+  Add(ops, FftKind::kInverse, "ifft", "Undoes fft, dividing by the length.",
+      "In the input's shape.");
+  Add(ops, FftKind::kFromReal, "rfft", "The Fourier transform of real numbers.",
+      "Complex, with length / 2 + 1 bins along the last axis.");
+  Add(ops, FftKind::kToReal, "irfft",
+      "Undoes rfft. The imaginary parts that no real signal has are ignored.",
+      "Real, of fft_length.");
+}
+
+}  // namespace opwelld::spectral

@@ -1,0 +1,145 @@
+"""opwell.tf.signal and opwell.torch.signal, against tf.signal and torch's own autograd."""
+
+import importlib
+
+import numpy as np
+import pytest
+
+import opwell
+from tests.support.data import noise
+
+X = noise((2, 3, 4, 50), "float64") / 100
+Z = X + 1j * X[::-1]
+CALLS = {
+    **{
+        name + axes: (
+            lambda s, x, name=name + axes: getattr(s, name)(x),
+            Z if name != "rfft" else X,
+        )
+        for name in ("fft", "ifft", "rfft", "irfft")
+        for axes in ("", "2d", "3d")
+    },
+    "padded rfft": (lambda s, x: s.rfft(x, [63]), X),
+    "odd irfft2d": (lambda s, x: s.irfft2d(x[..., :5], [4, 9]), Z),
+    **{f"dct{t}": (lambda s, x, t=t: s.dct(x, t), X) for t in (1, 2, 3, 4)},
+    **{f"idct{t}": (lambda s, x, t=t: s.idct(x, t, 60, norm="ortho"), X) for t in (2, 3, 4)},
+    "stft": (lambda s, x: s.stft(x, 15, 4), X),
+    "padded stft": (lambda s, x: s.stft(x, 16, 7, 20, s.hamming_window, True), X),
+    "inverse_stft": (lambda s, x: s.inverse_stft(x[..., :9], 16, 4), Z),
+    "round trip": (
+        lambda s, x: s.inverse_stft(s.stft(x, 16, 4), 16, 4, window_fn=s.inverse_stft_window_fn(4)),
+        X,
+    ),
+    "other round trip": (
+        lambda s, x: s.inverse_stft(
+            s.stft(x, 14, 4, None, s.hamming_window),
+            14,
+            4,
+            window_fn=s.inverse_stft_window_fn(4, s.hamming_window),
+        ),
+        X,
+    ),
+    "mfccs": (lambda s, x: s.mfccs_from_log_mel_spectrograms(x), X),
+}
+# TensorFlow has no gradient for these.
+NO_PEER_GRADIENT = ("rfft3d", "irfft3d")
+
+
+def signal_of(framework):
+    name = "opwell.torch" if framework.xp.__name__ == "torch" else "opwell.tf"
+    return importlib.import_module(name).signal
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_results_equal_numpys_functions(framework, name):
+    call, x = CALLS[name]
+    result = framework.run(lambda x: call(signal_of(framework), x), x)
+    expected = call(opwell.signal, x)
+    assert result.dtype == expected.dtype
+    np.testing.assert_allclose(result, expected, atol=1e-10)
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_results_shapes_and_gradients_equal_tf_signals(name):
+    tf = pytest.importorskip("tensorflow")
+    call, x = CALLS[name]
+
+    def outcome(module):
+        @tf.function(input_signature=[tf.TensorSpec([None, *x.shape[1:]], x.dtype)])
+        def traced(x):
+            y = call(module, x)
+            loss = tf.reduce_sum(tf.sin(tf.math.real(y)) + tf.math.imag(y) ** 2)
+            return [y] if name in NO_PEER_GRADIENT else [y, *tf.gradients(loss, x)]
+
+        return traced(x), traced.get_concrete_function().structured_outputs[0].shape
+
+    ours, shape = outcome(importlib.import_module("opwell.tf").signal)
+    assert shape.as_list() == [None, *ours[0].shape[1:]]
+    for result, expected in zip(ours, outcome(tf.signal)[0], strict=True):
+        assert result.dtype == expected.dtype
+        # Some of TensorFlow's float64 transforms have only float32's accuracy.
+        np.testing.assert_allclose(result, expected, 0, 1e-4 * np.abs(expected).max())
+
+
+def test_log_mel_and_its_parts_equal_tensorflows():
+    tf = pytest.importorskip("tensorflow")
+    ours, x = importlib.import_module("opwell.tf").signal, noise((2, 4000), "float32")
+    matrix = tf.signal.linear_to_mel_weight_matrix(80, 257, 16000)
+    expected = tf.math.log(tf.abs(tf.signal.stft(x, 400, 160)) @ matrix + 1e-6)
+    np.testing.assert_allclose(ours.log_mel_spectrogram(x, 16000, 400, 160), expected, atol=1e-3)
+    traced = tf.function(lambda bins: ours.linear_to_mel_weight_matrix(80, bins, 16000))
+    np.testing.assert_allclose(traced(tf.constant(257)), matrix, atol=1e-4)
+    for length in (1, 8, 9):
+        np.testing.assert_allclose(
+            ours.hann_window(length), tf.signal.hann_window(length), atol=1e-6
+        )
+
+
+def test_sizes_may_be_tensors_that_a_trace_does_not_know():
+    tf = pytest.importorskip("tensorflow")
+    ours = importlib.import_module("opwell.tf").signal
+
+    @tf.function(input_signature=[tf.TensorSpec(None, tf.float64), tf.TensorSpec([], tf.int32)])
+    def traced(x, n):
+        return ours.rfft(x, [n]), ours.stft(x, n, n // 2), ours.dct(x, n=n)
+
+    expected = opwell.signal.rfft(X, [12]), opwell.signal.stft(X, 12, 6), opwell.signal.dct(X, n=12)
+    for result, want in zip(traced(X, 12), expected, strict=True):
+        np.testing.assert_allclose(result, want, atol=1e-10)
+
+
+def test_errors_have_tensorflows_types():
+    tf = pytest.importorskip("tensorflow")
+    ours = importlib.import_module("opwell.tf").signal
+    for call, error in [
+        (lambda s: s.fft(tf.ones(4)), tf.errors.InvalidArgumentError),
+        (lambda s: s.rfft(tf.ones(4, tf.float16)), ValueError),
+        (lambda s: s.dct(tf.ones(4), 1, norm="ortho"), ValueError),
+        (lambda s: s.dct(tf.ones(1), 1), ValueError),
+        (lambda s: s.dct(tf.ones((4, 4)), axis=0), NotImplementedError),
+        (lambda s: s.linear_to_mel_weight_matrix(upper_edge_hertz=4001), ValueError),
+    ]:
+        for module in (tf.signal, ours):
+            with pytest.raises(error):
+                call(module)
+    with pytest.raises(TypeError, match="must be a list"):
+        ours.rfft(tf.ones(4), 4)
+
+
+def test_torch_checks_the_gradients_for_signals_and_windows():
+    torch = pytest.importorskip("torch")
+    ours = importlib.import_module("opwell.torch").signal
+
+    def features(x, window):
+        options = {"window_fn": lambda length, dtype: window}
+        spectra = ours.stft(x, 6, 4, pad_end=True, **options)
+        mel = ours.log_mel_spectrogram([x, x[:9]], 100, 6, 2, 8, 2, 0, 50, **options)
+        return spectra, ours.inverse_stft(spectra, 6, 4, **options), *mel
+
+    def linear(x):
+        return ours.irfft3d(ours.rfft3d(x.reshape(2, 2, 3), [3, 2, 2]) ** 2, [2, 2, 3])
+
+    x, window = (torch.tensor(X[0, 0, i, :n], requires_grad=True) for i, n in ((0, 12), (1, 6)))
+    assert torch.autograd.gradcheck(features, (x, window))
+    assert torch.autograd.gradcheck(linear, x)
+    assert torch.autograd.gradgradcheck(linear, x)
