@@ -314,7 +314,7 @@ def _for_control_points(name: str) -> Rule:
         step = steps.sparse_image_warp_points_gradient(
             a.source, a.dest, a.interpolation_order, a.regularization_weight, a.num_boundary_points
         )
-        return _on_items(g, step, name)
+        return _on_items(widened(g), step, name)
 
     return rule
 

@@ -78,7 +78,7 @@ class TensorFlow(Framework):
         return self.shape(tf.fill(sizes, 0)) if sizes.dtype in (tf.int32, tf.int64) else None
 
     def value(self, tensor: Tensor) -> Array | None:
-        return np.asarray(tensor) if tf.executing_eagerly() else None
+        return _array_of(tensor) if tf.executing_eagerly() else None
 
     def random(self, seed: int | None) -> Draw:
         # In a graph each op has a stream of its own, so ops with one seed would draw alike.
@@ -125,6 +125,10 @@ class TensorFlow(Framework):
     def attach(
         self, result: Tensor, inputs: Sequence[Tensor], backwards: Sequence[Backward | None]
     ) -> Tensor:
+        # A gradient's own gradient can reach only the tensors of the graph that it is in.
+        if not tf.executing_eagerly():
+            inputs = [tf.identity(tensor) for tensor in inputs]
+
         # A node for each input, because a tape skips a node whose input it does not watch, but does
         # not tell a custom gradient which of several it wants.
         def alias(source: Tensor, backward: Backward) -> Tensor:
@@ -146,9 +150,14 @@ def _is_keras_symbol(value: object) -> bool:
     return type(value).__name__ == "KerasTensor"
 
 
+def _array_of(tensor: Tensor) -> Array:
+    """Without a copy, but for a scalar: NumPy cannot take one of bfloat16 directly."""
+    return np.asarray(tensor.numpy() if tensor.shape.rank == 0 else tensor)
+
+
 def _call_now(function: Callable[..., list[Array]], inputs: Sequence[Tensor]) -> list[Tensor]:
     try:
-        results = function(*map(np.asarray, inputs))
+        results = function(*map(_array_of, inputs))
     except NotImplementedError as error:
         raise tf.errors.UnimplementedError(None, None, str(error)) from None
     except InvalidArgumentError as error:

@@ -10,13 +10,15 @@ from opwell._errors import UnsupportedError
 from opwell.torch._framework import PyTorch
 
 _PYTORCH = PyTorch()
+# torch.jit is being removed.
+_is_tracing = getattr(getattr(torch, "jit", None), "is_tracing", lambda: False)
 
 
 def bind(
     shared: Callable[Concatenate[Framework, Parameters], Returned], module: str
 ) -> Callable[Parameters, Returned]:
     def bound(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Returned:
-        if torch.jit.is_tracing():
+        if _is_tracing():
             raise UnsupportedError(
                 "torch.jit.trace would take opwell.torch's result for a constant; call it outside "
                 "the traced module"

@@ -91,7 +91,7 @@ BAD_CALLS = [
     (lambda m: m.interpolate_spline(POINTS, z(1, 3, 1), POINTS, 2), SHAPE, "train_values has"),
     (lambda m: m.interpolate_spline(POINTS, z(1, 4, 1), z(1, 3, 3), 2), SHAPE, "points has"),
     (lambda m: m.sparse_image_warp(ONE, POINTS[:, :3], POINTS), SHAPE, "dest_control_point"),
-    (lambda m: m.sparse_image_warp(ONE, POINTS[:, :1], POINTS[:, :1]), RUNNING, "points"),
+    (lambda m: m.sparse_image_warp(ONE, POINTS[:, :1], POINTS[:, :1]), RUNNING, "singular"),
     (lambda m: m.sparse_image_warp(z(5), POINTS, POINTS), VALUE, "the rank must"),
     (lambda m: m.euclidean_dist_transform(GREY > 0), TYPE, "dtype is bool"),
     (lambda m: m.euclidean_dist_transform(BYTES, np.int32), TYPE, "must be float16"),

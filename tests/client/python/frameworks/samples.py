@@ -36,7 +36,8 @@ class Sample:
 BATCH, IMAGE, GREY = uniform(2, 6, 7, 3), uniform(6, 7, 3), uniform(6, 7)
 BILINEAR = {"interpolation": "bilinear"}
 MATRIX = np.array([0.93, 0.21, -0.37, -0.13, 1.07, 0.41, 0.011, -0.007])
-POINTS = uniform(2, 5, 2, low=0, high=5)
+# Clear of whole numbers, where the slope jumps.
+POINTS = uniform(2, 5, 2, low=0, high=5) + 0.01
 COLOUR = np.array([0.5, -0.25, 2])
 CONTROLS = {
     "source_control_point_locations": POINTS + uniform(2, 5, 2) / 2,

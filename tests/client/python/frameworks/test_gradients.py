@@ -13,7 +13,7 @@ STEP = 2**-14
 ROW = np.float32([[10, 20, 30, 40]])
 
 
-def assert_is_gradient(gradients, function, arrays):
+def assert_is_gradient(gradients, function, arrays, flat=()):
     for index, (gradient, array) in enumerate(zip(gradients, arrays, strict=True)):
         assert (gradient.dtype, gradient.shape) == (array.dtype, array.shape)
         direction = rng(index).choice([-1.0, 1.0], array.shape)
@@ -22,7 +22,7 @@ def assert_is_gradient(gradients, function, arrays):
             for step in (STEP, -STEP)
         )
         slope = (ahead - behind) / (2 * STEP)
-        assert abs(slope) > 1e-3
+        assert (abs(slope) > 1e-3) == (index not in flat)
         assert_allclose((gradient * direction).sum(), slope, rtol=0.01, atol=0.01)
 
 
@@ -66,7 +66,9 @@ def test_a_penalty_on_the_images_gradient_has_gradients(framework, sample):
 
     gradients = framework.run(lambda *x: framework.gradients(penalty, *x), *sample.arrays)
     # The first derivatives in this reference are those that the test above checks.
-    assert_is_gradient(gradients, lambda *x: framework.run(penalty, *x), sample.arrays)
+    # A fill that no pixel is mixed with has no bearing on the image's gradient.
+    flat = [1] if sample.function in ("translate_xy", "shear_x", "shear_y", "cutout") else []
+    assert_is_gradient(gradients, lambda *x: framework.run(penalty, *x), sample.arrays, flat)
 
 
 def test_other_second_derivatives_raise(framework):

@@ -105,5 +105,7 @@ def test_a_compiled_function_calls_it_between_its_graphs():
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit.trace")
 def test_a_trace_is_refused():
+    if not hasattr(getattr(torch, "jit", None), "trace"):
+        pytest.skip("this PyTorch has no torch.jit.trace")
     with pytest.raises(opwell.Error, match="outside the traced module"):
         torch.jit.trace(lambda x: image.rotate(x, 0.5), torch.tensor(BATCH))

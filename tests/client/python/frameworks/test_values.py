@@ -64,12 +64,10 @@ def test_every_number_may_be_a_tensor_or_not(framework, sample):
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32"])
 def test_narrow_floats_keep_their_dtype_both_ways(framework, dtype):
-    for sample in {x.function: x for x in reversed(DIFFERENTIABLE)}.values():
-        if dtype not in DTYPES[sample.function]:
-            continue
+    def check(sample):
         arrays = [array.astype(np.float32).astype(dtype) for array in sample.arrays]
 
-        def both_ways(*tensors, sample=sample):
+        def both_ways(*tensors):
             def forward(*values):
                 return sample.call(framework.image, *values)[0]
 
@@ -80,6 +78,10 @@ def test_narrow_floats_keep_their_dtype_both_ways(framework, dtype):
         for gradient, array in zip(gradients, arrays, strict=True):
             assert (gradient.dtype, gradient.shape) == (array.dtype, array.shape), sample
             assert np.isfinite(gradient.astype(np.float32)).all(), sample
+
+    for sample in {x.function: x for x in reversed(DIFFERENTIABLE)}.values():
+        if dtype in DTYPES[sample.function]:
+            check(sample)
 
 
 def test_lists_may_mix_tensors_and_numbers(framework):
