@@ -18,6 +18,7 @@ if(NOT PROJECT_IS_TOP_LEVEL)
 endif()
 
 include(GpuModules)
+add_subdirectory(codecs)
 add_subdirectory(kernels)
 add_subdirectory(scheduler)
 add_subdirectory(server)

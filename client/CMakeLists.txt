@@ -1,5 +1,6 @@
 add_library(opwell_client STATIC
-  cpp/channel.cc cpp/client.cc cpp/connection.cc cpp/operation.cc cpp/piece.cc cpp/shared_pool.cc
+  cpp/channel.cc cpp/client.cc cpp/connection.cc cpp/operation.cc cpp/piece.cc cpp/pipeline_steps.cc
+  cpp/shared_pool.cc
   cpp/signal_steps.cc cpp/splitter.cc cpp/steps.cc cpp/tensor.cc)
 add_library(opwell::client ALIAS opwell_client)
 target_include_directories(opwell_client PUBLIC cpp/include)
@@ -10,10 +11,10 @@ if(NOT PROJECT_IS_TOP_LEVEL)
 endif()
 
 add_library(opwell_cli_parts STATIC
-  cli/files.cc cli/jpeg.cc cli/load.cc cli/load_generator.cc cli/load_stats.cc cli/npy.cc
+  cli/file_list.cc cli/files.cc cli/jpeg.cc cli/load.cc cli/load_generator.cc cli/load_stats.cc cli/npy.cc
   cli/op_parser.cc cli/png.cc cli/reports.cc cli/run.cc)
 target_link_libraries(opwell_cli_parts
-  PUBLIC opwell::client PRIVATE PkgConfig::turbojpeg absl::str_format PkgConfig::spng nlohmann_json::nlohmann_json)
+  PUBLIC opwell::client PRIVATE opwell_codecs PkgConfig::turbojpeg absl::str_format PkgConfig::spng nlohmann_json::nlohmann_json)
 
 add_executable(opwell cli/main.cc)
 target_link_libraries(opwell PRIVATE opwell_cli_parts CLI11::CLI11)

@@ -78,6 +78,17 @@ def filters_and_colours(photo: Any) -> Pairs:
     }
 
 
+def pipeline_steps(photo: Any) -> Pairs:
+    start = opwell.Pipeline()
+    small = start.resize((20, 30), antialias=True)
+    results = {
+        "crop": start.crop([0.1, 0.25, 0.5, 0.5], "fractions").resize((HEIGHT, WIDTH)),
+        "resize": small.resize((HEIGHT, WIDTH), "nearest"),
+        "flip": start.flip(),
+    }
+    return {op: (photo, pipeline([photo])[0]) for op, pipeline in results.items()}
+
+
 def masks() -> Pairs:
     random = np.random.default_rng(0)
     horse = (load("horse.png", "L") < 128).astype(np.uint8)
@@ -135,6 +146,7 @@ def main() -> None:
         for device in client.info().devices:
             print(f"The daemon is using {device.name} ({device.model}).")
         pairs = warps(photo) | filters_and_colours(photo) | masks() | points_and_patches(photo)
+        pairs |= pipeline_steps(photo)
 
     sheet = side_by_side([pairs[op][1] for op in ON_THE_SHEET], COLUMNS, ON_THE_SHEET)
     sheet.resize((sheet.width * 2 // 3, sheet.height * 2 // 3)).save(options.sheet)

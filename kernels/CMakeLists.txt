@@ -24,12 +24,14 @@ add_library(opwell_ops STATIC
   ops/distance/cpu.cc ops/distance/plan.cc
   ops/filter/cpu.cc ops/filter/plan.cc
   ops/patches/cpu.cc ops/patches/plan.cc
+  ops/pixels/cpu.cc ops/pixels/draft.cc ops/pixels/fuse.cc ops/pixels/plan.cc
+  ops/pixels/row_finisher.cc
   ops/sample/cpu.cc ops/sample/plan.cc
   ops/spectral/cpu.cc ops/spectral/plan_cosine.cc ops/spectral/plan_fourier.cc
   ops/spectral/plan_frames.cc ops/spectral/planning.cc
   ops/spline/cpu.cc ops/spline/fit.cc ops/spline/plan.cc
   ops/warp/cpu.cc ops/warp/gradients_cpu.cc ops/warp/plan.cc)
-target_link_libraries(opwell_ops PUBLIC opwell_kernels_core PRIVATE opwell_cpu Eigen3::Eigen)
+target_link_libraries(opwell_ops PUBLIC opwell_kernels_core PRIVATE opwell_codecs opwell_cpu Eigen3::Eigen)
 # Nothing reads the floating-point flags, and keeping them exact stops loops from vectorising.
 target_compile_options(opwell_ops PRIVATE $<$<CONFIG:Release>:-O3> -fno-trapping-math)
 target_compile_definitions(opwell_ops PRIVATE EIGEN_MPL2_ONLY)
@@ -38,5 +40,5 @@ opwell_add_gpu_library(opwell_gpu_kernels
   gpu/copy.cu gpu/fft.cu gpu/module.cu
   ops/components/gpu.cu ops/distance/gpu.cu ops/filter/linear_gpu.cu ops/filter/median_gpu.cu
   ops/color/bytes_gpu.cu ops/color/gpu.cu ops/patches/gpu.cu ops/sample/gpu.cu ops/spline/gpu.cu
-  ops/spectral/gpu.cu ops/spectral/log_mel_gpu.cu ops/warp/gpu.cu ops/warp/gradients_gpu.cu)
+  ops/pixels/gpu.cu ops/spectral/gpu.cu ops/spectral/log_mel_gpu.cu ops/warp/gpu.cu ops/warp/gradients_gpu.cu)
 opwell_add_gpu_module(opwell SOURCES ops/gpu_kernels.cu LIBRARY opwell_gpu_kernels)

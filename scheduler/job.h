@@ -54,6 +54,9 @@ inline constexpr int64_t kOperandPadding = 256;
 struct Job {
   // From the planner:
   int item_count = 0;
+  // If not zero, the job must not run: its host stages make so much that only this many items
+  // should.
+  int fitting_items = 0;
   std::vector<JobStep> steps;
   // Item by item. An empty job has one row all the same, which gives its outputs their shapes.
   std::vector<Operand> operands;

@@ -28,7 +28,10 @@ void ZeroOutputsOfFailedItems(const Piece& piece) {
   }
 }
 
-bool WritesAnything(Job& job, int item, const JobStep& step) {
+bool WritesAnything(Job& job, int item, int index) {
+  const Plan& plan = job.plan(item, index);
+  if (plan.kernel == nullptr) return false;
+  const JobStep& step = job.steps[index + plan.later_steps];
   for (int slot = step.first_output; slot < step.end; ++slot) {
     if (job.operand(item, slot).bytes > 0) return true;
   }
@@ -131,6 +134,7 @@ void Lane::Transfer(bool upload) {
   const void* last_range = nullptr;
   ForEachOperand([&](const Row& row, const Operand& operand, size_t index, bool output) {
     if (output == upload || operand.host == nullptr || operand.bytes == 0 || row.failed()) return;
+    if (index == row.first && row.job->steps[0].op->reads_input_on_host) return;
     auto* device = static_cast<std::byte*>(views_[index].data);
     if (!copies_.empty() && operand.pinned_range == last_range) {
       Copy& last = copies_.back();
@@ -163,7 +167,7 @@ absl::Status Lane::RunStep(int step, std::byte* memory) {
       continue;
     }
     const JobStep& slots = row.job->steps[step];
-    if (!WritesAnything(*row.job, row.item, slots)) continue;
+    if (!WritesAnything(*row.job, row.item, step)) continue;
     order_.push_back(i);
     input_count += 1 + slots.first_output - slots.first_arg;
     can_fail = can_fail || row.job->plan(row.item, step).kernel->failure != nullptr;
@@ -191,7 +195,7 @@ absl::Status Lane::RunStep(int step, std::byte* memory) {
     const TensorView* inputs = &inputs_.emplace_back(views[slots.input]);
     inputs_.insert(inputs_.end(), views + slots.first_arg, views + slots.first_output);
     items_.push_back({.inputs = inputs,
-                      .outputs = views + slots.first_output,
+                      .outputs = views + row.job->steps[step + plan.later_steps].first_output,
                       .input_count = 1 + slots.first_output - slots.first_arg,
                       .output_count = slots.end - slots.first_output,
                       .params = plan.params.data(),

@@ -11,7 +11,10 @@ namespace opwelld {
 namespace {
 
 constexpr int64_t kMaxHeldBytes = 2 * kGiB;
+// Small enough that one piece is staged while the last one runs.
+constexpr int64_t kHeldBytesOfAPiece = 256 * kMiB;
 constexpr TensorSpec kNoTensor;
+const Plan kFusedIntoEarlierStep;
 
 int64_t CountItems(const HostTensors& batches) {
   int64_t count = 0;
@@ -160,8 +163,9 @@ class StepPlanner {
   }
 
   // Appends the step's plan and operands for the current item to the job.
-  absl::Status Append(const TensorSpec& input) {
-    if (last_plan_ == nullptr || args_differ_ || !(input == last_input_)) {
+  absl::Status Append(const Operand& input) {
+    if (last_plan_ == nullptr || args_differ_ || request_.op->reads_input_on_host ||
+        !(*input.spec == last_input_)) {
       last_plan_ = nullptr;
       OPWELL_RETURN_IF_ERROR(Replan(input));
     }
@@ -169,6 +173,23 @@ class StepPlanner {
     job_.operands.insert(job_.operands.end(), operands_.begin(), operands_.end());
     return absl::OkStatus();
   }
+
+  // A plan for `first`, which ends just before this step, and this step; or null.
+  const Plan* Fuse(const Plan& first) {
+    if (request_.op->fuse == nullptr) return nullptr;
+    if (fusing_ != std::pair(&first, last_plan_)) {
+      fusing_ = {&first, last_plan_};
+      std::optional<Plan> both = request_.op->fuse(first, *last_plan_);
+      if (both) {
+        both->host_stage = first.host_stage;
+        both->later_steps = first.later_steps + 1;
+      }
+      fused_ = both ? &job_.plan_storage.emplace_back(*std::move(both)) : nullptr;
+    }
+    return fused_;
+  }
+
+  bool is_wanted() const { return request_.is_wanted; }
 
  private:
   struct Arg {
@@ -178,12 +199,17 @@ class StepPlanner {
     std::vector<double> numbers;
   };
 
-  absl::Status Replan(const TensorSpec& input) {
+  absl::Status Replan(const Operand& operand) {
+    const TensorSpec& input = *operand.spec;
     static const std::string kInput = "the input", kOutput = "the output", kStaged = "the staging";
     OPWELL_RETURN_IF_ERROR(CheckInput(schema_, input));
     OPWELL_RETURN_IF_ERROR(BytesOfItemTensor(input, kInput).status());
     OPWELL_RETURN_IF_ERROR(GatherArgs());
-    OPWELL_ASSIGN_OR_RETURN(Plan planned, request_.op->plan({input, request_.attrs, values_}));
+    PlanRequest asked{input, request_.attrs, values_};
+    if (request_.op->reads_input_on_host && job_.item_count > 0) {
+      asked.input_data.emplace(reinterpret_cast<const char*>(operand.host), operand.bytes);
+    }
+    OPWELL_ASSIGN_OR_RETURN(Plan planned, request_.op->plan(asked));
 
     const Plan& plan = job_.plan_storage.emplace_back(std::move(planned));
     if (request_.op->has_host_stage) {
@@ -226,6 +252,8 @@ class StepPlanner {
   const Plan* last_plan_ = nullptr;
   TensorSpec last_input_;
   std::vector<Operand> operands_;
+  std::pair<const Plan*, const Plan*> fusing_;
+  const Plan* fused_ = nullptr;
 };
 
 absl::Status CheckRequest(const JobRequest& request) {
@@ -242,6 +270,9 @@ absl::Status CheckRequest(const JobRequest& request) {
     if (!schema.outputs.front().continues_from.empty() && &step != &request.steps.back()) {
       return Invalid(schema.name,
                      " must be the last step: its labels are numbered after the chain");
+    }
+    if (step.op->reads_input_on_host && &step != &request.steps.front()) {
+      return Invalid(schema.name, " must be the first step");
     }
     for (size_t i = 0; i < schema.args.size(); ++i) {
       const absl::Status status = CheckArg(schema.args[i], step.args[i], items);
@@ -267,12 +298,21 @@ std::vector<JobStep> LayOutSteps(const JobRequest& request) {
 
 // Appends a row of plans and operands to the job, or part of one if it fails.
 absl::Status PlanItem(const Operand& input, std::span<StepPlanner> planners, Job& job) {
+  const size_t row = job.operands.size();
   job.operands.push_back(input);
-  const TensorSpec* spec = input.spec;
+  size_t launched = job.plans.size();
   for (size_t step = 0; step < planners.size(); ++step) {
-    const absl::Status status = planners[step].Append(*spec);
+    const size_t source = row + job.steps[step].input;
+    const absl::Status status = planners[step].Append(Operand(job.operands[source]));
     if (!status.ok()) return Within(status, job.steps[step].op->schema.name);
-    spec = job.plans.back()->outputs.data();
+    const bool may_fuse = step > 0 && !planners[step - 1].is_wanted();
+    if (const Plan* fused = may_fuse ? planners[step].Fuse(*job.plans[launched]) : nullptr) {
+      job.plans[launched] = fused;
+      job.plans.back() = &kFusedIntoEarlierStep;
+      job.operands[source].bytes = 0;
+    } else {
+      launched = job.plans.size() - 1;
+    }
   }
   return absl::OkStatus();
 }
@@ -360,6 +400,10 @@ absl::Status PlanJob(const JobRequest& request, int64_t max_item_bytes, Job& job
       job.operands.resize(item * slots);
       job.operands.resize((item + 1) * slots, Operand{&kNoTensor});
       job.plans.resize((item + 1) * job.steps.size());
+    }
+    if (request.may_be_cut && item > 0 && held_bytes > kHeldBytesOfAPiece) {
+      job.fitting_items = item;
+      break;
     }
     if (held_bytes > kMaxHeldBytes) {
       return Invalid("the request's plans and host stages are over the limit of ",

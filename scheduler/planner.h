@@ -32,6 +32,8 @@ struct StepRequest {
   Attrs attrs;
   // In the schema's order; empty where none was given.
   std::vector<HostTensors> args;
+  // One of its outputs is asked for, so it is not fused with the next.
+  bool is_wanted = false;
 };
 
 struct JobRequest {
@@ -41,6 +43,8 @@ struct JobRequest {
   bool partial_results = false;
   // What the caller calls the first item.
   int64_t first_item = 0;
+  // The caller can send fewer items at a time; see Job::fitting_items.
+  bool may_be_cut = false;
 };
 
 absl::Status CheckStepCount(int64_t steps);

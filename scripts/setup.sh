@@ -14,7 +14,7 @@ BUILD_PACKAGES=(
   libcli11-dev:CLI/CLI.hpp nlohmann-json3-dev:nlohmann/json.hpp libspng-dev:spng.h
   zlib1g-dev:zlib.h libturbojpeg0-dev:turbojpeg.h libgtest-dev:gtest/gtest.h
   libgmock-dev:gmock/gmock.h libeigen3-dev:eigen3/Eigen/Core
-  libboost-context-dev:boost/context/fiber.hpp
+  libjpeg62-turbo-dev:jconfig.h libboost-context-dev:boost/context/fiber.hpp
 )
 HIP_PACKAGES=(hipcc:hipcc rocm-device-libs: libamdhip64-dev:)
 CUDA_WHEELS=('cuda-toolkit[nvcc,cudart,cccl,crt,nvvm]==13.0.*')

@@ -17,6 +17,7 @@ class Decoder {
     JobRequest& job = decoded_.job;
     job.partial_results = message.partial_results();
     job.first_item = message.first_item();
+    job.may_be_cut = message.may_be_cut();
     if (job.first_item < 0 || job.first_item > opwell::kMaxTensorBytes) {
       return Invalid("first_item is ", job.first_item, "; it must be from 0 to ",
                      opwell::kMaxTensorBytes);
@@ -164,6 +165,7 @@ class Decoder {
       return Invalid("output ", named->name, " of step ", step, " is asked for twice");
     }
     decoded_.outputs.push_back(selected);
+    decoded_.job.steps[step].is_wanted = true;
     return absl::OkStatus();
   }
 

@@ -28,6 +28,10 @@ absl::StatusOr<bool> RunHandler::Prepare(const Backend& backend, const v1::RunRe
                                          v1::RunResponse& response) {
   OPWELL_ASSIGN_OR_RETURN(decoded_, DecodeRequest(request, backend.ops, backend.regions));
   OPWELL_RETURN_IF_ERROR(PlanJob(decoded_.job, backend.scheduler.max_item_bytes(), job_));
+  if (job_.fitting_items > 0) {
+    response.set_fitting_items(job_.fitting_items);
+    return false;
+  }
   for (const Plan& plan : job_.plan_storage) {
     if (plan.kernel->library == nullptr) continue;
     OPWELL_RETURN_IF_ERROR(backend.device.LoadLibrary(plan.kernel->library));

@@ -12,10 +12,14 @@
 namespace opwell::cli {
 
 struct RunOptions {
-  std::string input, output;
+  std::vector<std::string> inputs;
+  // A file for one input file; else a folder.
+  std::string output;
+  // For a folder's files, in place of their own extensions.
+  std::string format;
   std::vector<std::string> ops;
 };
-absl::Status RunOnFile(const Client& client, const RunOptions& options);
+absl::Status RunOnFiles(const Client& client, const RunOptions& options);
 
 // One op in full, or a line for each if `name` is empty.
 absl::Status PrintOps(const Client& client, const std::string& name, bool json);

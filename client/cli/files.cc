@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdio>
 #include <filesystem>
@@ -10,12 +11,12 @@
 
 #include <absl/strings/ascii.h>
 
+#include "codecs/picture.h"
 #include "common/posix.h"
 #include "common/shape.h"
 #include "common/status.h"
 
 namespace opwell::cli {
-namespace {
 
 absl::StatusOr<std::string> ReadFile(const std::string& path) {
   const UniqueFd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
@@ -29,6 +30,8 @@ absl::StatusOr<std::string> ReadFile(const std::string& path) {
   return bytes;
 }
 
+namespace {
+
 absl::Status WriteFile(const std::string& path, const std::string& bytes) {
   const std::string temporary = Text(path, '.', getpid(), ".tmp");
   std::ofstream file(temporary, std::ios::binary);
@@ -40,10 +43,27 @@ absl::Status WriteFile(const std::string& path, const std::string& bytes) {
   return error;
 }
 
+absl::StatusOr<Tensor> DecodePicture(std::string_view file) {
+  OPWELL_ASSIGN_OR_RETURN(const codecs::PictureInfo stored, codecs::ReadHeader(file));
+  const codecs::PictureInfo info = stored.Upright();
+  if (info.height * info.width > kMaxDecodedBytes || info.bytes() > kMaxDecodedBytes) {
+    return Invalid("a picture of ", stored.width, 'x', stored.height, " is over the limit of ",
+                   BytesText(kMaxDecodedBytes));
+  }
+  const Shape shape = {info.height, info.width, info.channels};
+  OPWELL_ASSIGN_OR_RETURN(const Tensor samples,
+                          Tensor::Create(info.deep ? DType::kUint16 : DType::kUint8, shape));
+  OPWELL_RETURN_IF_ERROR(codecs::Decode(file, info, /*upright=*/true, samples.data()));
+  if (!info.deep) return samples;
+  // The warps take no uint16.
+  OPWELL_ASSIGN_OR_RETURN(Tensor wide, Tensor::Create(DType::kInt32, shape));
+  std::ranges::copy(samples.As<uint16_t>(), wide.As<int32_t>().begin());
+  return wide;
+}
+
 absl::StatusOr<Tensor> Read(const std::string& path) {
   OPWELL_ASSIGN_OR_RETURN(const std::string bytes, ReadFile(path));
-  if (bytes.starts_with("\x89PNG")) return DecodePng(bytes);
-  if (bytes.starts_with("\xFF\xD8")) return DecodeJpeg(bytes);
+  if (codecs::IsPng(bytes) || codecs::IsJpeg(bytes)) return DecodePicture(bytes);
   if (bytes.starts_with("\x93NUMPY")) return DecodeNpy(bytes);
   return Invalid(bytes.empty() ? "it is empty" : "it is not a PNG, JPEG or .npy file");
 }
@@ -88,14 +108,6 @@ absl::Status WriteTensorFile(const std::string& path, const Tensor& tensor) {
   OPWELL_ASSIGN_OR_RETURN(const Encoder encode, EncoderFor(path));
   const absl::Status status = Write(path, tensor, encode);
   return status.ok() ? status : Within(status, path);
-}
-
-absl::StatusOr<Tensor> CreatePicture(DType dtype, int64_t height, int64_t width, int64_t channels) {
-  const Shape shape = {height, width, channels};
-  OPWELL_ASSIGN_OR_RETURN(const int64_t bytes, CheckedBytes(dtype, shape));
-  if (bytes <= kMaxDecodedBytes) return Tensor::Create(dtype, shape);
-  return Invalid("a picture of ", width, 'x', height, " is over the limit of ",
-                 BytesText(kMaxDecodedBytes));
 }
 
 }  // namespace opwell::cli

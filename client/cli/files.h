@@ -13,25 +13,20 @@ namespace opwell::cli {
 // Guards against a small file that declares a huge picture.
 inline constexpr int64_t kMaxDecodedBytes = int64_t{2} << 30;
 
-// PNG, JPEG or .npy, told apart by content. A picture is [height, width, channels].
+// PNG, JPEG or .npy, told apart by content. A picture is [height, width, channels], upright by
+// its EXIF orientation, and uint8, or int32 if it has 16 bits.
 absl::StatusOr<Tensor> ReadTensorFile(const std::string& path);
+absl::StatusOr<std::string> ReadFile(const std::string& path);
 
 // In the format that the name's extension stands for. A failure leaves an existing file as it was.
 absl::Status WriteTensorFile(const std::string& path, const Tensor& tensor);
 absl::Status CheckOutputName(const std::string& path);
 
-// Palette and low-depth pictures become uint8, and 16-bit ones int32.
-absl::StatusOr<Tensor> DecodePng(std::string_view bytes);
-// Grey or RGB, and upright by its EXIF orientation.
-absl::StatusOr<Tensor> DecodeJpeg(std::string_view bytes);
 absl::StatusOr<Tensor> DecodeNpy(std::string_view bytes);
 
 // These two take [height, width, channels].
 absl::StatusOr<std::string> EncodePng(const Tensor& image);
 absl::StatusOr<std::string> EncodeJpeg(const Tensor& image);
 absl::StatusOr<std::string> EncodeNpy(const Tensor& array);
-
-// Zeros, or an error if the picture is over kMaxDecodedBytes.
-absl::StatusOr<Tensor> CreatePicture(DType dtype, int64_t height, int64_t width, int64_t channels);
 
 }  // namespace opwell::cli

@@ -95,10 +95,15 @@ int Main(int argc, char** argv) {
   CLI::App app("Talks to an Opwell daemon.", "opwell");
   app.set_version_flag("--version", OPWELL_VERSION);
   app.require_subcommand(1);
-  CLI::App& run_command = AddCommand(app, "run", "Apply ops to a PNG, JPEG or .npy file", common);
-  run_command.add_option("input", run.input, "The file to read")->required();
-  run_command.add_option("-o,--output", run.output, "A .png, .jpg or .npy file to write")
+  CLI::App& run_command = AddCommand(app, "run", "Apply ops to PNG, JPEG or .npy files", common);
+  run_command.add_option("input", run.inputs, "Files, or folders of them")->required();
+  run_command
+      .add_option("-o,--output", run.output,
+                  "A .png, .jpg or .npy file to write; for several, a folder")
       ->required();
+  run_command
+      .add_option("--format", run.format, "Of the files in that folder; by default each input's")
+      ->check(CLI::IsMember({"png", "jpg", "npy"}));
   run_command.add_option("--op", run.ops, kOpHelp)->required()->allow_extra_args(false);
   CLI::App& ops_command = AddCommand(app, "ops", "List the ops, or describe one", common);
   ops_command.add_option("name", op_name, "The op to describe");
@@ -122,7 +127,7 @@ int Main(int argc, char** argv) {
 
   const absl::Status status = [&]() -> absl::Status {
     OPWELL_ASSIGN_OR_RETURN(const Client client, Client::Create(common.client));
-    if (run_command) return RunOnFile(client, run);
+    if (run_command) return RunOnFiles(client, run);
     if (ops_command) return PrintOps(client, op_name, common.json);
     if (info_command) return PrintInfo(client, common.json);
     if (health_command) return PrintHealth(client, wait_seconds, common.json);

@@ -11,6 +11,7 @@
 #include <thread>
 
 #include "client/cpp/channel.h"
+#include "client/cpp/output_sizes.h"
 #include "client/cpp/shared_pool.h"
 #include "opwell/client.h"
 
@@ -27,6 +28,8 @@ class Connection {
   // Null if shared memory is not to be tried.
   SharedPool* pool() const { return pool_.get(); }
 
+  OutputSizes& output_sizes() { return output_sizes_; }
+
   Deadline RunDeadline(std::optional<std::chrono::nanoseconds> timeout) const;
   Deadline QueryDeadline() const;
 
@@ -39,6 +42,7 @@ class Connection {
  private:
   Channel channel_;
   std::shared_ptr<SharedPool> pool_;
+  OutputSizes output_sizes_;
   std::optional<std::chrono::nanoseconds> timeout_;
   std::atomic<int64_t> shared_ = 0, inline_ = 0, fallbacks_ = 0;
 

@@ -80,18 +80,23 @@ void Operation::Advance(Lock lock) {
 }
 
 void Operation::Send(const Todo& todo) {
-  ItemRange range = splitter_->Cut(todo.range, kSharedPieceBytes);
+  const ItemRange fitting{
+      todo.range.begin,
+      todo.range.begin + std::min(todo.range.end - todo.range.begin, fitting_items_)};
+  ItemRange range = splitter_->Cut(fitting, kSharedPieceBytes);
   absl::StatusOr<Piece> piece = absl::UnavailableError("the daemon keeps losing its regions");
   if (connection_.pool() != nullptr && todo.failures < kMostRegionFailures) {
     // Once it has had to go inline, asking again for room for all the rest would be in vain.
     range.end = range.begin + std::min(range.end - range.begin, inline_items_);
-    piece =
-        Piece::Pack(request_, *splitter_, range, connection_.pool(), todo.output_bytes, deadline_);
+    const int64_t expected = connection_.output_sizes().Of(request_) * (range.end - range.begin);
+    const int64_t space =
+        todo.output_bytes > 0 ? todo.output_bytes : std::min(expected, kSharedPieceBytes);
+    piece = Piece::Pack(request_, *splitter_, range, connection_.pool(), space, deadline_);
   }
   const absl::Status why_not_shared =
       connection_.pool() != nullptr ? piece.status() : absl::OkStatus();
   if (!piece.ok()) {
-    range = splitter_->Cut(todo.range, kInlinePieceBytes);
+    range = splitter_->Cut(fitting, kInlinePieceBytes);
     range.end = range.begin + std::min(range.end - range.begin, inline_items_);
     piece = Piece::Pack(request_, *splitter_, range, nullptr, 0, deadline_);
     if (const size_t bytes = piece->message().ByteSizeLong(); bytes > kMaxMessageBytes) {
@@ -131,6 +136,10 @@ void Operation::Receive(Flight& flight, const absl::Status& status, v1::RunRespo
     return todo_.push_front(again);
   }
   if (!status.ok()) return Fail(status);
+  if (reply.fitting_items() > 0 && reply.fitting_items() < again.range.end - again.range.begin) {
+    fitting_items_ = reply.fitting_items();
+    return todo_.push_front({again.range, again.failures});
+  }
   if (const int64_t items = again.range.end - again.range.begin;
       reply.output_space_needed() > 0 && !flight.piece.shared() && items > 1) {
     inline_items_ = std::max<int64_t>(items * kInlinePieceBytes / reply.output_space_needed(), 1);
@@ -146,6 +155,7 @@ void Operation::Receive(Flight& flight, const absl::Status& status, v1::RunRespo
   if (response->outputs.size() != std::max<size_t>(request_.outputs.size(), 1)) {
     return Fail(absl::InternalError("the daemon sent the wrong number of outputs"));
   }
+  connection_.output_sizes().Learn(request_, *response);
   std::vector<int64_t> last_labels(reply.last_labels().begin(), reply.last_labels().end());
   last_labels.resize(response->outputs.size());
   received_.emplace(again.range.begin, Received{*std::move(response), std::move(last_labels)});

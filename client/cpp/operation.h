@@ -65,6 +65,8 @@ class Operation : public std::enable_shared_from_this<Operation> {
   // inline reply of a good size.
   bool one_at_a_time_ = false;
   int64_t inline_items_ = INT64_MAX;
+  // And how many it decodes at once.
+  int64_t fitting_items_ = INT64_MAX;
 };
 
 }  // namespace opwell::internal

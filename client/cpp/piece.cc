@@ -32,6 +32,7 @@ absl::StatusOr<Piece> Piece::Pack(const Request& request, const Splitter& splitt
   v1::RunRequest& message = piece.message_;
   message.set_partial_results(request.partial_results);
   message.set_first_item(range.begin);
+  message.set_may_be_cut(true);
   if (pool == nullptr) message.set_inline_output_limit(kInlineOutputLimit);
   for (const OutputRef& output : request.outputs) {
     v1::OutputRef& ref = *message.add_outputs();
@@ -66,7 +67,7 @@ absl::StatusOr<Piece> Piece::Pack(const Request& request, const Splitter& splitt
   if (pool == nullptr) return piece;
 
   // Most ops keep their input's size. If this is short, the daemon says by how much.
-  if (output_bytes == 0) output_bytes = PaddedBytes(lists.front());
+  output_bytes = std::max(output_bytes, PaddedBytes(lists.front()));
   OPWELL_ASSIGN_OR_RETURN(piece.output_, pool->Allocate(output_bytes, deadline));
   piece.Refer(*message.mutable_output_space(), piece.output_->place(), output_bytes);
   OPWELL_RETURN_IF_ERROR(piece.Share(to_share, deadline));

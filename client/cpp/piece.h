@@ -16,8 +16,8 @@ namespace opwell::internal {
 // Some items of a request as one message, with the shared memory that it names.
 class Piece {
  public:
-  // Without a pool, everything goes inline and this cannot fail. `output_bytes` is what the daemon
-  // asked for, or zero to guess.
+  // Without a pool, everything goes inline and this cannot fail. `output_bytes` is the least
+  // space to offer.
   static absl::StatusOr<Piece> Pack(const Request& request, const Splitter& splitter,
                                     ItemRange range, SharedPool* pool, int64_t output_bytes,
                                     Deadline deadline);

@@ -71,6 +71,10 @@ absl::StatusOr<Attrs> Attrs::Check(std::span<const AttrSchema> schemas, const At
   return attrs;
 }
 
+const std::string& Attrs::ChoiceName(std::string_view name) const {
+  return schemas_[&Find(name) - values_.data()].choices[Int(name)];
+}
+
 const AttrValue& Attrs::Find(std::string_view name) const {
   for (size_t i = 0; i < schemas_.size(); ++i) {
     if (schemas_[i].name == name) return values_[i];

@@ -34,6 +34,7 @@ class Attrs {
   Enum Choice(std::string_view name) const {
     return static_cast<Enum>(Int(name));
   }
+  const std::string& ChoiceName(std::string_view name) const;
 
  private:
   const AttrValue& Find(std::string_view name) const;

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <cstring>
 #include <functional>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <type_traits>
@@ -77,6 +78,8 @@ struct Plan {
   // Only for an op that has_host_stage. What it makes is the kernel's last input.
   HostStage host_stage;
   TensorSpec staged;
+  // Set by the planner: how many of the steps after this one it does too. Theirs have no kernel.
+  int later_steps = 0;
 };
 
 // One item's value of an argument.
@@ -92,6 +95,8 @@ struct PlanRequest {
   const Attrs& attrs;
   // In the schema's order.
   std::span<const ArgValue> args;
+  // For an op that reads_input_on_host, unless the batch is empty. The caller may be changing it.
+  std::optional<std::string_view> input_data;
 };
 
 struct OpDef {
@@ -101,6 +106,12 @@ struct OpDef {
   bool has_host_stage = false;
   // A library without which none of its plans can run.
   const char* library = nullptr;
+  // Its plan and its host stage read the input, and its kernel does not. It must be the first step.
+  bool reads_input_on_host = false;
+  // One plan for the step before and this one, to the same bit, if there is one. It takes the
+  // first's inputs, and keeps its host stage. An op that has this has one output and no data
+  // arguments.
+  std::optional<Plan> (*fuse)(const Plan& first, const Plan& second) = nullptr;
 };
 
 using OpList = std::vector<OpDef>;

@@ -5,6 +5,7 @@
 #include "kernels/ops/distance/distance.h"
 #include "kernels/ops/filter/filter.h"
 #include "kernels/ops/patches/patches.h"
+#include "kernels/ops/pixels/pixels.h"
 #include "kernels/ops/sample/sample.h"
 #include "kernels/ops/spectral/spectral.h"
 #include "kernels/ops/spline/spline.h"
@@ -22,6 +23,7 @@ OpList BuiltinOps() {
   distance::AddOps(ops);
   components::AddOps(ops);
   patches::AddOps(ops);
+  pixels::AddOps(ops);
   spectral::AddOps(ops);
   return ops;
 }

@@ -23,6 +23,9 @@ gpu::GpuKernel MedianKernelForGpu();
 namespace patches {
 gpu::GpuKernel KernelForGpu();
 }
+namespace pixels {
+gpu::GpuKernel KernelForGpu();
+}
 namespace sample {
 gpu::GpuKernel KernelForGpu();
 }
@@ -35,15 +38,16 @@ gpu::GpuKernel KernelForGpu();
 }
 namespace warp {
 gpu::GpuKernel KernelForGpu();
+gpu::GpuKernel FinishedKernelForGpu();
 gpu::GpuKernel GradientKernelForGpu();
 }  // namespace warp
 
 inline std::vector<gpu::GpuKernel> BuiltinGpuKernels() {
-  return {
-      warp::KernelForGpu(),         warp::GradientKernelForGpu(), sample::KernelForGpu(),
-      spline::KernelForGpu(),       patches::KernelForGpu(),      color::KernelForGpu(),
-      distance::KernelForGpu(),     components::KernelForGpu(),   filter::LinearKernelForGpu(),
-      filter::MedianKernelForGpu(), spectral::KernelForGpu(),     spectral::FusedKernelForGpu()};
+  return {warp::KernelForGpu(),         warp::GradientKernelForGpu(), sample::KernelForGpu(),
+          spline::KernelForGpu(),       patches::KernelForGpu(),      color::KernelForGpu(),
+          distance::KernelForGpu(),     components::KernelForGpu(),   filter::LinearKernelForGpu(),
+          filter::MedianKernelForGpu(), spectral::KernelForGpu(),     spectral::FusedKernelForGpu(),
+          pixels::KernelForGpu(),       warp::FinishedKernelForGpu()};
 }
 
 }  // namespace opwelld

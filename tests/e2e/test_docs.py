@@ -26,6 +26,7 @@ def test_example(code, monkeypatch):
     monkeypatch.setenv("OPWELLD", str(BIN / "opwelld"))
     for framework in re.findall(r"^import (tensorflow|torch)\b", code, re.MULTILINE):
         pytest.importorskip(framework)
+    monkeypatch.chdir(ROOT)
     names = {}
     exec(code, names)
     assert "opwell" in names

@@ -19,24 +19,30 @@ from opwell._errors import (
     ResourceExhaustedError,
     UnavailableError,
 )
+from opwell._pipeline import Pipeline
+from opwell._random import Chance, Given, Uniform
 from opwell._request import Output, Result, Step
 from opwell._serve import serve
 
 __all__ = [
     "ArgumentTypeError",
+    "Chance",
     "Client",
     "DaemonInfo",
     "DeadlineExceededError",
     "DeviceSummary",
     "Error",
     "FailedPreconditionError",
+    "Given",
     "InvalidArgumentError",
     "Output",
+    "Pipeline",
     "ResourceExhaustedError",
     "Result",
     "Step",
     "TransportCounts",
     "UnavailableError",
+    "Uniform",
     "default_client",
     "image",
     "serve",

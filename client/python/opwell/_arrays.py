@@ -24,8 +24,16 @@ def dtype_name(number: int) -> str:
 
 
 def numpy_dtype(number: int) -> np.dtype[Any]:
-    """bfloat16 is known to NumPy once ml_dtypes is imported, as it is by whoever sent one."""
-    return np.dtype(dtype_name(number))
+    return dtype_named(dtype_name(number))
+
+
+def dtype_named(name: str) -> np.dtype[Any]:
+    if name == "bfloat16":
+        try:
+            import ml_dtypes  # noqa: F401, PLC0415 - teaches NumPy the name
+        except ImportError:
+            raise ArgumentTypeError("bfloat16 needs the package ml_dtypes; install it") from None
+    return np.dtype(name)
 
 
 @functools.cache
@@ -39,6 +47,8 @@ def as_array(value: ArrayLike, name: str) -> Array:
     """Python numbers become float32 or int32, as in TensorFlow; arrays keep their dtype."""
     if isinstance(value, np.ndarray):
         return np.asarray(value)
+    if isinstance(value, bytes | bytearray):
+        return np.frombuffer(value, np.uint8)
     array = _convert(value, name)
     leaf: object = value
     while isinstance(leaf, list | tuple) and leaf:

@@ -67,6 +67,9 @@ class Connection:
         self.pool = Pool(f"{path}.shm") if path else None
         self.background = Background()
         self.counts = TransportCounts()
+        # By a chain's ops: what an item's outputs came to last time. Offering that much space saves
+        # a round trip for chains that give more than they take.
+        self.output_sizes: dict[tuple[str, ...], int] = {}
         self._lock = threading.Lock()
         self._channel: Channel | None = None
 

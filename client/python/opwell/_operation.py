@@ -13,7 +13,7 @@ from opwell._background import Cancellation
 from opwell._channel import Call, CallError
 from opwell._connection import Connection
 from opwell._errors import Code, DeadlineExceededError, Error, InvalidArgumentError, error_for
-from opwell._piece import Piece, describe
+from opwell._piece import ALIGNMENT, Piece, describe
 from opwell._request import Items, Output, OutputRef, Result, Step
 from opwell._splitter import Splitter
 from opwell.v1 import opwell_pb2 as pb
@@ -25,6 +25,7 @@ _INLINE_WINDOW = 4
 _SHARED_WINDOW = 2
 # After this many, the items go inline.
 _MOST_REGION_FAILURES = 2
+_MOST_REMEMBERED_CHAINS = 256
 # With these, the daemon has surely stopped writing to the call's output space.
 _ANSWERS = (Code.INVALID_ARGUMENT, Code.RESOURCE_EXHAUSTED, Code.FAILED_PRECONDITION)
 
@@ -63,6 +64,7 @@ class Operation:
         self._connection = connection
         self._steps = steps
         self._common = describe(steps, outputs, partial_results)
+        self._ops = tuple(step.op for step in steps)
         self._splitter = Splitter(inputs, steps)
         self._deadline = deadline
         self._cancellation = cancellation
@@ -108,7 +110,9 @@ class Operation:
         items = self._splitter.cut(todo.items[: self._most_items.get(shared)], _piece_bytes(shared))
         pool = self._connection.pool if shared else None
         lists = self._splitter.lists(items)
-        piece = Piece(self._common, self._steps, lists, pool, todo.output_bytes, self._deadline)
+        expected = self._connection.output_sizes.get(self._ops, 0) * len(items)
+        space = todo.output_bytes or min(expected, _SHARED_PIECE_BYTES)
+        piece = Piece(self._common, self._steps, lists, pool, space, self._deadline)
         piece.message.first_item = items.start
         return items, piece
 
@@ -152,15 +156,19 @@ class Operation:
             return
         self._flights.popleft()
         most_bytes = _piece_bytes(piece.shared)
-        if reply.output_space_needed > most_bytes and len(todo.items) > 1:
-            fitting = len(todo.items) * most_bytes // reply.output_space_needed
-            self._most_items[piece.shared] = max(fitting, 1)
+        fitting = reply.fitting_items
+        if reply.output_space_needed > most_bytes:
+            fitting = max(len(todo.items) * most_bytes // reply.output_space_needed, 1)
+        if 0 < fitting < len(todo.items):
+            self._most_items[piece.shared] = fitting
             self._todo.appendleft(replace(todo, output_bytes=0))
             return
         if reply.output_space_needed > todo.output_bytes:
             self._todo.appendleft(replace(todo, output_bytes=reply.output_space_needed))
             return
         self._connection.count_message(piece.shared, flight.why_not_shared)
+        if piece.shared and todo.items:
+            self._learn_output_size(reply, len(todo.items))
         summary = pb.RunResponse(
             errors=reply.errors,
             queue_nanoseconds=reply.queue_nanoseconds,
@@ -169,6 +177,13 @@ class Operation:
             last_labels=reply.last_labels,
         )
         self._received[todo.items.start] = (piece.unpack(reply), summary)
+
+    def _learn_output_size(self, reply: pb.RunResponse, items: int) -> None:
+        sizes = self._connection.output_sizes
+        if len(sizes) > _MOST_REMEMBERED_CHAINS:
+            sizes.clear()
+        tensors = [tensor for output in reply.outputs for tensor in output.tensors]
+        sizes[self._ops] = -(-sum(x.slice.size + ALIGNMENT for x in tensors) // items)
 
     def _recover(self, flight: _Flight, error: CallError) -> None:
         if error.code not in _ANSWERS:

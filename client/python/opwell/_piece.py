@@ -17,7 +17,7 @@ from opwell.v1 import opwell_pb2 as pb
 # A list this small, such as angles, goes in the message.
 _LARGEST_INLINE_LIST = 4096
 # Of each tensor in a block, here and in the daemon.
-_ALIGNMENT = 64
+ALIGNMENT = 64
 _INLINE_OUTPUT_LIMIT = 64 << 20
 
 
@@ -25,7 +25,7 @@ def describe(
     steps: Sequence[Step], outputs: Sequence[OutputRef], partial_results: bool
 ) -> pb.RunRequest:
     """What all of a request's pieces have in common: everything but the tensors."""
-    message = pb.RunRequest(partial_results=partial_results)
+    message = pb.RunRequest(partial_results=partial_results, may_be_cut=True)
     for step in steps:
         if not isinstance(step, Step):
             raise ArgumentTypeError(f"a step is a {type(step).__name__}; it must be an opwell.Step")
@@ -61,7 +61,7 @@ def _set_attr(out: pb.AttrValue, value: AttrValue) -> None:
 
 
 def _padded_bytes(arrays: Sequence[Array]) -> int:
-    return sum(round_up(array.nbytes, _ALIGNMENT) for array in arrays)
+    return sum(round_up(array.nbytes, ALIGNMENT) for array in arrays)
 
 
 def _native(dtype: np.dtype[Any]) -> np.dtype[Any]:
@@ -75,7 +75,7 @@ def view_of(memory: Array, offset: int, dtype: np.dtype[Any], shape: Sequence[in
 class Piece:
     """Without a pool everything goes inline. With one, raises OSError if it has no room.
 
-    `output_bytes` is what the daemon asked for, or zero to guess.
+    `output_bytes` is the least space to offer.
     """
 
     def __init__(
@@ -116,7 +116,7 @@ class Piece:
             self.message.inline_output_limit = _INLINE_OUTPUT_LIMIT
             return
         # Most ops keep their input's size. If this is short, the daemon says by how much.
-        output_bytes = output_bytes or _padded_bytes(lists[0])
+        output_bytes = max(output_bytes, _padded_bytes(lists[0]))
         self._output = block = pool.allocate(output_bytes, deadline)
         self._refer(self.message.output_space, block.region, block.offset, output_bytes)
         self._share(pool, to_share, deadline)
@@ -167,7 +167,7 @@ class Piece:
         for array, out in to_copy:
             self._refer(out, block.region, block.offset + used, array.nbytes)
             view_of(memory, used, _native(array.dtype), array.shape)[...] = array
-            used += round_up(array.nbytes, _ALIGNMENT)
+            used += round_up(array.nbytes, ALIGNMENT)
 
     def _refer(self, out: pb.Slice, region: Region, offset: int, size: int) -> None:
         out.region, out.offset, out.size = region.handle, offset, size

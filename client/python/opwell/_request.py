@@ -10,8 +10,8 @@ import numpy as np
 from opwell._arrays import Array
 from opwell._errors import Error, InvalidArgumentError
 
-Items = Array | Sequence[Array]
-"""An array whose axis 0 counts items, or a list of items whose shapes may differ."""
+Items = Array | Sequence[Array | bytes]
+"""An array whose axis 0 counts items, or a list of items of any shapes, or of files' contents."""
 
 AttrValue = bool | int | float | str | Sequence[int]
 

@@ -9,6 +9,7 @@
 #include "kernels/core/schemas.h"
 #include "kernels/ops/color/color.h"
 #include "kernels/ops/color/passes.h"
+#include "kernels/ops/pixels/pixels.h"
 
 namespace opwelld::color {
 namespace {
@@ -143,7 +144,9 @@ void AddHsv(OpList& ops) {
                   {{.name = "delta_hue", .doc = "Radians.", .default_value = {0}},
                    {.name = "scale_saturation", .doc = "0 gives grey.", .default_value = {1}},
                    {.name = "scale_value", .doc = "0 gives black.", .default_value = {1}}});
-  ops.push_back({schema, [](const PlanRequest& request) { return PlanHsv(request, false); }});
+  ops.push_back({.schema = schema,
+                 .plan = [](const PlanRequest& request) { return PlanHsv(request, false); },
+                 .fuse = pixels::Fuse});
   ops.push_back({AdjointSchema(schema, Repeatable::kAlways),
                  [](const PlanRequest& request) { return PlanHsv(request, true); }});
 }

@@ -2,8 +2,11 @@
 // blanked, or done again by the general code.
 #include <algorithm>
 #include <cstring>
+#include <vector>
 
-#include "kernels/cpu/thread_pool.h"
+#include "kernels/cpu/cpu_runner.h"
+#include "kernels/ops/pixels/row_finisher.h"
+#include "kernels/ops/warp/finished.h"
 #include "kernels/ops/warp/params.h"
 #include "kernels/ops/warp/sample.h"
 #include "kernels/ops/warp/warp.h"
@@ -201,8 +204,9 @@ HWY_INLINE uint32_t SampleInner(const Image<T>& image, int channels, const Point
   }
 }
 
+// Row `begin` goes to `rows`.
 template <class Path, class T = typename Path::Element>
-void SampleRows(const Image<T> image, int begin, int end) {
+void SampleRows(const Image<T> image, int begin, int end, T* rows) {
   constexpr bool kHasVectorCode =
       Path::kInterpolation == Interpolation::kNearest ||
       (std::is_same_v<Wide<T>, float> && (Path::kChannels != 0 || !std::is_same_v<T, uint8_t>));
@@ -211,7 +215,7 @@ void SampleRows(const Image<T> image, int begin, int end) {
   for (int y = begin; y < end; ++y) {
     for (int x = 0; x < image.out_width; x += lanes) {
       const int count = std::min(lanes, image.out_width - x);
-      T* out = image.out + (y * image.out_width + x) * channels;
+      T* out = rows + ((y - begin) * image.out_width + x) * channels;
       const Points points = Locate(image, x, y);
       uint32_t left = (1U << count) - 1;
       if ((left & ~points.blank) == 0) {
@@ -238,7 +242,22 @@ void SampleRows(const Image<T> image, int begin, int end) {
 
 void SampleBand(const Launch& launch, int item, int begin, int end) {
   VisitPath(launch, [&]<class Path>(Path) {
-    SampleRows<Path>(ImageOf<typename Path::Element>(launch.items[item]), begin, end);
+    const auto image = ImageOf<typename Path::Element>(launch.items[item]);
+    SampleRows<Path>(image, begin, end, image.out + begin * image.out_width * image.channels);
+  });
+}
+
+void FinishBand(const Launch& launch, int item, const pixels::Target& target, int begin, int end) {
+  pixels::RowFinisher finisher(target);
+  VisitFinishedPath(launch, [&]<class Path>(Path) {
+    using T = typename Path::Element;
+    const Image<T> image = UnfinishedImageOf<T>(launch.items[item]);
+    std::vector<T> row(size_t{3} * image.out_width);
+    for (int y = begin; y < end; ++y) {
+      SampleRows<Path>(image, y, y + 1, row.data());
+      std::copy(row.begin(), row.end(), finisher.row());
+      finisher.Store(y);
+    }
   });
 }
 
@@ -249,6 +268,7 @@ HWY_AFTER_NAMESPACE();
 namespace opwelld::warp {
 
 HWY_EXPORT(SampleBand);
+HWY_EXPORT(FinishBand);
 
 void RunOnCpu(ThreadPool& pool, const Launch& launch) {
   pool.ForEachBand(
@@ -259,6 +279,21 @@ void RunOnCpu(ThreadPool& pool, const Launch& launch) {
       },
       [&](int item, int begin, int end) {
         HWY_DYNAMIC_DISPATCH(SampleBand)(launch, item, begin, end);
+      });
+}
+
+void RunFinishedOnCpu(ThreadPool& pool, const Launch& launch) {
+  CpuRunner runner(pool);
+  pool.ForEachBand(
+      launch.count,
+      [&](int item) {
+        const pixels::Finish& finish = FinishOf(launch.items[item]);
+        return ThreadPool::Rows{finish.height, finish.width};
+      },
+      [&](int index, int begin, int end) {
+        const Item& item = launch.items[index];
+        const pixels::Target target = TargetOf(runner, FinishOf(item), item);
+        HWY_DYNAMIC_DISPATCH(FinishBand)(launch, index, target, begin, end);
       });
 }
 

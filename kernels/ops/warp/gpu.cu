@@ -4,8 +4,9 @@
 #include <cfloat>
 #include <vector>
 
-#include "kernels/gpu/launcher.cuh"
+#include "kernels/gpu/gpu_runner.cuh"
 #include "kernels/ops/gpu_kernels.cuh"
+#include "kernels/ops/warp/finished.h"
 #include "kernels/ops/warp/params.h"
 #include "kernels/ops/warp/sample.h"
 
@@ -235,7 +236,61 @@ struct Enqueuer {
   }
 };
 
+template <class T>
+struct Finished {
+  Image<T> image;
+  pixels::Target target;
+};
+
+template <class Path, class T = typename Path::Element>
+__global__ void __launch_bounds__(kThreads)
+    FinishedKernel(const gpu::Tiled<Finished<T>>* __restrict__ items) {
+  const auto tile = gpu::TileOfBlock(items);
+  const Image<T>& image = tile.work.image;
+  const int x = tile.x * kTileWidth + static_cast<int>(threadIdx.x) % kTileWidth;
+  int y = tile.y * kRowStep * kRowsPerThread<T> + static_cast<int>(threadIdx.x) / kTileWidth;
+  if (x >= image.out_width) return;
+#pragma unroll 1
+  for (int i = 0; i < kRowsPerThread<T> && y < image.out_height; ++i, y += kRowStep) {
+    const Source source = SourceOf(image, x, y);
+    T pixel[3];
+    if (!(__float_as_uint(source.u) < __float_as_uint(image.inner_width) &&
+          __float_as_uint(source.v) < __float_as_uint(image.inner_height) &&
+          SampleInner<Path>(image.in, image.in_width, 3, source.u, source.v, pixel))) {
+      SamplePixel<T, Path::kInterpolation, 3>(image, x, y, pixel);
+    }
+    float values[3] = {Widen(pixel[0]), Widen(pixel[1]), Widen(pixel[2])};
+    tile.work.target.Store(y, x, 0, values);
+  }
+}
+
+struct FinishedEnqueuer {
+  gpu::Launcher& launcher;
+  const Launch& launch;
+
+  template <class Path, class T = typename Path::Element>
+  void operator()(Path) const {
+    gpu::GpuRunner runner(launcher);
+    std::vector<gpu::Tiled<Finished<T>>> items;
+    items.reserve(launch.count);
+    for (const Item* item = launch.items; item < launch.items + launch.count; ++item) {
+      Image<T> image = UnfinishedImageOf<T>(*item);
+      image.fill = launcher.Stage(image.fill, image.fill_per_channel ? 3 : 1);
+      items.push_back(gpu::Cover(Finished<T>{image, TargetOf(runner, FinishOf(*item), *item)},
+                                 {image.out_width, image.out_height},
+                                 {kTileWidth, kRowStep * kRowsPerThread<T>}));
+    }
+    launcher.Run(FinishedKernel<Path>, items, kThreads);
+  }
+};
+
 }  // namespace
+
+gpu::GpuKernel FinishedKernelForGpu() {
+  return {kFinishedKernelName, [](gpu::Launcher& launcher, const Launch& launch) {
+            VisitFinishedPath(launch, FinishedEnqueuer{launcher, launch});
+          }};
+}
 
 gpu::GpuKernel KernelForGpu() {
   return {kKernelName, [](gpu::Launcher& launcher, const Launch& launch) {

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "kernels/core/schemas.h"
+#include "kernels/ops/warp/finished.h"
 #include "kernels/ops/warp/gradients.h"
 #include "kernels/ops/warp/params.h"
 #include "kernels/ops/warp/warp.h"
@@ -215,6 +216,8 @@ void AddReplacingOp(OpList& ops, OpSchema schema, TransformOf transform_of) {
 }
 
 }  // namespace
+
+const KernelDef kFinishedKernel{kFinishedKernelName, RunFinishedOnCpu};
 
 void AddOps(OpList& ops) {
   constexpr char kShift[] = "[dx, dy] in pixels; positive moves the content right and down.";

@@ -10,4 +10,8 @@ void AddOps(OpList& ops);
 void RunOnCpu(ThreadPool& pool, const Launch& launch);
 void RunGradientOnCpu(ThreadPool& pool, const Launch& launch);
 
+void RunFinishedOnCpu(ThreadPool& pool, const Launch& launch);
+
+extern const KernelDef kFinishedKernel;
+
 }  // namespace opwelld::warp

@@ -1,6 +1,7 @@
 """`opwell run`, with Pillow and NumPy as the reference for every format."""
 
 import io
+import re
 import struct
 import zlib
 
@@ -179,7 +180,7 @@ def npy(array):
         (b"", "it is empty"),
         (b"GIF89a", "not a PNG, JPEG or .npy"),
         ((IMAGES / "coffee.png").read_bytes()[:9000], "bad PNG"),
-        ((IMAGES / "rocket.jpg").read_bytes()[:9000], "bad JPEG: Premature end"),
+        ((IMAGES / "rocket.jpg").read_bytes()[:9000], "bad JPEG: it is truncated"),
         (b"\xff\xd8\xff", "bad JPEG"),
         (huge_png(), "100000x100000 is over the limit"),
         (npy(noise((9, 9)))[:-1], "has 80 bytes of data"),
@@ -235,3 +236,42 @@ def test_an_op_on_points_takes_a_list_of_them(run, saved):
     queries = np.float32([[1], [3]])
     assert run(saved(queries), spline).tolist() == [[20], [40]]
     assert run(saved(queries[None]), spline).tolist() == [[[20], [40]]]
+
+
+def test_a_folder_with_some_bad_files(cpu_daemon, tmp_path):
+    source, out = tmp_path / "in", tmp_path / "in/out"
+    (source / "sub").mkdir(parents=True)
+    names = [f"{i}.png" for i in range(20)] + ["sub/é b.PNG"]
+    for name in names:
+        PHOTO.save(source / name, "PNG")
+    (source / "cut.png").write_bytes((source / "0.png").read_bytes()[:200])
+    (source / "notes.txt").write_text("not a picture")
+    (source / "._0.png").write_text("nor this")
+    for first in ([], ["--op=decode_image"]):
+        done = cli(
+            "run", source, "-o", out, *first, "--op=flip", address=cpu_daemon.address, check=False
+        )
+        assert (done.returncode, done.stdout) == (1, "Wrote 21 of 22 files\n")
+        assert re.search(r"cut\.png: .*truncated", done.stderr)
+        for name in names:
+            assert_array_equal(pixels(Image.open(out / name)), pixels(PHOTO)[:, ::-1])
+
+
+def test_several_files_never_overwrite_each_other_or_an_input(cpu_daemon, saved, tmp_path):
+    def run(*arguments):
+        return cli("run", "--op=flip", *arguments, address=cpu_daemon.address, check=False)
+
+    png, jpeg = saved(PHOTO, "a.png"), saved(PHOTO, "a.jpg")
+    assert "would be overwritten" in run(png, jpeg, "-o", tmp_path).stderr
+    assert "would both be written" in run(png, jpeg, "-o", tmp_path / "out", "--format=npy").stderr
+    assert "must be a folder" in run(png, jpeg, "-o", tmp_path / "b.png").stderr
+    assert run(png, "-o", f"{tmp_path}/out/", "--format=npy").returncode == 0
+    assert_array_equal(np.load(tmp_path / "out/a.npy"), pixels(PHOTO)[:, ::-1])
+
+
+def test_a_spectral_op_takes_the_whole_array(run, saved):
+    for shape in [(12,), (2, 3, 2, 2, 12)]:
+        samples = noise(shape, "float64")
+        np.testing.assert_allclose(
+            run(saved(samples), "rfft:fft_length=9"), np.fft.rfft(samples, 9)
+        )

@@ -4,7 +4,10 @@
 #include <numbers>
 #include <vector>
 
+#include <absl/strings/escaping.h>
+
 #include "opwell/client.h"
+#include "opwell/pipeline_steps.h"
 #include "opwell/signal_steps.h"
 #include "tests/client/cpp/daemon_process.h"
 
@@ -57,6 +60,25 @@ TEST_F(StepsTest, WarpsAndFilters) {
   EXPECT_THAT(apply(steps::MeanFilter(window)), ElementsAre(4, 4, 5, 5));
   EXPECT_THAT(apply(steps::GaussianFilter({{0, 1}}, window)), ElementsAre(3, 3, 4, 5));
   EXPECT_THAT(apply(steps::MedianFilter(window)), ElementsAre(2, 2, 4, 4));
+}
+
+TEST_F(StepsTest, Pipeline) {
+  // A grey PNG of one row: 10, 20, 30, 40.
+  const std::string file = absl::HexStringToBytes(
+      "89504e470d0a1a0a0000000d4948445200000004000000010800000000dc5750110000"
+      "000d49444154789c63e01291d3000000cd00656a9984420000000049454e44ae426082");
+  const std::vector<Step> chain = {
+      steps::DecodeImage({.channels = 3}), steps::Crop({{0, 0.5, 1, 0.5}}, BoxUnits::kFractions),
+      steps::Resize({1, 4}), steps::Flip({true, false}),
+      steps::Normalize({.mean = {0, 10, 20}, .deviation = {2}, .channels_first = true})};
+  // The second call offers space by what the first needed.
+  for (int call = 0; call < 2; ++call) {
+    const Response response = client_.Run({EncodedFiles({file, file}), chain}).value();
+    const Tensor batch = Tensor::Concatenate(response.outputs[0]).value();
+    EXPECT_EQ(batch.shape(), (Shape{2, 3, 1, 4}));
+    const std::vector values(batch.As<float>().begin() + 8, batch.As<float>().begin() + 16);
+    EXPECT_THAT(values, Near({10, 8.75, 6.25, 5, 15, 16.25, 18.75, 20}));
+  }
 }
 
 TEST_F(StepsTest, Spectra) {

@@ -14,6 +14,7 @@ IDENTITY = [1, 0, 0, 0, 1, 0, 0, 0]
 PICTURE = noise((5, 6, 3))
 BATCH = noise((2, 5, 6, 3), "float32")
 PAIRS = BATCH[..., :2]
+PIPELINE_OPS = ("decode_image", "crop", "resize", "flip", "normalize")
 ONES = [1, 1, 1, 1]
 
 
@@ -26,7 +27,9 @@ def test_every_op_has_a_function_a_step_and_the_daemons_dtypes():
     for name, schema in opwell.default_client().list_ops().items():
         forward = name.removesuffix("_gradient")
         assert (forward if forward in opwell.signal.__all__ else name) in opwell.steps.__all__
-        if name == forward and name not in opwell.signal.__all__:
+        if name in PIPELINE_OPS:
+            assert hasattr(opwell.Pipeline, name)
+        elif name == forward and name not in opwell.signal.__all__:
             assert name in image.__all__
             assert tuple(map(dtype_name, schema.dtypes)) == DTYPES[name]
 

@@ -27,6 +27,7 @@ from opwell.steps._filters import (
     median_filter2d_gradient,
 )
 from opwell.steps._masks import connected_components, euclidean_dist_transform
+from opwell.steps._pixels import crop, decode_image, flip, normalize, resize
 from opwell.steps._sampling import (
     dense_image_warp,
     dense_image_warp_flow_gradient,
@@ -87,9 +88,11 @@ __all__ = [
     "blend",
     "blend_gradient",
     "connected_components",
+    "crop",
     "cutout",
     "cutout_gradient",
     "dct",
+    "decode_image",
     "dense_image_warp",
     "dense_image_warp_flow_gradient",
     "dense_image_warp_gradient",
@@ -98,6 +101,7 @@ __all__ = [
     "extract_patches",
     "extract_patches_gradient",
     "fft",
+    "flip",
     "gaussian_filter2d",
     "gaussian_filter2d_gradient",
     "idct",
@@ -116,9 +120,11 @@ __all__ = [
     "median_filter2d",
     "median_filter2d_gradient",
     "mfccs_from_log_mel_spectrograms",
+    "normalize",
     "resampler",
     "resampler_gradient",
     "resampler_warp_gradient",
+    "resize",
     "rfft",
     "rotate",
     "rotate_angle_gradient",

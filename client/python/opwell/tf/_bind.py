@@ -1,6 +1,7 @@
 """Making a shared function one of `opwell.tf`."""
 
 import inspect
+import types
 from collections.abc import Callable
 from typing import Concatenate
 
@@ -22,7 +23,7 @@ def bind(
         name = (dict(zip(names, args, strict=False)) | kwargs).get("name")
         with tf.name_scope(name or shared.__name__):
             try:
-                return shared(_TENSORFLOW, *args, **kwargs)
+                return _unconverted(shared(_TENSORFLOW, *args, **kwargs))
             except InvalidArgumentError as error:
                 raise _as_in_addons(error) from None
 
@@ -30,6 +31,14 @@ def bind(
     # Several of Addons' are tf.functions. Ours are not, so that a new number never retraces.
     vars(function)["get_concrete_function"] = tf.function(function).get_concrete_function
     return function
+
+
+def _unconverted(result: Returned) -> Returned:
+    """A function that is returned is not for AutoGraph either."""
+    if not isinstance(result, types.FunctionType):
+        return result
+    marked: Returned = tf.autograph.experimental.do_not_convert(result)
+    return marked
 
 
 def _as_in_addons(error: InvalidArgumentError) -> Exception:

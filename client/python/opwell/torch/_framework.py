@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import DTypeLike
 
-from opwell._arrays import Array, wire_dtype
+from opwell._arrays import Array, dtype_named, wire_dtype
 from opwell._bridge.framework import Backward, Draw, Framework, Shape, Spec, Tensor, TensorLike
 from opwell._errors import ArgumentTypeError
 
@@ -104,11 +104,9 @@ class PyTorch(Framework):
 def _numpy_dtype(dtype: "torch.dtype") -> np.dtype[Any]:
     name = str(dtype).removeprefix("torch.")
     try:
-        if dtype == torch.bfloat16:
-            import ml_dtypes  # noqa: F401, PLC0415 - teaches NumPy the name
-        return np.dtype(name)
-    except ImportError:
-        raise ArgumentTypeError("bfloat16 needs the package ml_dtypes; install it") from None
+        return dtype_named(name)
+    except ArgumentTypeError:
+        raise
     except TypeError:
         raise ArgumentTypeError(f"dtype is {name}, which the daemon does not take") from None
 

@@ -206,10 +206,11 @@ class RegionResponse(_message.Message):
     def __init__(self, region: _Optional[int] = ..., refusal: _Optional[str] = ..., size: _Optional[int] = ...) -> None: ...
 
 class RunRequest(_message.Message):
-    __slots__ = ["first_item", "inline_output_limit", "inputs", "output_space", "outputs", "partial_results", "steps"]
+    __slots__ = ["first_item", "inline_output_limit", "inputs", "may_be_cut", "output_space", "outputs", "partial_results", "steps"]
     FIRST_ITEM_FIELD_NUMBER: _ClassVar[int]
     INLINE_OUTPUT_LIMIT_FIELD_NUMBER: _ClassVar[int]
     INPUTS_FIELD_NUMBER: _ClassVar[int]
+    MAY_BE_CUT_FIELD_NUMBER: _ClassVar[int]
     OUTPUTS_FIELD_NUMBER: _ClassVar[int]
     OUTPUT_SPACE_FIELD_NUMBER: _ClassVar[int]
     PARTIAL_RESULTS_FIELD_NUMBER: _ClassVar[int]
@@ -217,16 +218,18 @@ class RunRequest(_message.Message):
     first_item: int
     inline_output_limit: int
     inputs: _containers.RepeatedCompositeFieldContainer[Tensor]
+    may_be_cut: bool
     output_space: Slice
     outputs: _containers.RepeatedCompositeFieldContainer[OutputRef]
     partial_results: bool
     steps: _containers.RepeatedCompositeFieldContainer[Step]
-    def __init__(self, inputs: _Optional[_Iterable[_Union[Tensor, _Mapping]]] = ..., steps: _Optional[_Iterable[_Union[Step, _Mapping]]] = ..., outputs: _Optional[_Iterable[_Union[OutputRef, _Mapping]]] = ..., output_space: _Optional[_Union[Slice, _Mapping]] = ..., partial_results: bool = ..., first_item: _Optional[int] = ..., inline_output_limit: _Optional[int] = ...) -> None: ...
+    def __init__(self, inputs: _Optional[_Iterable[_Union[Tensor, _Mapping]]] = ..., steps: _Optional[_Iterable[_Union[Step, _Mapping]]] = ..., outputs: _Optional[_Iterable[_Union[OutputRef, _Mapping]]] = ..., output_space: _Optional[_Union[Slice, _Mapping]] = ..., partial_results: bool = ..., first_item: _Optional[int] = ..., inline_output_limit: _Optional[int] = ..., may_be_cut: bool = ...) -> None: ...
 
 class RunResponse(_message.Message):
-    __slots__ = ["batch_size", "errors", "last_labels", "output_space_needed", "outputs", "queue_nanoseconds", "run_nanoseconds"]
+    __slots__ = ["batch_size", "errors", "fitting_items", "last_labels", "output_space_needed", "outputs", "queue_nanoseconds", "run_nanoseconds"]
     BATCH_SIZE_FIELD_NUMBER: _ClassVar[int]
     ERRORS_FIELD_NUMBER: _ClassVar[int]
+    FITTING_ITEMS_FIELD_NUMBER: _ClassVar[int]
     LAST_LABELS_FIELD_NUMBER: _ClassVar[int]
     OUTPUTS_FIELD_NUMBER: _ClassVar[int]
     OUTPUT_SPACE_NEEDED_FIELD_NUMBER: _ClassVar[int]
@@ -234,12 +237,13 @@ class RunResponse(_message.Message):
     RUN_NANOSECONDS_FIELD_NUMBER: _ClassVar[int]
     batch_size: int
     errors: _containers.RepeatedCompositeFieldContainer[ItemError]
+    fitting_items: int
     last_labels: _containers.RepeatedScalarFieldContainer[int]
     output_space_needed: int
     outputs: _containers.RepeatedCompositeFieldContainer[TensorList]
     queue_nanoseconds: int
     run_nanoseconds: int
-    def __init__(self, outputs: _Optional[_Iterable[_Union[TensorList, _Mapping]]] = ..., errors: _Optional[_Iterable[_Union[ItemError, _Mapping]]] = ..., output_space_needed: _Optional[int] = ..., queue_nanoseconds: _Optional[int] = ..., run_nanoseconds: _Optional[int] = ..., batch_size: _Optional[int] = ..., last_labels: _Optional[_Iterable[int]] = ...) -> None: ...
+    def __init__(self, outputs: _Optional[_Iterable[_Union[TensorList, _Mapping]]] = ..., errors: _Optional[_Iterable[_Union[ItemError, _Mapping]]] = ..., output_space_needed: _Optional[int] = ..., queue_nanoseconds: _Optional[int] = ..., run_nanoseconds: _Optional[int] = ..., batch_size: _Optional[int] = ..., last_labels: _Optional[_Iterable[int]] = ..., fitting_items: _Optional[int] = ...) -> None: ...
 
 class Slice(_message.Message):
     __slots__ = ["offset", "region", "size"]

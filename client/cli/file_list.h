@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include <absl/status/statusor.h>
+
+#include "client/cli/commands.h"
+
+namespace opwell::cli {
+
+struct FileJob {
+  std::string input, output;
+};
+
+// Whether the output is a folder.
+bool NamesSeveralFiles(const RunOptions& options);
+
+// Each input file, and the pictures and arrays under each input folder, with its place in the
+// output folder. Refuses to write over an input, or twice to one name.
+absl::StatusOr<std::vector<FileJob>> ListFiles(const RunOptions& options);
+
+}  // namespace opwell::cli

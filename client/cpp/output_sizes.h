@@ -1,0 +1,44 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <functional>
+#include <string>
+
+#include "opwell/request.h"
+
+namespace opwell::internal {
+
+// What an item's outputs came to the last time that a chain ran. Offering that much space saves a
+// round trip for chains that give more than they take. Thread-safe.
+class OutputSizes {
+ public:
+  int64_t Of(const Request& request) { return SlotOf(request); }
+
+  void Learn(const Request& request, const Response& piece) {
+    // Each tensor is aligned to this.
+    constexpr int64_t kPadding = 64;
+    int64_t bytes = 0, items = 0;
+    for (const TensorList& output : piece.outputs) {
+      items = 0;
+      for (const Tensor& tensor : output) {
+        bytes += tensor.bytes() + kPadding;
+        items += tensor.shape()[0];
+      }
+    }
+    if (items > 0) SlotOf(request) = (bytes + items - 1) / items;
+  }
+
+ private:
+  // Two chains that share a slot only spoil each other's guess.
+  std::atomic<int64_t>& SlotOf(const Request& request) {
+    size_t hash = 0;
+    for (const Step& step : request.steps) hash = 31 * hash + std::hash<std::string>()(step.op);
+    return item_bytes_[hash % item_bytes_.size()];
+  }
+
+  std::array<std::atomic<int64_t>, 61> item_bytes_{};
+};
+
+}  // namespace opwell::internal

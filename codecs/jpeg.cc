@@ -1,0 +1,113 @@
+#include <algorithm>
+#include <array>
+#include <csetjmp>
+#include <cstdio>
+#include <vector>
+
+// clang-format off: jerror.h needs jpeglib.h.
+#include <jerror.h>
+#include <jpeglib.h>
+// clang-format on
+
+#include "codecs/formats.h"
+#include "common/status.h"
+
+namespace opwell::codecs {
+namespace {
+
+// Real progressive files have about ten. Each one goes over the whole picture.
+constexpr int kMostScans = 500;
+
+// libjpeg can report an error only by a jump, so nothing between Decode and it has a destructor.
+class Decoder {
+ public:
+  Decoder() {
+    jpeg_.err = jpeg_std_error(&errors_);
+    jpeg_.client_data = this;
+    errors_.error_exit = [](j_common_ptr jpeg) {
+      jpeg->err->format_message(jpeg, Of(jpeg).message_.data());
+      Of(jpeg).Fail(Of(jpeg).message_.data());
+    };
+    errors_.emit_message = [](j_common_ptr jpeg, int /*level*/) { Of(jpeg).Notice(); };
+    progress_.progress_monitor = [](j_common_ptr jpeg) {
+      if (Of(jpeg).jpeg_.input_scan_number > kMostScans) Of(jpeg).Fail("it has too many scans");
+    };
+  }
+  Decoder(const Decoder&) = delete;
+  Decoder& operator=(const Decoder&) = delete;
+  ~Decoder() { jpeg_destroy_decompress(&jpeg_); }
+
+  // Returns why it failed, or null.
+  const char* Decode(std::string_view file, const PictureInfo& stored, uint8_t* pixels) {
+    if (setjmp(escape_) != 0) return failure_;
+    jpeg_create_decompress(&jpeg_);
+    jpeg_.progress = &progress_;
+    jpeg_mem_src(&jpeg_, reinterpret_cast<const uint8_t*>(file.data()), file.size());
+    jpeg_read_header(&jpeg_, TRUE);
+    if (jpeg_.image_height != stored.height || jpeg_.image_width != stored.width) {
+      return "it declares two sizes";
+    }
+    needs_its_end_ = jpeg_has_multiple_scans(&jpeg_) != 0 || jpeg_.arith_code != 0;
+    const bool inks = jpeg_.num_components == 4;
+    const J_COLOR_SPACE colours = stored.channels == 3 ? JCS_EXT_RGB : JCS_EXT_RGBA;
+    jpeg_.out_color_space = inks ? JCS_CMYK : (stored.channels == 1 ? JCS_GRAYSCALE : colours);
+    jpeg_.dct_method = JDCT_ISLOW;
+    if (inks) ink_row_.resize(4 * stored.width);
+    jpeg_start_decompress(&jpeg_);
+    while (jpeg_.output_scanline < jpeg_.output_height) {
+      uint8_t* row = pixels + jpeg_.output_scanline * stored.width * stored.channels;
+      JSAMPROW to = inks ? ink_row_.data() : row;
+      jpeg_read_scanlines(&jpeg_, &to, 1);
+      if (inks) FromInks(row, stored.channels);
+    }
+    return nullptr;
+  }
+
+ private:
+  static Decoder& Of(j_common_ptr jpeg) { return *static_cast<Decoder*>(jpeg->client_data); }
+
+  [[noreturn]] void Fail(const char* why) {
+    failure_ = why;
+    std::longjmp(escape_, 1);
+  }
+
+  // Cameras write harmless oddities that draw a warning, and some leave out the end marker.
+  void Notice() {
+    at_end_ = at_end_ || errors_.msg_code == JWRN_JPEG_EOF;
+    const bool ran_out =
+        errors_.msg_code == JWRN_HIT_MARKER || errors_.msg_code == JWRN_MUST_RESYNC;
+    if (at_end_ && (needs_its_end_ || ran_out)) Fail("it is truncated");
+    if (errors_.msg_code == JWRN_HIT_MARKER) Fail("it is truncated or damaged");
+  }
+
+  // As TensorFlow does. Adobe's programs store 255 for no ink.
+  void FromInks(uint8_t* row, int channels) const {
+    const int invert = jpeg_.saw_Adobe_marker != 0 ? 0 : 255;
+    for (size_t i = 0; i < ink_row_.size(); i += 4, row += channels) {
+      std::array<uint8_t, 4> rgba = {0, 0, 0, 255};
+      for (int c = 0; c < 3; ++c)
+        rgba[c] = (ink_row_[i + c] ^ invert) * (ink_row_[i + 3] ^ invert) / 255;
+      if (channels == 1) rgba[0] = Luma(rgba[0], rgba[1], rgba[2]);
+      std::copy_n(rgba.begin(), channels, row);
+    }
+  }
+
+  jpeg_decompress_struct jpeg_{};
+  jpeg_error_mgr errors_{};
+  jpeg_progress_mgr progress_{};
+  std::jmp_buf escape_{};
+  std::array<char, JMSG_LENGTH_MAX> message_{};
+  const char* failure_ = nullptr;
+  bool at_end_ = false, needs_its_end_ = true;
+  std::vector<uint8_t> ink_row_;
+};
+
+}  // namespace
+
+absl::Status DecodeJpeg(std::string_view file, const PictureInfo& stored, uint8_t* pixels) {
+  Decoder decoder;
+  const char* failure = decoder.Decode(file, stored, pixels);
+  return failure == nullptr ? absl::OkStatus() : Invalid("bad JPEG: ", failure);
+}
+
+}  // namespace opwell::codecs

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <vector>
+
+#include "kernels/core/op.h"
+#include "kernels/ops/pixels/recipe.h"
+
+namespace opwelld::pixels {
+
+// A recipe that can still be changed.
+struct Draft : Recipe {
+  // As many as the finish counts.
+  std::vector<Moments> moments;
+
+  // Leaves `image` as it is.
+  static Draft Of(const TensorSpec& image);
+
+  TensorSpec Output() const;
+  // Appends the finish and its moments.
+  void AppendFinish(ParamBlock& params) const;
+  Plan ToPlan() const;
+};
+
+}  // namespace opwelld::pixels

@@ -1,0 +1,105 @@
+// A thread makes a pixel, adding up its taps in the order in which the CPU does.
+#include "kernels/gpu/gpu_runner.cuh"
+#include "kernels/ops/gpu_kernels.cuh"
+#include "kernels/ops/pixels/recipe.h"
+
+namespace opwelld::pixels {
+namespace {
+
+struct PixelPass {
+  OPWELL_HOST_DEVICE static int Count(const Work& work) {
+    return work.target.height * work.target.width;
+  }
+  OPWELL_HOST_DEVICE static int64_t Cost(const Work& work) { return work.target.channels; }
+};
+
+template <class T>
+struct CopyPixel : PixelPass {
+  OPWELL_HOST_DEVICE static void Apply(const Work& work, int i) {
+    const Target& target = work.target;
+    const int y = i / target.width, x = i % target.width;
+    const T* in = static_cast<const T*>(work.in) +
+                  work.IndexOf(work.geometry.down.Nearest(y), work.geometry.across.Nearest(x));
+    T* out = static_cast<T*>(target.out) + target.PixelStart(y, x);
+    for (int c = 0; c < target.channels; ++c) out[c] = in[c];
+  }
+};
+
+template <class T, Mode kMode>
+struct ComputePixel : PixelPass {
+  OPWELL_HOST_DEVICE static void Apply(const Work& work, int i) {
+    const int y = i / work.target.width, x = i % work.target.width;
+    if (work.target.channels == 3) return Channels<3>(work, y, x, 0);
+    for (int c = 0; c < work.target.channels; ++c) Channels<1>(work, y, x, c);
+  }
+
+  template <int kCount>
+  OPWELL_HOST_DEVICE static void Channels(const Work& work, int y, int x, int first) {
+    const Geometry& geometry = work.geometry;
+    const auto load = [&](int row, int column, int c) {
+      return Load<T>(work, work.IndexOf(row, column) + first + c);
+    };
+    float values[kCount] = {};
+    if constexpr (kMode == Mode::kPoint) {
+      const int row = geometry.down.Nearest(y), column = geometry.across.Nearest(x);
+      for (int c = 0; c < kCount; ++c) values[c] = load(row, column, c);
+    } else if constexpr (kMode == Mode::kBilinear) {
+      const Pair down(geometry.down, y), across(geometry.across, x);
+      for (int c = 0; c < kCount; ++c) {
+        values[c] =
+            down.Mix(across.Mix(load(down.low, across.low, c), load(down.low, across.high, c)),
+                     across.Mix(load(down.high, across.low, c), load(down.high, across.high, c)));
+      }
+    } else {
+      const int32_t *down = work.RowEntry(y), *across = work.ColumnEntry(x);
+      const int top = down[0], rows = down[1], left = across[0], columns = across[1];
+      for (int k = 0; k < columns; ++k) {
+        float sums[kCount] = {};
+        for (int r = 0; r < rows; ++r) {
+          const auto weight = BitCast<float>(down[2 + r]);
+          for (int c = 0; c < kCount; ++c) sums[c] += weight * load(top + r, left + k, c);
+        }
+        for (int c = 0; c < kCount; ++c) values[c] += BitCast<float>(across[2 + k]) * sums[c];
+      }
+    }
+    if (geometry.method != Method::kNone) {
+      VisitFinished(work.target.dtype, [&](auto type) {
+        for (int c = 0; c < kCount; ++c) values[c] = Rounded<decltype(type)>(values[c]);
+      });
+    }
+    work.target.Store(y, x, first, values);
+  }
+};
+
+struct Enqueuer {
+  gpu::GpuRunner& runner;
+  const std::vector<Work>& works;
+  Mode mode;
+
+  template <class T>
+  void operator()(T) const {
+    if (mode == Mode::kPoint) runner.Run<ComputePixel<T, Mode::kPoint>>(works);
+    if (mode == Mode::kBilinear) runner.Run<ComputePixel<T, Mode::kBilinear>>(works);
+    if (mode != Mode::kTaps) return;
+    runner.Run<MakeTaps>(works);
+    runner.Run<ComputePixel<T, Mode::kTaps>>(works);
+  }
+};
+
+void Enqueue(gpu::Launcher& launcher, const Launch& launch) {
+  const auto variant = BitCast<Variant>(launch.variant);
+  gpu::GpuRunner runner(launcher);
+  const std::vector<Work> works = WorksOf(runner, launch);
+  if (variant.mode != Mode::kCopy)
+    return VisitSource(variant, Enqueuer{runner, works, variant.mode});
+  if (variant.dtype == 1) runner.Run<CopyPixel<uint8_t>>(works);
+  if (variant.dtype == 2) runner.Run<CopyPixel<uint16_t>>(works);
+  if (variant.dtype == 4) runner.Run<CopyPixel<uint32_t>>(works);
+  if (variant.dtype == 8) runner.Run<CopyPixel<uint64_t>>(works);
+}
+
+}  // namespace
+
+gpu::GpuKernel KernelForGpu() { return {kKernelName, Enqueue}; }
+
+}  // namespace opwelld::pixels

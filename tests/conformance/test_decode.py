@@ -1,0 +1,137 @@
+"""decode_image, against Pillow."""
+
+import io
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from PIL import Image, ImageOps
+
+import opwell
+from opwell import steps
+from tests.support.data import noise, rng
+from tests.support.pictures import PHOTO, encoded, png_from, png_of
+
+JPEG, PNG = encoded(), encoded(format="PNG")
+MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
+
+
+def decode(client, file, **options):
+    return client.apply([file], steps.decode_image(**options))[0]
+
+
+def pillow(file, mode):
+    return np.atleast_3d(Image.open(io.BytesIO(file)).convert(mode))
+
+
+@pytest.mark.parametrize(
+    ("mode", "options", "channels"),
+    [
+        *(("RGB", {"subsampling": subsampling}, 3) for subsampling in (0, 1, 2)),
+        ("RGB", {"progressive": True}, 3),
+        ("RGB", {"restart_marker_rows": 1, "comment": "x" * 60000}, 3),
+        ("L", {}, 1),
+        ("CMYK", {}, 3),
+        *((mode, {"format": "PNG"}, count) for count, mode in MODES.items()),
+        ("1", {"format": "PNG"}, 1),
+        ("P", {"format": "PNG"}, 3),
+        ("P", {"format": "PNG", "transparency": 0}, 4),
+        ("L", {"format": "PNG", "transparency": 100}, 2),
+        ("RGB", {"format": "PNG", "transparency": PHOTO.getpixel((0, 0))}, 4),
+    ],
+)
+def test_files_of_every_kind(guarded, mode, options, channels):
+    file = encoded(PHOTO.convert(mode), **options)
+    # Pillow rounds where TensorFlow truncates.
+    slack = 1 if mode == "CMYK" else 0
+    np.testing.assert_allclose(decode(guarded, file), pillow(file, MODES[channels]), 0, slack)
+    for count, wanted in MODES.items():
+        expected = pillow(file, MODES[channels]).squeeze()
+        expected = np.atleast_3d(Image.fromarray(expected).convert(wanted))
+        if count < 3 and "format" not in options and mode != "CMYK":
+            # A JPEG's own luma, which has not been through clipped RGB.
+            stored = Image.open(io.BytesIO(file))
+            stored.draft("L", stored.size)
+            expected = np.atleast_3d(stored.convert(wanted))
+        result = decode(guarded, file, channels=count)
+        np.testing.assert_allclose(result, expected, 0, slack + (count < 3))
+
+
+@pytest.mark.parametrize("interlaced", [False, True])
+@pytest.mark.parametrize("channels", [1, 2, 3, 4])
+def test_deep_and_interlaced_png(guarded, channels, interlaced):
+    deep, shallow = noise((11, 13, channels), "uint16"), noise((11, 13, channels))
+    assert_array_equal(decode(guarded, png_from(deep, interlaced), dtype="uint16"), deep)
+    assert_array_equal(decode(guarded, png_from(deep, interlaced)), deep >> 8)
+    assert_array_equal(decode(guarded, png_from(shallow, interlaced)), shallow)
+    assert_array_equal(decode(guarded, png_from(shallow), dtype="uint16"), shallow * np.uint16(257))
+
+
+@pytest.mark.parametrize("format", ["JPEG", "PNG"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_exif_orientation_is_an_option(cpu_client, orientation, format):
+    exif = Image.Exif()
+    exif[0x112] = orientation
+    file = encoded(format=format, exif=exif)
+    assert_array_equal(decode(cpu_client, file), pillow(file, "RGB"))
+    expected = ImageOps.exif_transpose(Image.open(io.BytesIO(file)))
+    assert_array_equal(decode(cpu_client, file, upright=True), expected)
+
+
+def test_harmless_oddities(cpu_client):
+    scan = JPEG.index(b"\xff\xda")
+    for file in (JPEG[:-2], JPEG + b"trailer", JPEG[:scan] + b"\0\0\xff" + JPEG[scan:]):
+        assert_array_equal(decode(cpu_client, file), pillow(JPEG, "RGB"))
+
+
+def huge_jpeg():
+    frame = JPEG.index(b"\xff\xc0")
+    return JPEG[: frame + 5] + b"\xf0\x00\xf0\x00" + JPEG[frame + 9 :]
+
+
+PROGRESSIVE = encoded(progressive=True)
+BAD = {
+    "is empty": b"",
+    'not a JPEG or a PNG: it starts with "GIF8': encoded(format="GIF"),
+    "JPEG: it is truncated before": JPEG[:100],
+    "JPEG: it is truncated$": JPEG[:-200],
+    "JPEG: it is truncate": PROGRESSIVE[: PROGRESSIVE.rindex(b"\xff\xda")],
+    "PNG: it is truncated": PNG[:-200],
+    "61440x61440, over the limit": huge_jpeg(),
+    "2000000000x3, over the limit": png_of(3, 2_000_000_000, 8, 0, []),
+    "PNG: .*": png_of(9, 9, 8, 0, [b"123456789"]),
+}
+
+
+@pytest.mark.parametrize("message", BAD)
+def test_a_bad_file_is_named_and_harms_no_other(client, message):
+    files, chain = [JPEG, PNG, BAD[message], JPEG], [steps.decode_image(3), steps.resize(8)]
+    with pytest.raises(opwell.InvalidArgumentError, match=f"item 2: decode_image: .*{message}"):
+        client.run(files, chain)
+    result = client.run(files, chain, partial_results=True)
+    assert list(result.errors) == [2]
+    assert not result.outputs[0][2].any()
+    assert_array_equal(result.outputs[0][3], client.apply([pillow(JPEG, "RGB")], chain[1])[0])
+
+
+def test_damaged_files_never_crash(cpu_client):
+    random, files = rng("damage"), []
+    for file in [JPEG, PROGRESSIVE, PNG, encoded(PHOTO.convert("CMYK"))] * 150:
+        damaged = np.frombuffer(file, np.uint8).copy()
+        damaged[random.randint(0, random.choice([300, len(file)]), 3)] = random.randint(0, 256, 3)
+        files.append(damaged)
+    chain = [steps.decode_image(3, max_pixels=10**6), steps.resize(4)]
+    result = cpu_client.run(files, chain, partial_results=True)
+    assert 0 < len(result.errors) < len(files)
+    assert all(isinstance(error, opwell.InvalidArgumentError) for error in result.errors.values())
+
+
+def test_it_must_be_the_first_step(cpu_client):
+    with pytest.raises(opwell.InvalidArgumentError, match="must be the first step"):
+        cpu_client.run([JPEG], [steps.decode_image(), steps.decode_image()])
+
+
+def test_a_list_that_decodes_to_more_than_a_request_may_hold(cpu_client):
+    file = encoded(Image.new("RGB", (4000, 3000), (0, 0, 255)), quality=1)
+    batch = cpu_client.apply([file] * 64, steps.decode_image(), steps.resize(2, "nearest"))
+    assert_array_equal(batch, np.broadcast_to(pillow(file, "RGB")[0, 0], (64, 2, 2, 3)))
