@@ -1,6 +1,8 @@
 cmake_minimum_required(VERSION 3.25)
 project(opwell VERSION 0.1.0 LANGUAGES C CXX)
 
+option(OPWELL_BUILD_DAEMON "Build the daemon and the CLI; without it, only the client library"
+  ${PROJECT_IS_TOP_LEVEL})
 option(OPWELL_BUILD_TESTS "Build the tests and benchmarks" ON)
 option(OPWELL_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
 set(OPWELL_SANITIZERS "" CACHE STRING "For -fsanitize=, such as address,undefined")
@@ -12,8 +14,7 @@ include(Dependencies)
 add_subdirectory(common)
 add_subdirectory(proto)
 add_subdirectory(client)
-# A project that adds this one gets only the client library.
-if(NOT PROJECT_IS_TOP_LEVEL)
+if(NOT OPWELL_BUILD_DAEMON)
   return()
 endif()
 

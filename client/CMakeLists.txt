@@ -1,18 +1,18 @@
 add_library(opwell_client STATIC
   cpp/channel.cc cpp/client.cc cpp/connection.cc cpp/operation.cc cpp/piece.cc cpp/pipeline_steps.cc
   cpp/shared_pool.cc
-  cpp/signal_steps.cc cpp/splitter.cc cpp/steps.cc cpp/tensor.cc)
+  cpp/signal_steps.cc cpp/splitter.cc cpp/steps.cc cpp/tensor.cc cpp/tls.cc)
 add_library(opwell::client ALIAS opwell_client)
 target_include_directories(opwell_client PUBLIC cpp/include)
 target_link_libraries(opwell_client PUBLIC opwell_common PRIVATE opwell_stubs Threads::Threads)
 target_compile_features(opwell_client PUBLIC cxx_std_20)
-if(NOT PROJECT_IS_TOP_LEVEL)
+if(NOT OPWELL_BUILD_DAEMON)
   return()
 endif()
 
 add_library(opwell_cli_parts STATIC
   cli/file_list.cc cli/files.cc cli/jpeg.cc cli/load.cc cli/load_generator.cc cli/load_stats.cc cli/npy.cc
-  cli/op_parser.cc cli/png.cc cli/reports.cc cli/run.cc)
+  cli/op_parser.cc cli/png.cc cli/reports.cc cli/run.cc cli/selftest.cc cli/top.cc)
 target_link_libraries(opwell_cli_parts
   PUBLIC opwell::client PRIVATE opwell_codecs PkgConfig::turbojpeg absl::str_format PkgConfig::spng nlohmann_json::nlohmann_json)
 

@@ -1,6 +1,7 @@
 # What the daemon and the clients both need.
 add_library(opwell_common STATIC
-  address.cc labels.cc posix.cc process.cc range_allocator.cc schema.cc shape.cc status.cc transforms.cc)
+  address.cc labels.cc posix.cc process.cc range_allocator.cc schema.cc secrets.cc shape.cc
+  status.cc transforms.cc)
 target_include_directories(opwell_common PUBLIC include ${PROJECT_SOURCE_DIR})
 target_link_libraries(opwell_common PUBLIC absl::status absl::statusor absl::strings
   PRIVATE absl::synchronization)

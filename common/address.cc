@@ -1,24 +1,17 @@
 #include "common/address.h"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cstdint>
-#include <cstdlib>
 
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_replace.h>
 
+#include "common/posix.h"
 #include "common/status.h"
 
 namespace opwell {
-namespace {
-
-std::string Environment(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
-
-}  // namespace
 
 std::string DefaultAddress() {
   const std::string runtime = Environment("XDG_RUNTIME_DIR");
@@ -41,6 +34,24 @@ absl::Status CheckAddress(const std::string& address) {
   }
   if (valid) return absl::OkStatus();
   return Invalid("address ", Quoted(address), " is not unix:PATH, HOST:PORT or dns:///NAME:PORT");
+}
+
+absl::Status CheckOwnsDefaultSocket(const std::string& address) {
+  const std::string path = *SocketPathOf(DefaultAddress()),
+                    folder = path.substr(0, path.rfind('/'));
+  if (SocketPathOf(address) != path) return absl::OkStatus();
+  // Made now, so that nobody else can make it later.
+  mkdir(folder.c_str(), S_IRWXU);
+  struct stat file {};
+  if (lstat(folder.c_str(), &file) != 0) return absl::OkStatus();
+  if (!S_ISDIR(file.st_mode) || file.st_uid != getuid() ||
+      (file.st_mode & (S_IWGRP | S_IWOTH)) != 0) {
+    return absl::PermissionDeniedError(
+        Text(folder,
+             " is not a folder that only this user can write; remove it, or use another address"));
+  }
+  if (lstat(path.c_str(), &file) != 0 || file.st_uid == getuid()) return absl::OkStatus();
+  return absl::PermissionDeniedError(Text(path, " belongs to another user"));
 }
 
 std::optional<std::string> SocketPathOf(const std::string& address) {

@@ -17,6 +17,10 @@ std::string ChooseAddress(const std::string& given);
 // Accepts unix:PATH, HOST:PORT and dns:///NAME:PORT.
 absl::Status CheckAddress(const std::string& address);
 
+// The default socket may be in /tmp, where another user could have put one first. Any other address
+// passes.
+absl::Status CheckOwnsDefaultSocket(const std::string& address);
+
 // The PATH of unix:PATH or unix://PATH.
 std::optional<std::string> SocketPathOf(const std::string& address);
 

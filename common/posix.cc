@@ -1,5 +1,6 @@
 #include "common/posix.h"
 
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/random.h>
 #include <sys/socket.h>
@@ -135,6 +136,23 @@ absl::StatusOr<Packet> ReceivePacket(const UniqueFd& socket) {
   if (received == 0) return absl::UnavailableError("the peer hung up");
   packet.bytes.resize(received);
   return packet;
+}
+
+absl::StatusOr<std::string> ReadFile(const std::string& path) {
+  const UniqueFd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  std::string bytes;
+  std::array<char, 64 * kKiB> chunk{};
+  ssize_t count = file ? 1 : -1;
+  while (count > 0 && (count = read(file.get(), chunk.data(), chunk.size())) > 0) {
+    bytes.append(chunk.data(), count);
+  }
+  if (count < 0) return SystemError("cannot read it");
+  return bytes;
+}
+
+std::string Environment(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
 }
 
 uint64_t UnguessableNumber() {

@@ -24,6 +24,7 @@ class UniqueFd {
   ~UniqueFd();
 
   int get() const { return fd_; }
+  int release() { return std::exchange(fd_, -1); }
   explicit operator bool() const { return fd_ >= 0; }
 
  private:
@@ -50,6 +51,11 @@ struct Packet {
 absl::Status SendPacket(const UniqueFd& socket, const Packet& packet);
 // Fails once the peer has hung up, which an empty packet is taken to mean.
 absl::StatusOr<Packet> ReceivePacket(const UniqueFd& socket);
+
+absl::StatusOr<std::string> ReadFile(const std::string& path);
+
+// Empty if it is not set.
+std::string Environment(const char* name);
 
 // From the kernel's secure generator, and never zero.
 uint64_t UnguessableNumber();

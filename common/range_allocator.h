@@ -19,6 +19,7 @@ class RangeAllocator {
   // `bytes` is what Allocate was given.
   void Free(int64_t offset, int64_t bytes);
 
+  int64_t used_bytes() const { return used_; }
   bool idle() const { return used_ == 0; }
 
  private:

@@ -1,6 +1,7 @@
 // Building and passing on absl::Status.
 #pragma once
 
+#include <new>
 #include <ostream>
 #include <sstream>
 #include <string>
@@ -43,6 +44,16 @@ template <class... Parts>
 template <class... Parts>
 [[gnu::cold]] absl::Status Within(const absl::Status& status, const Parts&... where) {
   return {status.code(), Text(where..., ": ", status.message())};
+}
+
+// What `work` returns, or RESOURCE_EXHAUSTED if an allocation in it fails.
+template <class Work>
+auto UnlessOutOfMemory(Work work) -> decltype(work()) {
+  try {
+    return work();
+  } catch (const std::bad_alloc&) {
+    return absl::ResourceExhaustedError("the daemon's host is out of memory");
+  }
 }
 
 // `what` failed for the reason in errno.

@@ -34,7 +34,7 @@ strip --strip-unneeded "$bundle"/bin/* "$bundle"/lib/opwell/*.so
 for file in "$bundle"/bin/* "$bundle"/lib/*.so*; do patchelf --set-rpath '$ORIGIN/../lib' "$file"; done
 
 tar -C "$root" --exclude=__pycache__ --exclude='*.egg-info' -c \
-  LICENSE README.md bench client/python docs examples proto scripts tests pyproject.toml \
+  LICENSE README.md bench client/cli/selftest_cases.inc client/python deploy docs examples proto scripts tests pyproject.toml \
   requirements-dev.txt |
   tar -C "$bundle" -x
 echo "Made $bundle ($(du -sh "$bundle" | cut -f1)). On the GPU host, run its verify.sh."

@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
 # Checks a bundle on this host's GPU.
 #
-#   verify.sh [--device cuda|hip|cpu] [tests] [sanitizer] [bench]
+#   verify.sh [--device cuda|hip|cpu] [tests] [soak] [sanitizer] [bench]
 #
-# With no stage named it runs all three; the last two are for NVIDIA cards. It needs python3 with
+# With no stage named it runs them all; the last two are for NVIDIA cards. It needs python3 with
 # grpcio, protobuf, NumPy and requirements-dev.txt, and for the benchmarks torch, CuPy and NPP.
 # shellcheck disable=SC2317,SC2329 # The stages are called by name.
 set -uo pipefail
@@ -39,17 +39,19 @@ stage_sanitizer() {
       -k '(distance or gaussian-uint8 or gaussian-float32 or median-uint8) and not large'
 }
 
+stage_soak() { "$python" -m tests.soak.soak --device "$device" --seconds 120 --calm 8; }
+
 stage_bench() { "$python" -m bench; }
 
 stages=("$@")
-if ((${#stages[@]} == 0)); then stages=(tests sanitizer bench); fi
+if ((${#stages[@]} == 0)); then stages=(tests soak sanitizer bench); fi
 status=0
 summary=
 for stage in "${stages[@]}"; do
   echo "== $stage"
   if ! declare -F "stage_$stage" >/dev/null; then
-    outcome="FAILED: the stages are tests, sanitizer and bench" status=2
-  elif [[ $stage != tests && $device != cuda ]]; then
+    outcome="FAILED: the stages are tests, soak, sanitizer and bench" status=2
+  elif [[ $stage != tests && $stage != soak && $device != cuda ]]; then
     outcome="skipped: it needs an NVIDIA card"
   elif "stage_$stage"; then
     outcome=passed

@@ -24,3 +24,12 @@ target_link_libraries(opwell_proto PUBLIC opwell_common protobuf::libprotobuf)
 add_library(opwell_stubs STATIC
   ${generated}/opwell/v1/opwell.grpc.pb.cc ${generated}/grpc/health/v1/health.grpc.pb.cc)
 target_link_libraries(opwell_stubs PUBLIC opwell_proto gRPC::grpc++)
+if(NOT OPWELL_BUILD_DAEMON)
+  return()
+endif()
+
+opwell_generate_proto(${CMAKE_CURRENT_SOURCE_DIR} inference/inference)
+add_library(opwell_inference_proto STATIC ${generated}/inference/inference.pb.cc)
+target_link_libraries(opwell_inference_proto PUBLIC opwell_proto)
+add_library(opwell_inference_stubs STATIC ${generated}/inference/inference.grpc.pb.cc)
+target_link_libraries(opwell_inference_stubs PUBLIC opwell_inference_proto gRPC::grpc++)

@@ -108,11 +108,18 @@ void ToProto(const DaemonInfo& info, v1::GetInfoResponse& message) {
     out.set_memory_bytes(device.memory_bytes);
     out.set_batches(device.batches);
     out.set_items(device.items);
+    out.set_used_memory_bytes(device.used_memory_bytes);
   }
   message.set_queue_bytes(info.queue_bytes);
   message.set_queue_limit_bytes(info.queue_limit_bytes);
   message.set_shared_memory_bytes(info.shared_memory_bytes);
   message.set_shared_memory_limit_bytes(info.shared_memory_limit_bytes);
+  message.set_connections(info.connections);
+  message.set_requests(info.requests);
+  message.set_errors(info.errors);
+  message.set_queue_nanoseconds(info.queue_nanoseconds);
+  message.set_shared_bytes(info.shared_bytes);
+  message.set_inline_bytes(info.inline_bytes);
 }
 
 DaemonInfo FromProto(const v1::GetInfoResponse& message) {
@@ -120,10 +127,16 @@ DaemonInfo FromProto(const v1::GetInfoResponse& message) {
                   .queue_bytes = message.queue_bytes(),
                   .queue_limit_bytes = message.queue_limit_bytes(),
                   .shared_memory_bytes = message.shared_memory_bytes(),
-                  .shared_memory_limit_bytes = message.shared_memory_limit_bytes()};
+                  .shared_memory_limit_bytes = message.shared_memory_limit_bytes(),
+                  .connections = message.connections(),
+                  .requests = message.requests(),
+                  .errors = message.errors(),
+                  .queue_nanoseconds = message.queue_nanoseconds(),
+                  .shared_bytes = message.shared_bytes(),
+                  .inline_bytes = message.inline_bytes()};
   for (const v1::DeviceSummary& device : message.devices()) {
     info.devices.push_back({device.name(), device.model(), device.lanes(), device.memory_bytes(),
-                            device.batches(), device.items()});
+                            device.batches(), device.items(), device.used_memory_bytes()});
   }
   return info;
 }

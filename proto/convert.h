@@ -1,6 +1,7 @@
 // Between wire messages and plain types, for the daemon and the C++ client alike.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 
@@ -17,6 +18,8 @@ class OpSchema;
 
 // The metadata key under which a process names itself.
 inline constexpr char kClientIdKey[] = "opwell-client";
+// Longer ones are cut short.
+inline constexpr size_t kLongestClientId = 64;
 // In either direction.
 inline constexpr int kMaxMessageBytes = 1 << 30;
 

@@ -31,6 +31,11 @@ class Arena {
     int64_t offset_ = 0;
   };
 
+  int64_t used_bytes() {
+    const std::scoped_lock lock(mutex_);
+    return ranges_.used_bytes();
+  }
+
  private:
   DeviceMemory memory_;
   std::mutex mutex_;

@@ -60,7 +60,7 @@ void HostStagePool::Work() {
     lock.unlock();
     absl::Status& status = job.item_statuses[item];
     if (status.ok()) status = job.CheckWanted(clock_());
-    if (status.ok()) status = StageItem(job, item);
+    if (status.ok()) status = UnlessOutOfMemory([&] { return StageItem(job, item); });
     lock.lock();
 
     if (--staging->items_left > 0) continue;

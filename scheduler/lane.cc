@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <optional>
 #include <utility>
 
 namespace opwelld {
@@ -57,24 +58,36 @@ void Lane::ForEachOperand(Visit visit) {
   }
 }
 
-absl::Status Lane::Run(std::span<const Piece> pieces) {
-  CollectRows(pieces);
-  const Arena::Lease memory(arena_, LayOut());
+absl::Status Lane::Run(std::span<const Piece> pieces, PhaseSeconds* seconds) {
+  std::optional<Arena::Lease> memory;
+  const absl::Status enqueued = UnlessOutOfMemory([&] {
+    CollectRows(pieces);
+    return RunPhases(pieces, memory.emplace(arena_, LayOut()).data(), seconds != nullptr);
+  });
+  // Even after a failure, since the stream may still be using the memory.
+  OPWELL_RETURN_IF_ERROR(stream_->Wait());
+  OPWELL_RETURN_IF_ERROR(enqueued);
+  if (seconds != nullptr) *seconds = stream_->ReadMarks();
+  for (const Piece& piece : pieces) ZeroOutputsOfFailedItems(piece);
+  return absl::OkStatus();
+}
+
+absl::Status Lane::RunPhases(std::span<const Piece> pieces, std::byte* memory, bool timed) {
   ForEachOperand([&](const Row&, const Operand& operand, size_t index, bool) {
     const int64_t offset = offsets_[index];
-    views_[index] = {offset == kOnHost ? operand.host : memory.data() + offset, operand.spec};
+    views_[index] = {offset == kOnHost ? operand.host : memory + offset, operand.spec};
   });
-
   size_t steps = 0;
   for (const Piece& piece : pieces) steps = std::max(steps, piece.job->steps.size());
-  if (!in_place_) Transfer(/*upload=*/true);
-  for (int step = 0; std::cmp_less(step, steps); ++step) {
-    OPWELL_RETURN_IF_ERROR(RunStep(step, memory.data()));
-  }
-  if (!in_place_) Transfer(/*upload=*/false);
-  OPWELL_RETURN_IF_ERROR(stream_->Wait());
 
-  for (const Piece& piece : pieces) ZeroOutputsOfFailedItems(piece);
+  if (timed) stream_->Mark(0);
+  if (!in_place_) Transfer(/*upload=*/true);
+  if (timed) stream_->Mark(1);
+  for (int step = 0; std::cmp_less(step, steps); ++step)
+    OPWELL_RETURN_IF_ERROR(RunStep(step, memory));
+  if (timed) stream_->Mark(2);
+  if (!in_place_) Transfer(/*upload=*/false);
+  if (timed) stream_->Mark(3);
   return absl::OkStatus();
 }
 

@@ -22,8 +22,8 @@ class Lane {
       : in_place_(device.shares_host_memory), arena_(arena), stream_(std::move(stream)) {}
 
   // An error is the device's, and spoils the whole batch. An item's own error goes to its status,
-  // and its outputs become zeros.
-  absl::Status Run(std::span<const Piece> pieces);
+  // and its outputs become zeros. The phases are timed only if `seconds` is not null.
+  absl::Status Run(std::span<const Piece> pieces, PhaseSeconds* seconds);
 
  private:
   // An item that has not failed.
@@ -40,6 +40,7 @@ class Lane {
   template <class Visit>
   void ForEachOperand(Visit visit);
 
+  absl::Status RunPhases(std::span<const Piece> pieces, std::byte* memory, bool timed);
   void CollectRows(std::span<const Piece> pieces);
   // Gives everything an offset, and returns the bytes needed.
   int64_t LayOut();

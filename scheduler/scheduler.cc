@@ -104,9 +104,24 @@ void Scheduler::Accept(Job& job, std::function<void()> done, bool may_run) {
   }
 }
 
+void Scheduler::CheckForStall(std::chrono::duration<double> limit) {
+  Lock lock(mutex_);
+  if (!stopped_.ok() || running_.empty() || clock_() - running_.front().since <= limit) return;
+  const absl::Status why = absl::UnavailableError(
+      Text(running_.front().device->summary.name, " is taken for lost: a batch has run for over ",
+           limit.count(), " s (--stall-timeout)"));
+  std::vector<Job*> complete;
+  Stop(why, complete);
+  lock.unlock();
+  on_device_lost_(why);
+  Finish(complete);
+}
+
 void Scheduler::Describe(opwell::DaemonInfo& info) const {
   const std::scoped_lock lock(mutex_);
-  for (const DeviceState& device : devices_) info.devices.push_back(device.summary);
+  for (const DeviceState& device : devices_) {
+    info.devices.emplace_back(device.summary).used_memory_bytes = device.arena->used_bytes();
+  }
   info.queue_bytes = admission_.admitted_bytes();
   info.queue_limit_bytes = options_.queue_bytes;
 }
@@ -119,7 +134,7 @@ void Scheduler::Enqueue(Job& job, bool may_run) {
     lock.unlock();
     return Finish(complete);
   }
-  const bool idle = batcher_.empty() && busy_lanes_ == 0;
+  const bool idle = batcher_.empty() && running_.empty();
   const bool several_batches = job.progress.admitted_bytes > options_.batch_bytes;
   batcher_.Add(job);
   if (may_run && idle) return RunOneBatch(lock);
@@ -131,7 +146,7 @@ void Scheduler::Work() {
   while (true) {
     Lock lock(mutex_);
     work_added_.wait(lock, [this] {
-      return !stopped_.ok() || (!batcher_.empty() && busy_lanes_ < lane_count_);
+      return !stopped_.ok() || (!batcher_.empty() && std::ssize(running_) < lane_count_);
     });
     if (!stopped_.ok()) return;
     RunOneBatch(lock);
@@ -153,16 +168,20 @@ void Scheduler::RunOneBatch(Lock& lock) {
       devices_, {}, [](const DeviceState& state) { return state.idle_lanes.size(); });
   std::unique_ptr<Lane> lane = std::move(device.idle_lanes.back());
   device.idle_lanes.pop_back();
-  ++busy_lanes_;
+  const auto running = running_.insert(running_.end(), {now, &device});
   if (!batcher_.empty()) work_added_.notify_one();
 
   lock.unlock();
   Finish(complete);
-  const absl::Status status = batch.items > 0 ? lane->Run(batch.pieces) : absl::OkStatus();
+  absl::Status status;
+  if (PhaseSeconds seconds; batch.items > 0) {
+    status = lane->Run(batch.pieces, options_.on_batch ? &seconds : nullptr);
+    if (options_.on_batch) options_.on_batch(device.summary.name, batch.items, seconds);
+  }
   lock.lock();
 
   device.idle_lanes.push_back(std::move(lane));
-  --busy_lanes_;
+  running_.erase(running);
   device.summary.batches += batch.items > 0 ? 1 : 0;
   device.summary.items += batch.items;
   for (const Piece& piece : batch.pieces) Retire(piece, status, complete);

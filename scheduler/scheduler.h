@@ -4,6 +4,7 @@
 #include <condition_variable>
 #include <cstdint>
 #include <functional>
+#include <list>
 #include <memory>
 #include <mutex>
 #include <thread>
@@ -32,6 +33,8 @@ struct SchedulerOptions {
   // On each device; zero for what the device suggests.
   int lanes = 0;
   int host_threads = 1;
+  // If set, batches are timed, and this hears of each.
+  std::function<void(const std::string& device, int items, const PhaseSeconds&)> on_batch;
 };
 
 // Thread-safe.
@@ -55,6 +58,10 @@ class Scheduler {
   // The same, but if the job is small and nothing else waits or runs, this thread runs it: waking
   // another takes longer than a GPU does over a small image.
   void SubmitOrRun(Job& job, std::function<void()> done);
+
+  // Takes a device for lost if a batch has been on it for longer than `limit`. That batch's jobs
+  // stay unfinished, since the device may yet write to their memory.
+  void CheckForStall(std::chrono::duration<double> limit);
 
   // Fills in the devices and the queue.
   void Describe(opwell::DaemonInfo& info) const;
@@ -89,7 +96,12 @@ class Scheduler {
   Admission admission_;
   Batcher batcher_;
   std::vector<DeviceState> devices_;
-  int busy_lanes_ = 0;
+  struct Running {
+    Time since;
+    const DeviceState* device;
+  };
+  // Oldest first.
+  std::list<Running> running_;
   // Why no more work is taken.
   absl::Status stopped_;
 

@@ -8,15 +8,14 @@ source "$(dirname "$0")/setup.sh"
 prepare -r requirements-dev.txt
 build asan
 run_tests build-asan
-# Only code that runs without gRPC: the system's is not instrumented, so its locking is invisible.
-build tsan opwell_unit_tests
-build-tsan/bin/opwell_unit_tests --gtest_brief=1 --gtest_repeat=5
+scripts/fuzz.sh
 
 scripts/record.sh --check
 
 need_packages patchelf:patchelf
 build release
 .venv/bin/pytest --quiet -m slow
+.venv/bin/python -m tests.soak.soak --seconds 40 --calm 4
 scripts/test-frameworks.sh --wheel
 scripts/check-windows.sh
 elsewhere=$(mktemp -d)

@@ -4,6 +4,7 @@
 # OPWELL_ALL_GPUS=1 gets both GPU compilers and builds both modules, whatever cards are here.
 
 cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
+PATH=$PATH:$PWD/.venv-tools/bin
 
 # Debian 12's names, each with a command or a header by which to find it on another system.
 BUILD_PACKAGES=(
@@ -14,7 +15,8 @@ BUILD_PACKAGES=(
   libcli11-dev:CLI/CLI.hpp nlohmann-json3-dev:nlohmann/json.hpp libspng-dev:spng.h
   zlib1g-dev:zlib.h libturbojpeg0-dev:turbojpeg.h libgtest-dev:gtest/gtest.h
   libgmock-dev:gmock/gmock.h libeigen3-dev:eigen3/Eigen/Core
-  libjpeg62-turbo-dev:jconfig.h libboost-context-dev:boost/context/fiber.hpp
+  prometheus-cpp-dev:prometheus/exposer.h libcivetweb-dev: libcurl4-openssl-dev:
+  openssl:openssl libssl-dev:openssl/pem.h libjpeg62-turbo-dev:jconfig.h libboost-context-dev:boost/context/fiber.hpp
 )
 HIP_PACKAGES=(hipcc:hipcc rocm-device-libs: libamdhip64-dev:)
 CUDA_WHEELS=('cuda-toolkit[nvcc,cudart,cccl,crt,nvvm]==13.0.*')
@@ -77,6 +79,22 @@ need_addons() {
   need_packages python3-venv:python3
   need_python_packages .venv-addons tensorflow==2.15.0 tensorflow-addons==0.23.0 \
     -e client/python -r requirements-dev.txt
+}
+
+# need_tools COMMAND:PACKAGE...: programs that Debian lacks, from conda-forge. Fails if some are
+# missing and there is nothing to install them with.
+need_tools() {
+  local tool conda missing=() verb=create
+  for tool; do command -v "${tool%%:*}" >/dev/null || missing+=("${tool#*:}"); done
+  ((${#missing[@]} > 0)) || return 0
+  if ! conda=$(command -v micromamba || command -v mamba || command -v conda); then
+    say "Skipped: what needs ${missing[*]}. Install that, or micromamba"
+    return 1
+  fi
+  say "Installing into .venv-tools from conda-forge: ${missing[*]}"
+  [[ ! -d .venv-tools/conda-meta ]] || verb=install
+  "$conda" $verb --quiet --yes --prefix "$PWD/.venv-tools" --override-channels -c conda-forge \
+    "${missing[@]}" >/dev/null || exit
 }
 
 has_compiler() { PATH=$PATH:${2:-}/bin:$3/bin command -v "$1" >/dev/null; }

@@ -3,26 +3,33 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <chrono>
+#include <condition_variable>
 #include <cstdlib>
+#include <functional>
+#include <thread>
 #include <utility>
 
 #include "common/address.h"
 #include "common/process.h"
+#include "server/backend.h"
 #include "server/devices.h"
 #include "server/listeners.h"
 #include "server/log.h"
 #include "server/options.h"
 #include "server/region_server.h"
 #include "server/rpc_server.h"
-#include "server/run_handler.h"
 #include "server/stop_signal.h"
 
 namespace opwelld {
 namespace {
 
-// For calls in flight when the daemon is told to stop.
-constexpr std::chrono::seconds kGrace{5};
+using Seconds = std::chrono::duration<double>;
+
+// For the replies to be sent, once nothing more can be done for the calls.
+constexpr Seconds kLastWords{1};
+constexpr Seconds kGpuStallTimeout{120};
 
 void PrepareProcess() {
   // Sockets and their folders are for the owner alone.
@@ -35,49 +42,114 @@ void PrepareProcess() {
   }
 }
 
-// Returns the side sockets of the Unix addresses.
-absl::StatusOr<std::vector<opwell::UniqueFd>> ClaimAddresses(const Options& options,
-                                                             SocketClaims& claims) {
+struct Entrances {
   std::vector<opwell::UniqueFd> side_sockets;
+  // Null if no address is for TCP.
+  std::shared_ptr<grpc::ServerCredentials> tcp;
+};
+
+// Before the devices are opened, which takes time and memory.
+absl::StatusOr<Entrances> ClaimAddresses(const Options& options, SocketClaims& claims) {
+  Entrances entrances;
   for (const std::string& address : options.listen) {
     OPWELL_RETURN_IF_ERROR(opwell::CheckAddress(address));
     if (const std::optional<std::string> path = opwell::SocketPathOf(address)) {
-      OPWELL_ASSIGN_OR_RETURN(side_sockets.emplace_back(), claims.Claim(*path));
-    } else if (!IsLoopback(address) && !options.insecure) {
-      return Invalid("other hosts could reach ", address,
-                     ", and calls are neither encrypted nor "
-                     "authenticated; add --insecure if the network is trusted");
+      OPWELL_ASSIGN_OR_RETURN(entrances.side_sockets.emplace_back(), claims.Claim(*path));
+    } else {
+      OPWELL_ASSIGN_OR_RETURN(entrances.tcp, TcpCredentials(options.access, address));
     }
   }
-  return side_sockets;
+  return entrances;
+}
+
+absl::Status Listen(const Options& options, const SocketClaims& claims, RpcServer& rpc,
+                    Metrics& metrics) {
+  std::vector<Listener> listeners;
+  std::vector<std::string> addresses;
+  for (const std::string& address : options.listen) {
+    OPWELL_ASSIGN_OR_RETURN(std::vector<Listener> some, claims.Listen(address));
+    addresses.push_back(some.front().address);
+    std::ranges::move(some, std::back_inserter(listeners));
+  }
+  if (const std::string& address = options.metrics; !address.empty()) {
+    OPWELL_ASSIGN_OR_RETURN(const int port, metrics.Serve(address, [&] { return rpc.Describe(); }));
+    LogInfo("metrics at http://", address.substr(0, address.rfind(':') + 1), port, "/metrics");
+  }
+  rpc.Accept(std::move(listeners));
+  for (const std::string& address : addresses) LogInfo("listening on ", address);
+  return absl::OkStatus();
+}
+
+// Returns OK on a signal, and otherwise why a device is lost.
+absl::Status AwaitEnd(const Options& options, const Backend& backend, StopSignal& stop) {
+  const Seconds by_default =
+      backend.device.info().shares_host_memory ? Seconds() : kGpuStallTimeout;
+  const Seconds limit = options.stall_seconds ? Seconds(*options.stall_seconds) : by_default;
+  const Seconds pause = limit > Seconds() ? std::min(limit / 4, Seconds(1)) : Seconds(3600);
+  while (true) {
+    if (std::optional<absl::Status> end = stop.Wait(options.stop_with_stdin, pause)) return *end;
+    if (limit > Seconds()) backend.scheduler.CheckForStall(limit);
+  }
+}
+
+// Ends the process with `status` unless it has ended by then: a kernel cannot be interrupted, and
+// a lost device may never let go.
+std::jthread ExitAfter(Seconds delay, int status, const SocketClaims& claims) {
+  return std::jthread([=, &claims](const std::stop_token& cancelled) {
+    std::mutex mutex;
+    std::unique_lock lock(mutex);
+    std::condition_variable_any().wait_for(lock, cancelled, delay, [] { return false; });
+    if (cancelled.stop_requested()) return;
+    LogWarning("leaving work unfinished");
+    claims.RemoveFiles();
+    std::_Exit(status);
+  });
 }
 
 absl::Status Serve(const Options& options, const DaemonParts& parts) {
   StopSignal stop;
-  SocketClaims claims;
-  OPWELL_ASSIGN_OR_RETURN(std::vector<opwell::UniqueFd> side_sockets,
-                          ClaimAddresses(options, claims));
+  OPWELL_ASSIGN_OR_RETURN(const std::optional<gid_t> group, FindGroup(options.group));
+  SocketClaims claims(group);
+  std::jthread last_resort;
+  OPWELL_ASSIGN_OR_RETURN(Entrances entrances, ClaimAddresses(options, claims));
 
   OPWELL_ASSIGN_OR_RETURN(Devices devices, OpenDevices(options, parts.module, parts.gpu_kinds));
   for (std::unique_ptr<Device>& device : devices) {
     LogInfo("using ", device->info().name, " (", device->info().model, ")");
     if (parts.wrap_device) device = parts.wrap_device(std::move(device));
   }
+  Health health;
+  Metrics metrics;
   RegionTable regions(*devices.front(), options.shared_memory_bytes);
-  absl::StatusOr<std::unique_ptr<Scheduler>> scheduler =
-      Scheduler::Create(devices, options.scheduler, std::chrono::steady_clock::now,
-                        [&](const absl::Status& why) { stop.Fail(why); });
+  SchedulerOptions scheduling = options.scheduler;
+  if (!options.metrics.empty())
+    scheduling.on_batch = std::bind_front(&Metrics::CountBatch, &metrics);
+  absl::StatusOr<std::unique_ptr<Scheduler>> scheduler = Scheduler::Create(
+      devices, scheduling, std::chrono::steady_clock::now, [&](const absl::Status& why) {
+        health.Enter(Health::Stage::kDraining, /*lost=*/true);
+        LogError(why.message());
+        stop.Fail(why);
+      });
   if (!scheduler.ok()) return Within(scheduler.status(), "cannot start (see --device-memory)");
 
-  const RegionServer region_server(regions, std::move(side_sockets));
+  const RegionServer region_server(regions, std::move(entrances.side_sockets),
+                                   4 * options.rpc.max_connections);
+  const Backend backend{parts.ops, regions, **scheduler, *devices.front(), metrics, health};
   OPWELL_ASSIGN_OR_RETURN(const std::unique_ptr<RpcServer> rpc,
-                          RpcServer::Start({parts.ops, regions, **scheduler, *devices.front()},
-                                           options.listen, options.rpc_threads));
-  for (const std::string& address : rpc->addresses()) LogInfo("listening on ", address);
+                          RpcServer::Create(backend, options.rpc, std::move(entrances.tcp)));
+  OPWELL_RETURN_IF_ERROR(Listen(options, claims, *rpc, metrics));
 
-  absl::Status outcome = stop.Wait(options.stop_with_stdin);
+  absl::Status outcome = AwaitEnd(options, backend, stop);
   LogInfo("stopping");
-  rpc->Stop(kGrace);
+  health.Enter(Health::Stage::kDraining);
+  // A second signal cuts the delay short.
+  if (outcome.ok())
+    outcome = stop.Wait(false, Seconds(options.drain_delay_seconds)).value_or(outcome);
+  const Seconds grace = outcome.ok() ? Seconds(options.drain_timeout_seconds) : kLastWords;
+  last_resort = ExitAfter(grace + kLastWords, outcome.ok() ? EXIT_SUCCESS : EXIT_FAILURE, claims);
+  health.Enter(Health::Stage::kClosing);
+  metrics.StopServing();
+  rpc->Stop(grace);
   return outcome;
 }
 
@@ -86,10 +158,11 @@ absl::Status Serve(const Options& options, const DaemonParts& parts) {
 int RunDaemon(int argc, char** argv, const DaemonParts& parts) {
   Options options;
   if (const std::optional<int> status = ParseOptions(argc, argv, options)) return *status;
-  StartLog(options.log_level);
+  StartLog(options.log_level, options.json_logs);
   PrepareProcess();
   const absl::Status outcome = Serve(options, parts);
-  if (!outcome.ok()) LogError(outcome.message());
+  // A lost device was logged as it happened.
+  if (!outcome.ok() && !absl::IsUnavailable(outcome)) LogError(outcome.message());
   return outcome.ok() ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 

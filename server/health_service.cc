@@ -1,67 +1,68 @@
 #include "server/health_service.h"
 
-#include <chrono>
-#include <condition_variable>
-#include <mutex>
+#include <semaphore>
 
 #include "grpc/health/v1/health.grpc.pb.h"
 
 namespace opwelld {
+namespace {
 
 using grpc::health::v1::HealthCheckRequest;
 using grpc::health::v1::HealthCheckResponse;
 
-class HealthService::Implementation final : public grpc::health::v1::Health::Service {
+// Each takes a thread.
+constexpr int kMostWatchers = 64;
+
+class HealthService final : public grpc::health::v1::Health::Service {
  public:
+  explicit HealthService(const Health& health) : health_(health) {}
+
   grpc::Status Check(grpc::ServerContext* /*context*/, const HealthCheckRequest* request,
                      HealthCheckResponse* response) override {
     *response = Report(*request);
     if (response->status() != HealthCheckResponse::SERVICE_UNKNOWN) return grpc::Status::OK;
-    return {grpc::StatusCode::NOT_FOUND, "the only service is opwell.v1.Opwell"};
+    return {grpc::StatusCode::NOT_FOUND,
+            "the services are liveness, readiness and opwell.v1.Opwell"};
   }
 
   grpc::Status Watch(grpc::ServerContext* context, const HealthCheckRequest* request,
                      grpc::ServerWriter<HealthCheckResponse>* writer) override {
-    const HealthCheckResponse first = Report(*request);
-    writer->Write(first);
-    std::unique_lock lock(mutex_);
+    if (!watchers_.try_acquire())
+      return {grpc::StatusCode::RESOURCE_EXHAUSTED, "too many watchers"};
+    HealthCheckResponse sent = Report(*request);
+    writer->Write(sent);
     // Nothing tells a blocking handler that its caller has gone.
-    while (serving_ && !context->IsCancelled()) stopped_.wait_for(lock, std::chrono::seconds(1));
-    lock.unlock();
-    if (const HealthCheckResponse last = Report(*request); last.status() != first.status()) {
-      writer->Write(last);
+    for (auto stage = Health::Stage::kReady;
+         stage != Health::Stage::kClosing && !context->IsCancelled();) {
+      stage = health_.WaitForChange(stage, std::chrono::seconds(1));
+      if (const HealthCheckResponse now = Report(*request); now.status() != sent.status()) {
+        writer->Write(sent = now);
+      }
     }
+    watchers_.release();
     return grpc::Status::OK;
   }
 
-  void StopServing() {
-    const std::scoped_lock lock(mutex_);
-    serving_ = false;
-    stopped_.notify_all();
-  }
-
  private:
-  HealthCheckResponse Report(const HealthCheckRequest& request) {
-    const std::scoped_lock lock(mutex_);
+  HealthCheckResponse Report(const HealthCheckRequest& request) const {
+    const std::string& name = request.service();
+    const bool serving = name == "liveness" ? health_.live() : health_.ready();
     HealthCheckResponse response;
-    response.set_status(serving_ ? HealthCheckResponse::SERVING : HealthCheckResponse::NOT_SERVING);
-    if (!request.service().empty() && request.service() != "opwell.v1.Opwell") {
+    response.set_status(serving ? HealthCheckResponse::SERVING : HealthCheckResponse::NOT_SERVING);
+    if (!name.empty() && name != "liveness" && name != "readiness" && name != "opwell.v1.Opwell") {
       response.set_status(HealthCheckResponse::SERVICE_UNKNOWN);
     }
     return response;
   }
 
-  std::mutex mutex_;
-  std::condition_variable stopped_;
-  bool serving_ = true;
+  const Health& health_;
+  std::counting_semaphore<kMostWatchers> watchers_{kMostWatchers};
 };
 
-HealthService::HealthService() : implementation_(std::make_unique<Implementation>()) {}
+}  // namespace
 
-HealthService::~HealthService() = default;
-
-grpc::Service& HealthService::service() { return *implementation_; }
-
-void HealthService::StopServing() { implementation_->StopServing(); }
+std::shared_ptr<grpc::Service> MakeHealthService(const Health& health) {
+  return std::make_shared<HealthService>(health);
+}
 
 }  // namespace opwelld

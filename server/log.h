@@ -9,8 +9,8 @@ namespace opwelld {
 
 enum class LogLevel { kDebug, kInfo, kWarning, kError };
 
-// Lines go to standard error.
-void StartLog(LogLevel least);
+// Lines go to standard error. Control characters are escaped, so no message can forge a line.
+void StartLog(LogLevel least, bool as_json);
 bool Logs(LogLevel level);
 void LogLine(LogLevel level, const std::string& line);
 

@@ -7,20 +7,26 @@
 
 #include "scheduler/scheduler.h"
 #include "server/log.h"
+#include "server/rpc_server.h"
 
 namespace opwelld {
 
 struct Options {
   std::vector<std::string> listen;
-  bool insecure = false;
+  std::string group;
+  AccessOptions access;
+  RpcOptions rpc;
+  std::string metrics;
   std::string device = "auto";
   int cpu_threads = 1;
-  // Two at least, since one may be running a job.
-  int rpc_threads = 2;
   int poll_microseconds = 2000;
   int64_t shared_memory_bytes = 2 * kGiB;
   SchedulerOptions scheduler;
+  // By default it depends on the device.
+  std::optional<double> stall_seconds;
+  double drain_delay_seconds = 0, drain_timeout_seconds = 5;
   LogLevel log_level = LogLevel::kInfo;
+  bool json_logs = false;
   bool stop_with_stdin = false;
 };
 

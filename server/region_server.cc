@@ -2,19 +2,27 @@
 
 #include <poll.h>
 #include <sys/eventfd.h>
-#include <sys/socket.h>
 
 #include <chrono>
 #include <utility>
 
 #include "opwell/v1/opwell.pb.h"
+#include "proto/convert.h"
+#include "server/listeners.h"
 #include "server/log.h"
 
 namespace opwelld {
+namespace {
 
-RegionServer::RegionServer(RegionTable& regions, std::vector<opwell::UniqueFd> listeners)
+constexpr std::chrono::seconds kTimeToAsk{5};
+
+}  // namespace
+
+RegionServer::RegionServer(RegionTable& regions, std::vector<opwell::UniqueFd> listeners,
+                           int most_connections)
     : regions_(regions),
       listeners_(std::move(listeners)),
+      most_connections_(most_connections),
       stop_(eventfd(0, EFD_CLOEXEC)),
       thread_([this] { Serve(); }) {}
 
@@ -29,26 +37,25 @@ void RegionServer::Serve() {
       polled.push_back({connection.socket.get(), POLLIN});
     for (const opwell::UniqueFd& listener : listeners_) polled.push_back({listener.get(), POLLIN});
     polled.push_back({stop_.get(), POLLIN});
-    if (poll(polled.data(), polled.size(), -1) < 0) continue;
+    if (poll(polled.data(), polled.size(), std::chrono::milliseconds(kTimeToAsk).count()) < 0)
+      continue;
+    const auto now = std::chrono::steady_clock::now();
     if (polled.back().revents != 0) return;
 
     // Oldest first, so that a client that gives up one region to ask for another finds room.
     auto event = polled.begin();
     for (Connection& connection : connections) {
-      if ((event++)->revents != 0 && !Answer(connection)) connection = {};
+      const bool silent = (event++)->revents == 0;
+      if (silent ? !connection.region && now > connection.expiry : !Answer(connection))
+        connection = {};
     }
     std::erase_if(connections, [](const Connection& connection) { return !connection.socket; });
 
     for (const opwell::UniqueFd& listener : listeners_) {
       if ((event++)->revents == 0) continue;
-      opwell::UniqueFd socket(
-          accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
-      if (socket) {
-        connections.push_back({std::move(socket)});
-      } else {
-        // Probably out of descriptors, in which case the listener stays readable.
-        LogWarning(opwell::SystemError("cannot accept a shared memory client").message());
-        std::this_thread::sleep_for(std::chrono::milliseconds(100));
+      opwell::UniqueFd socket = AcceptFrom(listener);
+      if (socket && std::ssize(connections) < most_connections_) {
+        connections.push_back({std::move(socket), nullptr, now + kTimeToAsk});
       }
     }
   }
@@ -61,7 +68,8 @@ bool RegionServer::Answer(Connection& connection) {
   opwell::v1::RegionRequest request;
   absl::StatusOr<RegionTable::Created> created =
       request.ParseFromString(packet->bytes)
-          ? regions_.Create(request.size(), request.preferred_size())
+          ? regions_.Create(request.client().substr(0, opwell::kLongestClientId), request.size(),
+                            request.preferred_size())
           : Invalid("the packet is not a RegionRequest");
   opwell::v1::RegionResponse response;
   opwell::UniqueFd file;

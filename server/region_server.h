@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <thread>
 #include <vector>
 
@@ -11,7 +12,7 @@ namespace opwelld {
 // Answers RegionRequests on the side sockets, on a thread of its own.
 class RegionServer {
  public:
-  RegionServer(RegionTable& regions, std::vector<opwell::UniqueFd> listeners);
+  RegionServer(RegionTable& regions, std::vector<opwell::UniqueFd> listeners, int most_connections);
   ~RegionServer();
 
  private:
@@ -19,6 +20,8 @@ class RegionServer {
     opwell::UniqueFd socket;
     // One at the most.
     SharedRegion region;
+    // It is dropped if it has not asked by then.
+    std::chrono::steady_clock::time_point expiry;
   };
 
   void Serve();
@@ -27,6 +30,7 @@ class RegionServer {
 
   RegionTable& regions_;
   std::vector<opwell::UniqueFd> listeners_;
+  int most_connections_;
   opwell::UniqueFd stop_;
   std::jthread thread_;
 };

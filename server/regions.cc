@@ -11,13 +11,13 @@
 
 namespace opwelld {
 
-absl::StatusOr<RegionTable::Created> RegionTable::Create(int64_t size, int64_t preferred_size) {
+absl::StatusOr<RegionTable::Created> RegionTable::Create(const std::string& client, int64_t size,
+                                                         int64_t preferred_size) {
   if (size < 1 || size > opwell::kMaxTensorBytes) {
     return Invalid("a region's size is ", size, "; it must be from 1 to ", limit_);
   }
-  size = std::max(size, std::min(preferred_size, (limit_ - used_bytes()) / 4));
   OPWELL_ASSIGN_OR_RETURN(const std::shared_ptr<Region> region,
-                          Reserve(RoundUp(size, sysconf(_SC_PAGESIZE))));
+                          Reserve(client, size, preferred_size));
   opwell::UniqueFd file(memfd_create("opwell-region", MFD_CLOEXEC | MFD_ALLOW_SEALING));
   // Taking the pages now turns a shortage into an error here, and not a fault later.
   if (!file || fallocate(file.get(), 0, 0, region->size) != 0 ||
@@ -35,21 +35,37 @@ absl::StatusOr<RegionTable::Created> RegionTable::Create(int64_t size, int64_t p
   return Created{region, std::move(file)};
 }
 
-absl::StatusOr<std::shared_ptr<Region>> RegionTable::Reserve(int64_t size) {
+absl::StatusOr<std::shared_ptr<Region>> RegionTable::Reserve(const std::string& client,
+                                                             int64_t size, int64_t preferred_size) {
+  constexpr int kMostRegionsOfAClient = 256;
   const std::scoped_lock lock(mutex_);
+  const Share share = shares_.contains(client) ? shares_[client] : Share();
+  const int64_t page = sysconf(_SC_PAGESIZE), allowed = limit_ - limit_ / 4 - share.bytes;
+  size = std::max(RoundUp(size, page),
+                  std::min({preferred_size, (limit_ - used_) / 4, allowed}) / page * page);
   if (used_ + size > limit_) {
     return absl::ResourceExhaustedError(Text("no room for a region of ", BytesText(size), ": ",
                                              BytesText(used_), " of ", BytesText(limit_),
                                              " is in use (--shared-memory)"));
   }
+  if (size > allowed || share.regions >= kMostRegionsOfAClient) {
+    return absl::ResourceExhaustedError(
+        Text("no room for a region of ", BytesText(size), ": this client has ", share.regions,
+             " with ", BytesText(share.bytes), ", and may have ", kMostRegionsOfAClient,
+             " with three quarters of ", BytesText(limit_), " (--shared-memory)"));
+  }
   used_ += size;
+  shares_[client] = {share.bytes + size, share.regions + 1};
   const uint64_t handle = opwell::UnguessableNumber();
-  return std::shared_ptr<Region>(new Region{handle, size}, [this, handle, size](Region* region) {
-    delete region;
-    const std::scoped_lock relock(mutex_);
-    regions_.erase(handle);
-    used_ -= size;
-  });
+  return std::shared_ptr<Region>(new Region{handle, size},
+                                 [this, client, handle, size](Region* region) {
+                                   delete region;
+                                   const std::scoped_lock relock(mutex_);
+                                   regions_.erase(handle);
+                                   used_ -= size;
+                                   shares_[client].bytes -= size;
+                                   if (--shares_[client].regions == 0) shares_.erase(client);
+                                 });
 }
 
 SharedRegion RegionTable::Find(uint64_t handle) const {

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <string>
 #include <unordered_map>
 
 #include <absl/status/statusor.h>
@@ -37,7 +38,7 @@ class RegionTable {
     opwell::UniqueFd file;
   };
   // Grows towards `preferred_size` only while that leaves most of the free budget to others.
-  absl::StatusOr<Created> Create(int64_t size, int64_t preferred_size);
+  absl::StatusOr<Created> Create(const std::string& client, int64_t size, int64_t preferred_size);
 
   // Null if there is no such region.
   SharedRegion Find(uint64_t handle) const;
@@ -47,13 +48,19 @@ class RegionTable {
 
  private:
   // Counts the bytes as used, until the empty region that it returns is destroyed.
-  absl::StatusOr<std::shared_ptr<Region>> Reserve(int64_t size);
+  absl::StatusOr<std::shared_ptr<Region>> Reserve(const std::string& client, int64_t size,
+                                                  int64_t preferred_size);
 
   Device& device_;
   const int64_t limit_;
   mutable std::mutex mutex_;
   std::unordered_map<uint64_t, std::weak_ptr<const Region>> regions_;
   int64_t used_ = 0;
+  struct Share {
+    int64_t bytes = 0;
+    int regions = 0;
+  };
+  std::unordered_map<std::string, Share> shares_;
 };
 
 }  // namespace opwelld

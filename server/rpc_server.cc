@@ -3,10 +3,13 @@
 #include "server/rpc_server.h"
 
 #include <atomic>
+#include <bit>
 #include <condition_variable>
 #include <functional>
 #include <mutex>
+#include <optional>
 #include <thread>
+#include <tuple>
 #include <utility>
 
 #include <grpc/grpc.h>
@@ -14,11 +17,14 @@
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
+#include <grpcpp/server_posix.h>
 
-#include "common/address.h"
+#include "inference/inference.grpc.pb.h"
 #include "opwell/v1/opwell.grpc.pb.h"
 #include "proto/convert.h"
+#include "server/acceptor.h"
 #include "server/health_service.h"
+#include "server/inference.h"
 #include "server/log.h"
 #include "server/run_handler.h"
 
@@ -26,6 +32,7 @@ namespace opwelld {
 namespace {
 
 using Service = v1::Opwell::AsyncService;
+using InferenceService = inference::GRPCInferenceService::AsyncService;
 // What the queue hands back. The argument says whether the operation succeeded.
 using Tag = std::function<void(bool)>;
 
@@ -34,10 +41,9 @@ grpc::Status ToGrpc(const absl::Status& status) {
 }
 
 std::string ClientOf(const grpc::ServerContext& context) {
-  constexpr size_t kLongestId = 64;
   const auto found = context.client_metadata().find(opwell::kClientIdKey);
   if (found == context.client_metadata().end()) return context.peer();
-  return {found->second.data(), std::min(found->second.size(), kLongestId)};
+  return {found->second.data(), std::min(found->second.size(), opwell::kLongestClientId)};
 }
 
 Time DeadlineOf(const grpc::ServerContext& context) {
@@ -47,11 +53,16 @@ Time DeadlineOf(const grpc::ServerContext& context) {
 
 class GrpcServer final : public RpcServer {
  public:
-  explicit GrpcServer(const Backend& backend) : backend_(backend) {}
+  GrpcServer(const Backend& backend, const RpcOptions& options)
+      : backend_(backend), options_(options) {}
+  ~GrpcServer() override { GrpcServer::Stop({}); }
 
-  absl::Status Listen(const std::vector<std::string>& addresses, int threads);
-  const std::vector<std::string>& addresses() const override { return addresses_; }
-  void Stop(std::chrono::seconds grace) override;
+  absl::Status Start(std::shared_ptr<grpc::ServerCredentials> tcp);
+  void Accept(std::vector<Listener> listeners) override;
+  opwell::DaemonInfo Describe() override;
+  void Stop(std::chrono::duration<double> grace) override;
+
+  const Backend& backend() const { return backend_; }
 
  private:
   template <class Method>
@@ -78,11 +89,14 @@ class GrpcServer final : public RpcServer {
   }
 
   const Backend backend_;
-  Service service_;
-  HealthService health_;
+  const RpcOptions options_;
+  std::tuple<Service, InferenceService> services_;
+  std::shared_ptr<grpc::Service> health_ = MakeHealthService(backend_.health);
+  std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> tcp_;
   std::unique_ptr<grpc::ServerCompletionQueue> queue_;
   std::unique_ptr<grpc::Server> server_;
-  std::vector<std::string> addresses_;
+  std::mutex accepting_;
+  std::optional<Acceptor> acceptor_;
   std::mutex mutex_;
   std::condition_variable no_calls_;
   int calls_ = 0;
@@ -98,8 +112,9 @@ class GrpcServer::Call {
 
   void Await() {
     context_.AsyncNotifyWhenDone(&on_over_);
-    (server_.service_.*Method::kRequest)(&context_, &request_, &responder_, server_.queue_.get(),
-                                         server_.queue_.get(), &on_arrival_);
+    auto& service = std::get<typename Method::Owner>(server_.services_);
+    (service.*Method::kRequest)(&context_, &request_, &responder_, server_.queue_.get(),
+                                server_.queue_.get(), &on_arrival_);
   }
 
  private:
@@ -107,11 +122,11 @@ class GrpcServer::Call {
     // A call that never began gets neither of its other events.
     if (!ok) return End();
     server_.Expect<Method>();
-    method_.Start(server_.backend_, context_, request_, response_,
-                  [this](const absl::Status& status) { Answer(status); });
+    method_.Start(server_, context_, request_, response_,
+                  [this](const absl::Status& status) { Finish(status); });
   }
 
-  void Answer(const absl::Status& status) {
+  void Finish(const absl::Status& status) {
     if (status.ok()) return responder_.Finish(response_, grpc::Status::OK, &on_answered_);
     LogDebug("refused a call: ", status);
     responder_.FinishWithError(ToGrpc(status), &on_answered_);
@@ -145,107 +160,191 @@ class GrpcServer::Call {
 struct RunMethod : RunHandler {
   using Request = v1::RunRequest;
   using Response = v1::RunResponse;
+  using Owner = Service;
   static constexpr auto kRequest = &Service::RequestRun;
 
-  void Start(const Backend& backend, const grpc::ServerContext& context, const Request& request,
+  void Start(GrpcServer& server, const grpc::ServerContext& context, const Request& request,
              Response& response, Done done) {
-    RunHandler::Start(backend, request, ClientOf(context), DeadlineOf(context), response,
+    RunHandler::Start(server.backend(), request, ClientOf(context), DeadlineOf(context), response,
                       std::move(done));
   }
 };
 
-void Fill(const Backend& /*backend*/, v1::PingResponse& /*response*/) {}
+struct InferMethod : RunMethod {
+  using Request = inference::ModelInferRequest;
+  using Response = inference::ModelInferResponse;
+  using Owner = InferenceService;
+  static constexpr auto kRequest = &InferenceService::RequestModelInfer;
 
-void Fill(const Backend& backend, v1::ListOpsResponse& response) {
-  for (const OpDef& op : backend.ops) {
+  void Start(GrpcServer& server, const grpc::ServerContext& context, Request& request,
+             Response& response, Done done) {
+    const Backend& backend = server.backend();
+    if (const absl::Status status =
+            UnlessOutOfMemory([&] { return ToRun(backend.ops, request, run); });
+        !status.ok()) {
+      backend.metrics.Count({nullptr, status.code()});
+      return done(status);
+    }
+    response.set_id(request.id());
+    RunMethod::Start(server, context, run, reply,
+                     [this, &response, done = std::move(done)](const absl::Status& status) {
+                       done(status.ok() ? FromRun(run, reply, response) : status);
+                     });
+  }
+
+  v1::RunRequest run;
+  v1::RunResponse reply;
+};
+
+template <class Request, class Response>
+absl::Status Fill(GrpcServer& server, const Request& request, Response& response) {
+  return Answer(server.backend(), request, response);
+}
+
+absl::Status Fill(GrpcServer& /*server*/, const v1::PingRequest& /*request*/,
+                  v1::PingResponse& /*response*/) {
+  return absl::OkStatus();
+}
+
+absl::Status Fill(GrpcServer& server, const v1::ListOpsRequest& /*request*/,
+                  v1::ListOpsResponse& response) {
+  for (const OpDef& op : server.backend().ops) {
     v1::OpSchema& schema = *response.add_ops();
     opwell::ToProto(op.schema, schema);
-    if (op.library == nullptr) continue;
-    schema.set_unavailable(std::string(backend.device.LoadLibrary(op.library).message()));
+    schema.set_unavailable(std::string(server.backend().CheckAvailable(op).message()));
   }
+  return absl::OkStatus();
 }
 
-void Fill(const Backend& backend, v1::GetInfoResponse& response) {
-  opwell::DaemonInfo info{.version = OPWELL_VERSION,
-                          .shared_memory_bytes = backend.regions.used_bytes(),
-                          .shared_memory_limit_bytes = backend.regions.limit_bytes()};
-  backend.scheduler.Describe(info);
-  opwell::ToProto(info, response);
+absl::Status Fill(GrpcServer& server, const v1::GetInfoRequest& /*request*/,
+                  v1::GetInfoResponse& response) {
+  opwell::ToProto(server.Describe(), response);
+  return absl::OkStatus();
 }
+
+template <class Base, class RequestMessage, class ResponseMessage, class... Rest>
+std::tuple<Base, RequestMessage, ResponseMessage> PartsOf(
+    void (Base::*)(grpc::ServerContext*, RequestMessage*,
+                   grpc::ServerAsyncResponseWriter<ResponseMessage>*, Rest...));
 
 // A method that answers at once.
-template <class RequestMessage, class ResponseMessage, auto kRequestCall>
+template <auto kRequestCall>
 struct Query {
-  using Request = RequestMessage;
-  using Response = ResponseMessage;
+  using Parts = decltype(PartsOf(kRequestCall));
+  using Owner = std::conditional_t<std::is_base_of_v<std::tuple_element_t<0, Parts>, Service>,
+                                   Service, InferenceService>;
+  using Request = std::tuple_element_t<1, Parts>;
+  using Response = std::tuple_element_t<2, Parts>;
   static constexpr auto kRequest = kRequestCall;
 
-  void Start(const Backend& backend, const grpc::ServerContext& /*context*/,
-             const Request& /*request*/, Response& response, const RunHandler::Done& done) {
-    Fill(backend, response);
-    done(absl::OkStatus());
+  void Start(GrpcServer& server, const grpc::ServerContext& /*context*/, const Request& request,
+             Response& response, const RunHandler::Done& done) {
+    done(Fill(server, request, response));
   }
   void Cancel() {}
 };
 
-absl::Status GrpcServer::Listen(const std::vector<std::string>& addresses, int threads) {
+void LogForGrpc(gpr_log_func_args* line) {
+  // A stranger can cause most of these, by a bad handshake for one.
+  static std::atomic<uint64_t> lines = 0;
+  if (const uint64_t count = ++lines; count <= 100 || std::has_single_bit(count)) {
+    LogWarning("gRPC: ", line->message);
+  }
+}
+
+absl::Status GrpcServer::Start(std::shared_ptr<grpc::ServerCredentials> tcp) {
   // Never undone: after a large message, shutting gRPC down can take ten seconds.
   grpc_init();
+  gpr_set_log_function(LogForGrpc);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
 
   grpc::ServerBuilder builder;
-  builder.SetMaxReceiveMessageSize(opwell::kMaxMessageBytes);
-  // Otherwise a second daemon would silently share the port.
-  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
-  builder.RegisterService(&service_);
-  builder.RegisterService(&health_.service());
-  std::vector<int> ports(addresses.size());
-  for (size_t i = 0; i < addresses.size(); ++i) {
-    builder.AddListeningPort(opwell::GrpcTarget(addresses[i]), grpc::InsecureServerCredentials(),
-                             &ports[i]);
+  builder.SetMaxReceiveMessageSize(static_cast<int>(options_.max_message_bytes));
+  builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, options_.max_streams);
+  // A small message could otherwise unpack to any size.
+  builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
+  builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);
+  // A peer that says nothing, or has vanished, must not keep its place.
+  builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, 10'000);
+  builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_IDLE_MS, 600'000);
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 60'000);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 10'000);
+  if (const double age = options_.max_connection_age_seconds; age > 0) {
+    builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_AGE_MS, static_cast<int>(age * 1000));
+  }
+  builder.RegisterService(&std::get<Service>(services_));
+  builder.RegisterService(&std::get<InferenceService>(services_));
+  builder.RegisterService(health_.get());
+  if (tcp != nullptr) {
+    tcp_ = builder.experimental().AddExternalConnectionAcceptor(
+        grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD, std::move(tcp));
   }
   queue_ = builder.AddCompletionQueue();
   server_ = builder.BuildAndStart();
-  for (size_t i = 0; i < addresses.size(); ++i) {
-    const std::string& address = addresses[i];
-    if (server_ == nullptr && (ports[i] == 0 || i + 1 == addresses.size())) {
-      queue_->Shutdown();
-      Poll();
-      return absl::FailedPreconditionError(
-          Text("cannot listen on ", address, ": it is in use, or is not this host's"));
-    }
-    addresses_.push_back(opwell::SocketPathOf(address)
-                             ? address
-                             : Text(address.substr(0, address.rfind(':') + 1), ports[i]));
-  }
+  if (server_ == nullptr) return absl::InternalError("cannot start gRPC");
 
-  for (int i = 0; i < threads; ++i) {
+  for (int i = 0; i < options_.threads; ++i) {
     Expect<RunMethod>();
-    Expect<Query<v1::PingRequest, v1::PingResponse, &Service::RequestPing>>();
-    Expect<Query<v1::ListOpsRequest, v1::ListOpsResponse, &Service::RequestListOps>>();
-    Expect<Query<v1::GetInfoRequest, v1::GetInfoResponse, &Service::RequestGetInfo>>();
+    Expect<InferMethod>();
+    Expect<Query<&Service::RequestPing>>();
+    Expect<Query<&Service::RequestListOps>>();
+    Expect<Query<&Service::RequestGetInfo>>();
+    Expect<Query<&InferenceService::RequestServerLive>>();
+    Expect<Query<&InferenceService::RequestServerReady>>();
+    Expect<Query<&InferenceService::RequestServerMetadata>>();
+    Expect<Query<&InferenceService::RequestModelReady>>();
+    Expect<Query<&InferenceService::RequestModelMetadata>>();
+    Expect<Query<&InferenceService::RequestModelConfig>>();
     threads_.emplace_back([this] { Poll(); });
   }
   return absl::OkStatus();
 }
 
-void GrpcServer::Stop(std::chrono::seconds grace) {
-  health_.StopServing();
-  server_->Shutdown(std::chrono::system_clock::now() + grace);
+void GrpcServer::Accept(std::vector<Listener> listeners) {
+  const auto serve = [this](const Listener& listener, int socket) {
+    if (!listener.is_tcp) return grpc::AddInsecureChannelFromFd(server_.get(), socket);
+    grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters connection{
+        listener.socket.get(), socket};
+    tcp_->HandleNewConnection(&connection);
+  };
+  const std::scoped_lock lock(accepting_);
+  acceptor_.emplace(std::move(listeners), options_.max_connections, serve);
+}
+
+opwell::DaemonInfo GrpcServer::Describe() {
+  opwell::DaemonInfo info = backend_.Describe();
+  const std::scoped_lock lock(accepting_);
+  if (acceptor_) info.connections = acceptor_->CountConnections();
+  return info;
+}
+
+void GrpcServer::Stop(std::chrono::duration<double> grace) {
+  if (queue_ == nullptr) return;
+  {
+    const std::scoped_lock lock(accepting_);
+    acceptor_.reset();
+  }
+  using Wall = std::chrono::system_clock;
+  if (server_ != nullptr)
+    server_->Shutdown(Wall::now() + std::chrono::duration_cast<Wall::duration>(grace));
   std::unique_lock lock(mutex_);
   stopping_ = true;
   no_calls_.wait(lock, [this] { return calls_ == 0; });
   lock.unlock();
   queue_->Shutdown();
+  Poll();
   threads_.clear();
+  server_ = nullptr;
+  queue_ = nullptr;
 }
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(
-    const Backend& backend, const std::vector<std::string>& addresses, int threads) {
-  auto server = std::make_unique<GrpcServer>(backend);
-  OPWELL_RETURN_IF_ERROR(server->Listen(addresses, threads));
+absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Create(
+    const Backend& backend, const RpcOptions& options,
+    std::shared_ptr<grpc::ServerCredentials> tcp) {
+  auto server = std::make_unique<GrpcServer>(backend, options);
+  OPWELL_RETURN_IF_ERROR(server->Start(std::move(tcp)));
   return server;
 }
 

@@ -2,29 +2,44 @@
 
 #include <chrono>
 #include <memory>
-#include <string>
 #include <vector>
 
 #include <absl/status/statusor.h>
+
+#include "opwell/daemon_info.h"
+#include "server/access.h"
+#include "server/listeners.h"
 
 namespace opwelld {
 
 struct Backend;
 
-// The gRPC services: Opwell, health and reflection.
+struct RpcOptions {
+  // Two at least, since one may be running a job.
+  int threads = 2;
+  int64_t max_message_bytes = 1 << 30;
+  int max_connections = 512;
+  // On each connection.
+  int max_streams = 128;
+  // Zero for none.
+  double max_connection_age_seconds = 0;
+};
+
+// The gRPC services: Opwell, the Open Inference Protocol, health and reflection.
 class RpcServer {
  public:
-  static absl::StatusOr<std::unique_ptr<RpcServer>> Start(const Backend& backend,
-                                                          const std::vector<std::string>& addresses,
-                                                          int threads);
+  // `tcp` is null if nothing listens on TCP.
+  static absl::StatusOr<std::unique_ptr<RpcServer>> Create(
+      const Backend& backend, const RpcOptions& options,
+      std::shared_ptr<grpc::ServerCredentials> tcp);
   virtual ~RpcServer() = default;
 
-  // With the real port in place of a 0.
-  virtual const std::vector<std::string>& addresses() const = 0;
+  virtual void Accept(std::vector<Listener> listeners) = 0;
+  virtual opwell::DaemonInfo Describe() = 0;
 
-  // Reports NOT_SERVING, takes no more calls, and cancels those that outlast `grace`. Returns when
-  // the backend has none of them left. Call it before destroying the server.
-  virtual void Stop(std::chrono::seconds grace) = 0;
+  // Takes no more calls, and cancels those that outlast `grace`. Returns when the backend has none
+  // of them left. Destroying the server does the same, with no grace.
+  virtual void Stop(std::chrono::duration<double> grace) = 0;
 };
 
 }  // namespace opwelld

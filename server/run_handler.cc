@@ -18,10 +18,41 @@ void RunHandler::Start(const Backend& backend, const v1::RunRequest& request, st
                        Time deadline, v1::RunResponse& response, Done done) {
   job_.client = std::move(client);
   job_.deadline = deadline;
-  const absl::StatusOr<bool> admitted = Prepare(backend, request, response);
-  if (!admitted.ok() || !*admitted) return done(admitted.status());
-  backend.scheduler.SubmitOrRun(
-      job_, [this, &response, done = std::move(done)] { done(Conclude(response)); });
+  const absl::StatusOr<bool> admitted =
+      UnlessOutOfMemory([&] { return Prepare(backend, request, response); });
+  if (admitted.ok() && !*admitted) return done(absl::OkStatus());
+  const auto finish = [&, this, done = std::move(done)](const absl::Status& status) {
+    backend.metrics.Count(RecordOf(request, response, status));
+    done(status);
+  };
+  if (job_.progress.admitted_bytes == 0) return finish(admitted.status());
+  // Only the scheduler can give an admitted job's place back.
+  job_.progress.status = admitted.status();
+  if (!admitted.ok()) Cancel();
+  backend.scheduler.SubmitOrRun(job_, [this, &response, finish] { finish(Conclude(response)); });
+}
+
+RequestRecord RunHandler::RecordOf(const v1::RunRequest& request, const v1::RunResponse& response,
+                                   const absl::Status& status) const {
+  RequestRecord record{decoded_.job.steps.empty() ? nullptr : decoded_.job.steps[0].op,
+                       status.code()};
+  if (!status.ok()) return record;
+  record.items = job_.item_count;
+  record.failed_items = response.errors_size();
+  record.queue_seconds = static_cast<double>(response.queue_nanoseconds()) / 1e9;
+  record.run_seconds = static_cast<double>(response.run_nanoseconds()) / 1e9;
+  const auto add = [&](const auto& tensors) {
+    for (const v1::Tensor& tensor : tensors) {
+      record.shared_bytes += tensor.slice().size();
+      record.inline_bytes += std::ssize(tensor.data());
+    }
+  };
+  add(request.inputs());
+  for (const v1::Step& step : request.steps()) {
+    for (const auto& arg : step.args()) add(arg.second.tensors());
+  }
+  for (const v1::TensorList& output : response.outputs()) add(output.tensors());
+  return record;
 }
 
 absl::StatusOr<bool> RunHandler::Prepare(const Backend& backend, const v1::RunRequest& request,

@@ -7,23 +7,12 @@
 
 #include <absl/status/status.h>
 
-#include "kernels/core/op.h"
 #include "opwell/v1/opwell.pb.h"
 #include "scheduler/label_joiner.h"
-#include "scheduler/scheduler.h"
-#include "server/regions.h"
+#include "server/backend.h"
 #include "server/request_decoder.h"
 
 namespace opwelld {
-
-// What the services answer from.
-struct Backend {
-  const OpList& ops;
-  const RegionTable& regions;
-  Scheduler& scheduler;
-  // Any of the scheduler's, which are all of one kind.
-  Device& device;
-};
 
 class RunHandler {
  public:
@@ -42,6 +31,8 @@ class RunHandler {
   absl::StatusOr<bool> Prepare(const Backend& backend, const v1::RunRequest& request,
                                v1::RunResponse& response);
   absl::Status Conclude(v1::RunResponse& response) const;
+  RequestRecord RecordOf(const v1::RunRequest& request, const v1::RunResponse& response,
+                         const absl::Status& status) const;
 
   DecodedRequest decoded_;
   Job job_;

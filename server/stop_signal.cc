@@ -27,15 +27,21 @@ void StopSignal::Fail(const absl::Status& why) {
   eventfd_write(failed_.get(), 1);
 }
 
-absl::Status StopSignal::Wait(bool watch_stdin) {
+std::optional<absl::Status> StopSignal::Wait(bool watch_stdin,
+                                             std::chrono::duration<double> longest) {
   std::array<pollfd, 3> polled = {{{signals_.get(), POLLIN},
                                    {failed_.get(), POLLIN},
                                    {watch_stdin ? STDIN_FILENO : -1, POLLIN}}};
-  std::array<char, 256> ignored{};
+  const auto end = std::chrono::steady_clock::now() + longest;
+  std::array<char, sizeof(signalfd_siginfo)> ignored{};
   while (true) {
-    if (poll(polled.data(), polled.size(), -1) < 0) continue;
-    if (polled[0].revents != 0 || polled[1].revents != 0) break;
-    if (read(STDIN_FILENO, ignored.data(), ignored.size()) <= 0) break;
+    const auto left =
+        std::chrono::ceil<std::chrono::milliseconds>(end - std::chrono::steady_clock::now());
+    if (left.count() <= 0) return std::nullopt;
+    if (poll(polled.data(), polled.size(), static_cast<int>(left.count())) <= 0) continue;
+    if (polled[1].revents != 0) break;
+    const bool signalled = polled[0].revents != 0;
+    if (read(polled[signalled ? 0 : 2].fd, ignored.data(), ignored.size()) <= 0 || signalled) break;
   }
   const std::scoped_lock lock(mutex_);
   return failure_;

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <chrono>
 #include <mutex>
+#include <optional>
 
 #include <absl/status/status.h>
 
@@ -17,8 +19,8 @@ class StopSignal {
   void Fail(const absl::Status& why);
 
   // OK on SIGTERM, SIGINT or, if it is watched, the end of standard input. Else what Fail was
-  // given.
-  absl::Status Wait(bool watch_stdin);
+  // given, or nothing if the time is up first.
+  std::optional<absl::Status> Wait(bool watch_stdin, std::chrono::duration<double> longest);
 
  private:
   opwell::UniqueFd signals_;

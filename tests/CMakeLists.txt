@@ -9,9 +9,9 @@ target_link_libraries(opwelld_test PRIVATE opwell_server opwell_test_support)
 
 add_executable(opwell_unit_tests
   client/cli/load_stats_test.cc common/common_test.cc kernels/cpu_test.cc
-  scheduler/batcher_test.cc scheduler/scheduler_test.cc)
+  scheduler/batcher_test.cc scheduler/scheduler_test.cc server/regions_test.cc)
 target_link_libraries(opwell_unit_tests
-  PRIVATE opwell_cli_parts opwell_scheduler opwell_test_support GTest::gmock_main)
+  PRIVATE opwell_cli_parts opwell_handlers opwell_test_support GTest::gmock_main)
 
 add_executable(opwell_client_tests client/cpp/client_test.cc client/cpp/steps_test.cc)
 target_link_libraries(opwell_client_tests PRIVATE opwell::client GTest::gmock_main)
@@ -24,3 +24,4 @@ foreach(suite opwell_unit_tests opwell_client_tests)
 endforeach()
 
 add_subdirectory(emulator)
+add_subdirectory(fuzz)

@@ -1,6 +1,7 @@
 // The subcommands of `opwell`. They print their reports to standard output.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -10,6 +11,11 @@
 #include "opwell/client.h"
 
 namespace opwell::cli {
+
+inline std::chrono::nanoseconds Seconds(double seconds) {
+  return std::chrono::duration_cast<std::chrono::nanoseconds>(
+      std::chrono::duration<double>(seconds));
+}
 
 struct RunOptions {
   std::vector<std::string> inputs;
@@ -24,8 +30,18 @@ absl::Status RunOnFiles(const Client& client, const RunOptions& options);
 // One op in full, or a line for each if `name` is empty.
 absl::Status PrintOps(const Client& client, const std::string& name, bool json);
 absl::Status PrintInfo(const Client& client, bool json);
-// Keeps asking for `wait_seconds`.
-absl::Status PrintHealth(const Client& client, double wait_seconds, bool json);
+// Each keeps asking for `wait_seconds`.
+absl::Status AwaitHealth(const Client& client, bool liveness, double wait_seconds);
+absl::Status PrintHealth(const Client& client, bool liveness, double wait_seconds, bool json);
+
+struct TopOptions {
+  double seconds = 1;
+  // Zero for no end.
+  uint32_t count = 0;
+};
+absl::Status ShowTop(const Client& client, const TopOptions& options);
+
+absl::Status RunSelfTest(const Client& client, bool record, bool json);
 
 struct LoadOptions {
   std::vector<std::string> ops = {"rotate:angles=0.5,interpolation=bilinear"};

@@ -1,10 +1,8 @@
 #include "client/cli/files.h"
 
-#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <cstdio>
 #include <filesystem>
 #include <fstream>
@@ -17,18 +15,6 @@
 #include "common/status.h"
 
 namespace opwell::cli {
-
-absl::StatusOr<std::string> ReadFile(const std::string& path) {
-  const UniqueFd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  std::string bytes;
-  std::array<char, 64 * kKiB> chunk{};
-  ssize_t count = file ? 1 : -1;
-  while (count > 0 && (count = read(file.get(), chunk.data(), chunk.size())) > 0) {
-    bytes.append(chunk.data(), count);
-  }
-  if (count < 0) return SystemError("cannot read it");
-  return bytes;
-}
 
 namespace {
 

@@ -16,7 +16,6 @@ inline constexpr int64_t kMaxDecodedBytes = int64_t{2} << 30;
 // PNG, JPEG or .npy, told apart by content. A picture is [height, width, channels], upright by
 // its EXIF orientation, and uint8, or int32 if it has 16 bits.
 absl::StatusOr<Tensor> ReadTensorFile(const std::string& path);
-absl::StatusOr<std::string> ReadFile(const std::string& path);
 
 // In the format that the name's extension stands for. A failure leaves an existing file as it was.
 absl::Status WriteTensorFile(const std::string& path, const Tensor& tensor);

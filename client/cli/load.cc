@@ -17,10 +17,6 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-LoadClock::duration Seconds(double seconds) {
-  return std::chrono::duration_cast<LoadClock::duration>(std::chrono::duration<double>(seconds));
-}
-
 // Rewrites one line of the terminal until `running` is done.
 void ShowProgress(const std::string& title, const LoadStats& stats,
                   const std::future<void>& running) {

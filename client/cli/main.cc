@@ -6,6 +6,7 @@
 #include <CLI/CLI.hpp>
 
 #include "client/cli/commands.h"
+#include "common/flags.h"
 #include "common/process.h"
 #include "common/status.h"
 
@@ -20,6 +21,7 @@ constexpr char kOpHelp[] =
 struct Common {
   ClientOptions client;
   double timeout_seconds = 0;
+  std::optional<double> wait_seconds;
   bool json = false;
 };
 
@@ -41,8 +43,34 @@ CLI::App& AddCommand(CLI::App& app, const std::string& name, const std::string& 
                      "default socket");
   command.add_option("--timeout", common.timeout_seconds, "Seconds allowed for each call")
       ->check(Between(1e-6, 1e6));
-  if (name != "run") command.add_flag("--json", common.json, "Report as JSON");
+  command
+      .add_option("--wait", common.wait_seconds,
+                  "Seconds to keep trying while the daemon is away or full")
+      ->check(Between(0, 1e6));
+  Credentials& credentials = common.client.credentials;
+  const auto add_tls = [&](const char* flag, std::string& value, const char* meaning) {
+    command.add_option(flag, value, meaning)->group("TLS, which any of these turns on");
+  };
+  add_tls("--ca", credentials.ca_file, "File: who signed the daemon's certificate");
+  add_tls("--client-cert", credentials.cert_file, "File: this caller's certificate");
+  add_tls("--client-key", credentials.key_file, "File: its private key");
+  add_tls("--token-file", credentials.token_file, "File: a bearer token; or set OPWELL_TOKEN");
+  add_tls("--server-name", credentials.server_name,
+          "In the daemon's certificate, if not the address's host");
+  if (name != "run" && name != "top") command.add_flag("--json", common.json, "Report as JSON");
   return command;
+}
+
+void AddRunOptions(CLI::App& command, RunOptions& run) {
+  command.add_option("input", run.inputs, "Files, or folders of them")->required();
+  command
+      .add_option("-o,--output", run.output,
+                  "A .png, .jpg or .npy file to write; for several, a folder")
+      ->required();
+  command
+      .add_option("--format", run.format, "Of the files in that folder; by default each input's")
+      ->check(CLI::IsMember({"png", "jpg", "npy"}));
+  command.add_option("--op", run.ops, kOpHelp)->required()->allow_extra_args(false);
 }
 
 void AddLoadOptions(CLI::App& command, LoadOptions& load) {
@@ -90,47 +118,53 @@ int Main(int argc, char** argv) {
   RunOptions run;
   LoadOptions load;
   std::string op_name;
-  double wait_seconds = 0;
+  bool liveness = false, record = false;
+  TopOptions top;
 
   CLI::App app("Talks to an Opwell daemon.", "opwell");
   app.set_version_flag("--version", OPWELL_VERSION);
   app.require_subcommand(1);
   CLI::App& run_command = AddCommand(app, "run", "Apply ops to PNG, JPEG or .npy files", common);
-  run_command.add_option("input", run.inputs, "Files, or folders of them")->required();
-  run_command
-      .add_option("-o,--output", run.output,
-                  "A .png, .jpg or .npy file to write; for several, a folder")
-      ->required();
-  run_command
-      .add_option("--format", run.format, "Of the files in that folder; by default each input's")
-      ->check(CLI::IsMember({"png", "jpg", "npy"}));
-  run_command.add_option("--op", run.ops, kOpHelp)->required()->allow_extra_args(false);
+  AddRunOptions(run_command, run);
   CLI::App& ops_command = AddCommand(app, "ops", "List the ops, or describe one", common);
   ops_command.add_option("name", op_name, "The op to describe");
   const CLI::App& info_command =
       AddCommand(app, "info", "Show the devices and memory in use", common);
   CLI::App& health_command =
       AddCommand(app, "health", "Exit with 0 if the daemon is serving", common);
-  health_command.add_option("--wait", wait_seconds, "Seconds to keep trying")
-      ->check(Between(0, 1e6));
+  health_command.add_flag("--live", liveness,
+                          "Ask if it is alive, and not if it is ready for calls");
+  CLI::App& top_command = AddCommand(app, "top", "Watch the daemon's load", common);
+  top_command.add_option("--interval", top.seconds, "Seconds between updates")
+      ->check(Between(0.01, 3600));
+  top_command.add_option("--count", top.count, "Updates to show; by default there is no end");
+  CLI::App& selftest_command =
+      AddCommand(app, "selftest", "Check the daemon's device against known answers", common);
+  selftest_command.add_flag("--record", record,
+                            "Print this daemon's answers, in the form of the known ones");
   CLI::App& load_command = AddCommand(app, "load", "Measure throughput and latency", common);
   AddLoadOptions(load_command, load);
+  ReadFlagsFromEnvironment(app);
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? EXIT_SUCCESS : kUsageError;
   }
-  if (common.timeout_seconds > 0) {
-    common.client.timeout = std::chrono::duration_cast<std::chrono::nanoseconds>(
-        std::chrono::duration<double>(common.timeout_seconds));
-  }
+  if (common.timeout_seconds > 0) common.client.timeout = Seconds(common.timeout_seconds);
+  // A load test counts refusals, unless it is asked to wait.
+  if (common.wait_seconds || load_command)
+    common.client.wait = Seconds(common.wait_seconds.value_or(0));
 
   const absl::Status status = [&]() -> absl::Status {
     OPWELL_ASSIGN_OR_RETURN(const Client client, Client::Create(common.client));
+    const double wait = common.wait_seconds.value_or(0);
+    if (health_command) return PrintHealth(client, liveness, wait, common.json);
+    if (wait > 0) OPWELL_RETURN_IF_ERROR(AwaitHealth(client, false, wait));
+    if (top_command) return ShowTop(client, top);
+    if (selftest_command) return RunSelfTest(client, record, common.json);
     if (run_command) return RunOnFiles(client, run);
     if (ops_command) return PrintOps(client, op_name, common.json);
     if (info_command) return PrintInfo(client, common.json);
-    if (health_command) return PrintHealth(client, wait_seconds, common.json);
     return RunLoad(common.client, load, common.json);
   }();
   if (!status.ok()) std::cerr << "opwell: " << status.message() << '\n';

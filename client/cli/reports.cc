@@ -126,7 +126,8 @@ absl::Status PrintInfo(const Client& client, bool json) {
                          {"lanes", device.lanes},
                          {"memory_bytes", device.memory_bytes},
                          {"batches", device.batches},
-                         {"items", device.items}});
+                         {"items", device.items},
+                         {"used_memory_bytes", device.used_memory_bytes}});
     }
     Print({{"address", client.address()},
            {"version", info.version},
@@ -134,7 +135,13 @@ absl::Status PrintInfo(const Client& client, bool json) {
            {"queue_bytes", info.queue_bytes},
            {"queue_limit_bytes", info.queue_limit_bytes},
            {"shared_memory_bytes", info.shared_memory_bytes},
-           {"shared_memory_limit_bytes", info.shared_memory_limit_bytes}});
+           {"shared_memory_limit_bytes", info.shared_memory_limit_bytes},
+           {"connections", info.connections},
+           {"requests", info.requests},
+           {"errors", info.errors},
+           {"queue_nanoseconds", info.queue_nanoseconds},
+           {"shared_bytes", info.shared_bytes},
+           {"inline_bytes", info.inline_bytes}});
     return absl::OkStatus();
   }
   std::cout << "opwelld " << info.version << " at " << client.address() << '\n';
@@ -150,13 +157,18 @@ absl::Status PrintInfo(const Client& client, bool json) {
   return absl::OkStatus();
 }
 
-absl::Status PrintHealth(const Client& client, double wait_seconds, bool json) {
-  const auto stop = std::chrono::steady_clock::now() + std::chrono::duration<double>(wait_seconds);
-  absl::Status health = client.CheckHealth();
-  while (!health.ok() && std::chrono::steady_clock::now() < stop) {
+absl::Status AwaitHealth(const Client& client, bool liveness, double wait_seconds) {
+  const auto stop = std::chrono::steady_clock::now() + Seconds(wait_seconds);
+  while (true) {
+    absl::Status health = liveness ? client.CheckLiveness() : client.CheckHealth();
+    if (health.ok() || absl::IsUnauthenticated(health) || std::chrono::steady_clock::now() >= stop)
+      return health;
     std::this_thread::sleep_for(std::chrono::milliseconds(50));
-    health = client.CheckHealth();
   }
+}
+
+absl::Status PrintHealth(const Client& client, bool liveness, double wait_seconds, bool json) {
+  absl::Status health = AwaitHealth(client, liveness, wait_seconds);
   if (json) {
     Print({{"address", client.address()}, {"serving", health.ok()}});
   } else if (health.ok()) {

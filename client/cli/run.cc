@@ -11,6 +11,7 @@
 #include "client/cli/file_list.h"
 #include "client/cli/files.h"
 #include "client/cli/op_parser.h"
+#include "common/posix.h"
 #include "common/shape.h"
 #include "common/status.h"
 #include "opwell/pipeline_steps.h"

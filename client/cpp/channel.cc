@@ -4,7 +4,9 @@
 
 #include <utility>
 
+#include <absl/strings/match.h>
 #include <grpc/grpc.h>
+#include <grpcpp/alarm.h>
 #include <grpcpp/create_channel.h>
 #include <grpcpp/security/credentials.h>
 
@@ -23,22 +25,52 @@ class Reply : public RunCall {
   virtual void Deliver() = 0;
 };
 
-std::string ProcessId() {
-  static const uint64_t salt = UnguessableNumber();
-  return std::to_string(salt + getpid());
-}
+class Pause final : public Reply {
+ public:
+  Pause(Deadline end, grpc::CompletionQueue* queue, std::function<void()> done)
+      : done_(std::move(done)) {
+    alarm_.Set(queue, end, static_cast<Reply*>(this));
+  }
 
-std::shared_ptr<grpc::Channel> OpenChannel(const std::string& address) {
+  void Cancel() override { alarm_.Cancel(); }
+  void Deliver() override { std::exchange(done_, nullptr)(); }
+
+ private:
+  std::function<void()> done_;
+  grpc::Alarm alarm_;
+};
+
+std::shared_ptr<grpc::Channel> OpenChannel(const std::string& address,
+                                           const std::optional<Tls>& tls) {
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(kMaxMessageBytes);
   // A new channel must not inherit another's wait before reconnecting.
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   // A proxy that is set for downloads is no way to a sidecar.
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-  return CreateCustomChannel(GrpcTarget(address), grpc::InsecureChannelCredentials(), arguments);
+  if (!SocketPathOf(address)) {
+    // A host that has vanished closes no connection. The daemon allows a ping this often.
+    arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 30'000);
+    arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+  }
+  if (address.starts_with("dns:")) {
+    arguments.SetLoadBalancingPolicyName("round_robin");
+    arguments.SetInt(GRPC_ARG_DNS_MIN_TIME_BETWEEN_RESOLUTIONS_MS, 1000);
+  }
+  if (tls && !tls->server_name.empty()) arguments.SetSslTargetNameOverride(tls->server_name);
+  return CreateCustomChannel(
+      GrpcTarget(address),
+      tls ? grpc::SslCredentials({tls->authority, tls->key, tls->certificate})
+          : grpc::InsecureChannelCredentials(),
+      arguments);
 }
 
 }  // namespace
+
+std::string ProcessId() {
+  static const uint64_t salt = UnguessableNumber();
+  return std::to_string(salt + getpid());
+}
 
 ReplyQueue::ReplyQueue() : queue_(std::make_unique<grpc::CompletionQueue>()) {
   // Never undone: after a large message, shutting gRPC down can take ten seconds.
@@ -80,6 +112,9 @@ class Channel::Call final : public Reply {
       : channel_(channel), stub_(channel.CurrentStub()), done_(std::move(done)) {
     context_.set_deadline(deadline);
     context_.AddMetadata(kClientIdKey, ProcessId());
+    if (channel.tls_ && !channel.tls_->token.empty()) {
+      context_.AddMetadata("authorization", "Bearer " + channel.tls_->token);
+    }
     reader_ = prepare(*stub_, &context_, replies.queue_.get());
     reader_->StartCall();
     reader_->Finish(&response_, &status_, static_cast<Reply*>(this));
@@ -97,6 +132,12 @@ class Channel::Call final : public Reply {
   absl::Status Explained() {
     absl::Status status(static_cast<absl::StatusCode>(status_.error_code()),
                         status_.error_message());
+    if (status.ok() || absl::IsInvalidArgument(status)) channel_.answered_ = true;
+    // gRPC's own refusal, which unlike a full queue will never pass.
+    if (absl::IsResourceExhausted(status) &&
+        absl::StrContains(status.message(), "larger than max")) {
+      return Invalid(status.message(), "; see the daemon's --max-message");
+    }
     if (!absl::IsUnavailable(status)) return status;
     // gRPC would fail every call until its back-off ends, even with the daemon back.
     const std::scoped_lock lock(channel_.mutex_);
@@ -105,7 +146,9 @@ class Channel::Call final : public Reply {
     return absl::UnavailableError(
         Text("no daemon is serving at ", address, ". Start one with `opwelld --listen ",
              address.starts_with("dns:") ? "HOST:PORT" : address,
-             "`, or set OPWELL_ADDRESS to another. (", status.message(), ')'));
+             "`, or set OPWELL_ADDRESS to another. ",
+             SocketPathOf(address) ? "" : "If one is, check that both ends agree on TLS. ", '(',
+             status.message(), ')'));
   }
 
   Channel& channel_;
@@ -119,7 +162,7 @@ class Channel::Call final : public Reply {
 
 std::shared_ptr<Channel::Stub> Channel::CurrentStub() {
   const std::scoped_lock lock(mutex_);
-  if (stub_ == nullptr) stub_.reset(new Stub{OpenChannel(address_)});
+  if (stub_ == nullptr) stub_.reset(new Stub{OpenChannel(address_, tls_)});
   return stub_;
 }
 
@@ -131,6 +174,11 @@ std::unique_ptr<RunCall> Channel::StartRun(
   };
   return std::make_unique<Call<v1::RunResponse>>(*this, deadline, replies, prepare,
                                                  std::move(done));
+}
+
+std::unique_ptr<RunCall> Channel::StartPause(Deadline end, ReplyQueue& replies,
+                                             std::function<void()> done) {
+  return std::make_unique<Pause>(end, replies.queue_.get(), std::move(done));
 }
 
 template <class Response, class Prepare>
@@ -164,12 +212,12 @@ absl::Status Channel::Ping(Deadline deadline) {
   });
 }
 
-absl::Status Channel::CheckHealth(Deadline deadline) {
+absl::Status Channel::CheckHealth(const std::string& service, Deadline deadline) {
   using grpc::health::v1::HealthCheckRequest;
   using grpc::health::v1::HealthCheckResponse;
   HealthCheckResponse response;
   HealthCheckRequest request;
-  request.set_service(v1::Opwell::service_full_name());
+  request.set_service(service);
   OPWELL_RETURN_IF_ERROR(Query(deadline, response, [&](Stub& stub, auto* context, auto* queue) {
     return stub.health.PrepareAsyncCheck(context, request, queue);
   }));

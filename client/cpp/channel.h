@@ -10,6 +10,8 @@
 
 #include <absl/status/status.h>
 
+#include "client/cpp/tls.h"
+
 namespace grpc {
 class CompletionQueue;
 }
@@ -24,6 +26,9 @@ class RunResponse;
 namespace opwell::internal {
 
 using Deadline = std::chrono::system_clock::time_point;
+
+// What this process calls itself to the daemon.
+std::string ProcessId();
 
 // Delivers the replies of Run calls, on whichever thread asks.
 class ReplyQueue {
@@ -51,19 +56,25 @@ class RunCall {
 // Thread-safe.
 class Channel {
  public:
-  explicit Channel(std::string address) : address_(std::move(address)) {}
+  Channel(std::string address, std::optional<Tls> tls)
+      : address_(std::move(address)), tls_(std::move(tls)) {}
 
   // The result must live until `done` is called, which may destroy it.
   std::unique_ptr<RunCall> StartRun(const v1::RunRequest& request, Deadline deadline,
                                     ReplyQueue& replies,
                                     std::function<void(absl::Status, v1::RunResponse&)> done);
 
+  // The same for a pause, which ends early if it is cancelled.
+  static std::unique_ptr<RunCall> StartPause(Deadline end, ReplyQueue& replies,
+                                             std::function<void()> done);
+
   absl::Status ListOps(Deadline deadline, v1::ListOpsResponse& response);
   absl::Status GetInfo(Deadline deadline, v1::GetInfoResponse& response);
-  absl::Status CheckHealth(Deadline deadline);
+  absl::Status CheckHealth(const std::string& service, Deadline deadline);
   absl::Status Ping(Deadline deadline);
 
   const std::string& address() const { return address_; }
+  bool was_ever_answered() const { return answered_; }
 
  private:
   struct Stub;
@@ -75,6 +86,8 @@ class Channel {
   absl::Status Query(Deadline deadline, Response& response, Prepare prepare);
 
   const std::string address_;
+  const std::optional<Tls> tls_;
+  std::atomic<bool> answered_ = false;
   std::mutex mutex_;
   std::shared_ptr<Stub> stub_;
 };

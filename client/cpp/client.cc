@@ -1,10 +1,14 @@
 #include "opwell/client.h"
 
+#include <algorithm>
 #include <utility>
+
+#include <absl/strings/numbers.h>
 
 #include "client/cpp/connection.h"
 #include "client/cpp/operation.h"
 #include "common/address.h"
+#include "common/posix.h"
 #include "common/shape.h"
 #include "common/status.h"
 #include "opwell/v1/opwell.pb.h"
@@ -19,7 +23,17 @@ void PendingCall::Cancel() const {
 absl::StatusOr<Client> Client::Create(ClientOptions options) {
   options.address = ChooseAddress(options.address);
   OPWELL_RETURN_IF_ERROR(CheckAddress(options.address));
-  return Client(std::make_unique<internal::Connection>(options));
+  OPWELL_RETURN_IF_ERROR(CheckOwnsDefaultSocket(options.address));
+  if (const std::string wait = Environment("OPWELL_WAIT"); !options.wait && !wait.empty()) {
+    double seconds = 0;
+    if (!absl::SimpleAtod(wait, &seconds) || !(seconds >= 0)) {
+      return Invalid("OPWELL_WAIT is ", Quoted(wait), "; it must be a number of seconds");
+    }
+    options.wait = std::chrono::nanoseconds(static_cast<int64_t>(std::min(seconds, 1e9) * 1e9));
+  }
+  OPWELL_ASSIGN_OR_RETURN(std::optional<internal::Tls> tls,
+                          internal::LoadTls(options.address, options.credentials));
+  return Client(std::make_unique<internal::Connection>(options, std::move(tls)));
 }
 
 Client::Client(std::unique_ptr<internal::Connection> connection)
@@ -84,7 +98,11 @@ absl::StatusOr<DaemonInfo> Client::GetInfo() const {
 }
 
 absl::Status Client::CheckHealth() const {
-  return connection_->channel().CheckHealth(connection_->QueryDeadline());
+  return connection_->channel().CheckHealth("readiness", connection_->QueryDeadline());
+}
+
+absl::Status Client::CheckLiveness() const {
+  return connection_->channel().CheckHealth("liveness", connection_->QueryDeadline());
 }
 
 absl::Status Client::Ping() const {

@@ -1,5 +1,6 @@
 #include "client/cpp/connection.h"
 
+#include <algorithm>
 #include <iostream>
 #include <utility>
 #include <vector>
@@ -12,6 +13,7 @@ namespace opwell::internal {
 namespace {
 
 constexpr std::chrono::seconds kQueryTimeout{10};
+constexpr std::chrono::minutes kWaitWithoutDeadline{2};
 
 Deadline After(std::chrono::nanoseconds timeout) {
   const Deadline now = std::chrono::system_clock::now();
@@ -20,8 +22,8 @@ Deadline After(std::chrono::nanoseconds timeout) {
 
 }  // namespace
 
-Connection::Connection(const ClientOptions& options)
-    : channel_(options.address), timeout_(options.timeout) {
+Connection::Connection(const ClientOptions& options, std::optional<Tls> tls)
+    : channel_(options.address, std::move(tls)), timeout_(options.timeout), wait_(options.wait) {
   if (const auto path = SocketPathOf(options.address); path && options.shared_memory) {
     pool_ = std::make_shared<SharedPool>(RegionSocketPath(*path));
   }
@@ -44,6 +46,12 @@ Deadline Connection::RunDeadline(std::optional<std::chrono::nanoseconds> timeout
 }
 
 Deadline Connection::QueryDeadline() const { return After(timeout_.value_or(kQueryTimeout)); }
+
+Deadline Connection::GiveUpTime(const absl::Status& why, Deadline deadline) const {
+  if (wait_) return std::min(After(*wait_), deadline);
+  if (absl::IsUnavailable(why) && !channel_.was_ever_answered()) return After({});
+  return deadline < Deadline::max() ? deadline : After(kWaitWithoutDeadline);
+}
 
 void Connection::CountMessage(bool shared, const absl::Status& why_not_shared) {
   ++(shared ? shared_ : inline_);

@@ -21,7 +21,7 @@ namespace opwell::internal {
 class Connection {
  public:
   // `options` has its final address.
-  explicit Connection(const ClientOptions& options);
+  Connection(const ClientOptions& options, std::optional<Tls> tls);
   ~Connection();
 
   Channel& channel() { return channel_; }
@@ -32,6 +32,8 @@ class Connection {
 
   Deadline RunDeadline(std::optional<std::chrono::nanoseconds> timeout) const;
   Deadline QueryDeadline() const;
+  // Until when to keep trying, if the daemon is away or full from now on.
+  Deadline GiveUpTime(const absl::Status& why, Deadline deadline) const;
 
   // `why_not_shared` is an error if the message wanted shared memory.
   void CountMessage(bool shared, const absl::Status& why_not_shared);
@@ -43,7 +45,7 @@ class Connection {
   Channel channel_;
   std::shared_ptr<SharedPool> pool_;
   OutputSizes output_sizes_;
-  std::optional<std::chrono::nanoseconds> timeout_;
+  std::optional<std::chrono::nanoseconds> timeout_, wait_;
   std::atomic<int64_t> shared_ = 0, inline_ = 0, fallbacks_ = 0;
 
   std::mutex mutex_;

@@ -6,6 +6,7 @@
 #include "client/cpp/connection.h"
 #include "client/cpp/piece.h"
 #include "common/labels.h"
+#include "common/posix.h"
 #include "common/shape.h"
 #include "common/status.h"
 #include "proto/convert.h"
@@ -20,6 +21,7 @@ constexpr size_t kInlineWindow = 4;
 constexpr size_t kSharedWindow = 2;
 // After this many, the items go inline.
 constexpr int kMostRegionFailures = 2;
+constexpr std::chrono::milliseconds kFirstPause{2}, kLongestPause{500};
 
 // Whether the daemon has surely stopped writing to the call's output space.
 bool DaemonHasAnswered(const absl::Status& status) {
@@ -68,12 +70,12 @@ void Operation::Advance(Lock lock) {
     if (flights_.empty() || one_at_a_time_) return flights_.empty();
     return flights_.size() < (flights_.back().piece.shared() ? kSharedWindow : kInlineWindow);
   };
-  while (failure_.ok() && !todo_.empty() && has_room()) {
+  while (failure_.ok() && pause_ == nullptr && !todo_.empty() && has_room()) {
     const Todo todo = todo_.front();
     todo_.pop_front();
     Send(todo);
   }
-  if (!flights_.empty()) return;
+  if (!flights_.empty() || pause_ != nullptr) return;
   absl::StatusOr<Response> result = failure_.ok() ? JoinReplies() : failure_;
   lock.unlock();
   std::exchange(done_, nullptr)(std::move(result));
@@ -85,7 +87,7 @@ void Operation::Send(const Todo& todo) {
       todo.range.begin + std::min(todo.range.end - todo.range.begin, fitting_items_)};
   ItemRange range = splitter_->Cut(fitting, kSharedPieceBytes);
   absl::StatusOr<Piece> piece = absl::UnavailableError("the daemon keeps losing its regions");
-  if (connection_.pool() != nullptr && todo.failures < kMostRegionFailures) {
+  if (connection_.pool() != nullptr && todo.lost_regions < kMostRegionFailures) {
     // Once it has had to go inline, asking again for room for all the rest would be in vain.
     range.end = range.begin + std::min(range.end - range.begin, inline_items_);
     const int64_t expected = connection_.output_sizes().Of(request_) * (range.end - range.begin);
@@ -108,7 +110,7 @@ void Operation::Send(const Todo& todo) {
   if (range.end < todo.range.end) todo_.push_front({{range.end, todo.range.end}});
 
   const auto flight =
-      flights_.insert(flights_.end(), {{range, todo.failures, todo.output_bytes},
+      flights_.insert(flights_.end(), {{range, todo.lost_regions, todo.output_bytes},
                                        *std::move(piece),
                                        why_not_shared,
                                        flights_.empty() && (todo_.empty() || one_at_a_time_)});
@@ -125,25 +127,27 @@ void Operation::Send(const Todo& todo) {
 void Operation::Receive(Flight& flight, const absl::Status& status, v1::RunResponse& reply) {
   if (!DaemonHasAnswered(status)) flight.piece.RetireRegions();
   Todo again = flight.todo;
-  // Either may only mean that the daemon has restarted since the last call.
-  if ((absl::IsNotFound(status) && flight.piece.shared()) ||
-      (absl::IsUnavailable(status) && again.failures == 0)) {
-    ++again.failures;
+  // That may only mean that the daemon has restarted since the last call.
+  if (absl::IsNotFound(status) && flight.piece.shared()) {
+    ++again.lost_regions;
     return todo_.push_front(again);
   }
   if (absl::IsResourceExhausted(status) && !flight.alone) {
     one_at_a_time_ = true;
     return todo_.push_front(again);
   }
+  if (absl::IsResourceExhausted(status) || absl::IsUnavailable(status))
+    return TryLater(again, status);
   if (!status.ok()) return Fail(status);
+  outage_.reset();
   if (reply.fitting_items() > 0 && reply.fitting_items() < again.range.end - again.range.begin) {
     fitting_items_ = reply.fitting_items();
-    return todo_.push_front({again.range, again.failures});
+    return todo_.push_front({again.range, again.lost_regions});
   }
   if (const int64_t items = again.range.end - again.range.begin;
       reply.output_space_needed() > 0 && !flight.piece.shared() && items > 1) {
     inline_items_ = std::max<int64_t>(items * kInlinePieceBytes / reply.output_space_needed(), 1);
-    return todo_.push_front({again.range, again.failures});
+    return todo_.push_front({again.range, again.lost_regions});
   }
   if (reply.output_space_needed() > again.output_bytes) {
     again.output_bytes = reply.output_space_needed();
@@ -161,9 +165,29 @@ void Operation::Receive(Flight& flight, const absl::Status& status, v1::RunRespo
   received_.emplace(again.range.begin, Received{*std::move(response), std::move(last_labels)});
 }
 
+void Operation::TryLater(const Todo& todo, const absl::Status& why) {
+  todo_.push_front(todo);
+  if (pause_ != nullptr || !failure_.ok()) return;
+  const bool first = !outage_;
+  if (first) outage_ = {connection_.GiveUpTime(why, deadline_), kFirstPause};
+  // A random share, so that callers who were refused together do not come back together.
+  const auto longest = outage_->longest_pause;
+  const Deadline end = Deadline::clock::now() + longest / 2 +
+                       longest * static_cast<int>(UnguessableNumber() % 512) / 1024;
+  outage_->longest_pause = std::min<std::chrono::microseconds>(2 * longest, kLongestPause);
+  // The connection may have been to a daemon that has since been replaced.
+  if (end >= outage_->give_up && !(first && absl::IsUnavailable(why))) return Fail(why);
+  pause_ = Channel::StartPause(end, replies_, [self = shared_from_this()] {
+    Lock lock(self->mutex_);
+    self->pause_ = nullptr;
+    self->Advance(std::move(lock));
+  });
+}
+
 void Operation::Fail(const absl::Status& why) {
   failure_.Update(why);
   for (const Flight& flight : flights_) flight.call->Cancel();
+  if (pause_ != nullptr) pause_->Cancel();
 }
 
 absl::StatusOr<Response> Operation::JoinReplies() {

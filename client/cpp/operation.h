@@ -29,7 +29,7 @@ class Operation : public std::enable_shared_from_this<Operation> {
   // Items that have yet to be sent, or must be sent again.
   struct Todo {
     ItemRange range;
-    int failures = 0;
+    int lost_regions = 0;
     // What the daemon said that their outputs need.
     int64_t output_bytes = 0;
   };
@@ -45,6 +45,8 @@ class Operation : public std::enable_shared_from_this<Operation> {
   void Advance(Lock lock);
   void Send(const Todo& todo);
   void Receive(Flight& flight, const absl::Status& status, v1::RunResponse& reply);
+  // Puts `todo` back, to go after a pause, or fails if the daemon has been away or full too long.
+  void TryLater(const Todo& todo, const absl::Status& why);
   void Fail(const absl::Status& why);
   absl::StatusOr<Response> JoinReplies();
 
@@ -61,6 +63,13 @@ class Operation : public std::enable_shared_from_this<Operation> {
   // By first item.
   std::map<int64_t, Received> received_;
   absl::Status failure_;
+  // Since the daemon last took a piece.
+  struct Outage {
+    Deadline give_up;
+    std::chrono::microseconds longest_pause;
+  };
+  std::optional<Outage> outage_;
+  std::unique_ptr<RunCall> pause_;
   // Learnt from the daemon: that its queue cannot take several pieces, and how many items make an
   // inline reply of a good size.
   bool one_at_a_time_ = false;

@@ -147,6 +147,7 @@ absl::StatusOr<std::shared_ptr<SharedPool::Region>> SharedPool::RequestRegion(
   OPWELL_ASSIGN_OR_RETURN(UniqueFd connection,
                           ConnectUnix(side_socket_path_, SOCK_SEQPACKET, timeout));
   v1::RegionRequest request;
+  request.set_client(ProcessId());
   request.set_size(size);
   request.set_preferred_size(preferred_size);
   OPWELL_RETURN_IF_ERROR(SendPacket(connection, {request.SerializeAsString()}));

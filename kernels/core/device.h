@@ -1,6 +1,7 @@
 // What the scheduler knows of hardware. Neither class knows any op.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -13,6 +14,10 @@
 #include "kernels/core/op.h"
 
 namespace opwelld {
+
+struct PhaseSeconds {
+  double upload = 0, compute = 0, download = 0;
+};
 
 // An ordered queue of work, used by one thread. Everything but Wait may return before the work is
 // done, and keeps its error for Wait.
@@ -28,6 +33,19 @@ class Stream {
   // Returns once nothing of this stream touches host memory, with the first error since the last
   // Wait. UNAVAILABLE means that the device is lost for good.
   virtual absl::Status Wait() = 0;
+
+  // Notes when the work so far ends. Marks 0 to 3 stand before, between and after the phases.
+  virtual void Mark(int index) { marks_[index] = std::chrono::steady_clock::now(); }
+  // After a Wait.
+  virtual PhaseSeconds ReadMarks() {
+    const auto since = [&](int i) {
+      return std::chrono::duration<double>(marks_[i + 1] - marks_[i]).count();
+    };
+    return {since(0), since(1), since(2)};
+  }
+
+ private:
+  std::chrono::steady_clock::time_point marks_[4];
 };
 
 struct DeviceInfo {

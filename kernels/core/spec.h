@@ -24,6 +24,7 @@ using opwell::Quoted;
 using opwell::RoundUp;
 using opwell::ShapeText;
 using opwell::Text;
+using opwell::UnlessOutOfMemory;
 using opwell::Within;
 
 // `shape` has at most kMaxRank sizes.

@@ -32,8 +32,14 @@ struct ThreadPool::Loop {
   // Guarded by the pool's mutex.
   int helpers = 0;
 
+  std::atomic<bool> out_of_memory = false;
+
   void RunToEnd() {
-    for (int64_t index = next++; index < count; index = next++) body(index);
+    try {
+      for (int64_t index = next++; index < count; index = next++) body(index);
+    } catch (const std::bad_alloc&) {
+      out_of_memory = true;
+    }
   }
 };
 
@@ -48,9 +54,11 @@ ThreadPool::~ThreadPool() {
 }
 
 void ThreadPool::ParallelFor(int64_t count, absl::FunctionRef<void(int64_t)> body) {
+  if (count <= 1 || workers_.empty()) {
+    for (int64_t index = 0; index < count; ++index) body(index);
+    return;
+  }
   Loop loop{body, count};
-  if (count <= 1 || workers_.empty()) return loop.RunToEnd();
-
   std::unique_lock lock(mutex_);
   loops_.push_back(&loop);
   lock.unlock();
@@ -63,6 +71,7 @@ void ThreadPool::ParallelFor(int64_t count, absl::FunctionRef<void(int64_t)> bod
   lock.lock();
   std::erase(loops_, &loop);
   helper_left_.wait(lock, [&] { return loop.helpers == 0; });
+  if (loop.out_of_memory) throw std::bad_alloc();
 }
 
 void ThreadPool::ForEachBand(int items, absl::FunctionRef<Rows(int)> rows_of,

@@ -44,6 +44,15 @@ class StagingStream final : public Stream {
     return absl::OkStatus();
   }
 
+  void Mark(int index) override {
+    if (error_ == 0) error_ = module_.mark(stream_.get(), index);
+  }
+
+  PhaseSeconds ReadMarks() override {
+    const auto since = [&](int index) { return module_.seconds_after_mark(stream_.get(), index); };
+    return {since(0), since(1), since(2)};
+  }
+
  private:
   struct Unstaging {
     const void* from;

@@ -28,6 +28,7 @@ struct GpuStream {
   std::chrono::microseconds poll_time{};
   GPU(Stream_t) handle = nullptr;
   GPU(Event_t) sleeping_event = nullptr;
+  GPU(Event_t) marks[4] = {};
   std::vector<char> table;
   std::optional<gpu::StreamFfts> ffts;
 };
@@ -89,6 +90,9 @@ void DestroyStream(GpuStream* stream) {
   (void)GPU(SetDevice)(stream->device);
   stream->ffts.reset();
   if (stream->sleeping_event != nullptr) (void)GPU(EventDestroy)(stream->sleeping_event);
+  for (const GPU(Event_t) mark : stream->marks) {
+    if (mark != nullptr) (void)GPU(EventDestroy)(mark);
+  }
   if (stream->handle != nullptr) (void)GPU(StreamDestroy)(stream->handle);
   delete stream;
 }
@@ -102,6 +106,7 @@ int CreateStream(int device, int poll_microseconds, GpuStream** created) {
   OPWELL_GPU_TRY(GPU(StreamCreateWithFlags)(&stream->handle, GPU(StreamNonBlocking)));
   OPWELL_GPU_TRY(GPU(EventCreateWithFlags)(&stream->sleeping_event,
                                            GPU(EventBlockingSync) | GPU(EventDisableTiming)));
+  for (GPU(Event_t) & mark : stream->marks) OPWELL_GPU_TRY(GPU(EventCreateWithFlags)(&mark, 0));
   stream->ffts.emplace(stream->handle);
   return 0;
 }
@@ -146,6 +151,20 @@ int Wait(GpuStream* stream) {
   return 0;
 }
 
+int Mark(GpuStream* stream, int index) {
+  OPWELL_GPU_TRY(GPU(SetDevice)(stream->device));
+  OPWELL_GPU_TRY(GPU(EventRecord)(stream->marks[index], stream->handle));
+  return 0;
+}
+
+double SecondsAfterMark(GpuStream* stream, int index) {
+  float milliseconds = 0;
+  if (GPU(EventElapsedTime)(&milliseconds, stream->marks[index], stream->marks[index + 1])) {
+    (void)GPU(GetLastError)();
+  }
+  return milliseconds / 1000;
+}
+
 }  // namespace
 }  // namespace opwelld
 
@@ -165,6 +184,8 @@ extern "C" __attribute__((visibility("default"))) const opwelld::GpuModule* opwe
                                   .copy = CopyAll,
                                   .launch = LaunchKernel,
                                   .wait = Wait,
+                                  .mark = Mark,
+                                  .seconds_after_mark = SecondsAfterMark,
                                   .load_library = LoadLibrary};
   return &table;
 }

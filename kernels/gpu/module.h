@@ -44,6 +44,9 @@ struct GpuModule {
   int (*launch)(GpuStream* stream, const char* kernel, const Launch* launch);
   // Polls for as long as the stream was told to, and then sleeps.
   int (*wait)(GpuStream* stream);
+  // As Stream::Mark, and the time from one mark to the next.
+  int (*mark)(GpuStream* stream, int index);
+  double (*seconds_after_mark)(GpuStream* stream, int index);
 
   // Why the library that a KernelDef names cannot be used, or null if it can.
   const char* (*load_library)(const char* name);

@@ -301,5 +301,21 @@ TEST_F(SchedulerTest, UnderRandomLoadEveryJobEndsOnceAndRightly) {
   EXPECT_EQ(QueueBytes(), 0);
 }
 
+TEST_F(SchedulerTest, ABatchThatStallsLosesTheDeviceButKeepsItsMemory) {
+  Call& stuck = StartBusy();
+  Call& queued = Submit(1, 10);
+  now_ = Time() + seconds(10);
+  scheduler_->CheckForStall(seconds(10));
+  EXPECT_EQ(losses_, 0);
+  now_ = Time() + seconds(11);
+  scheduler_->CheckForStall(seconds(10));
+  scheduler_->CheckForStall(seconds(10));
+  EXPECT_EQ(losses_, 1);
+  EXPECT_TRUE(Fails(queued.Finish(), StatusCode::kUnavailable, "fake:0 is taken for lost"));
+  EXPECT_GT(QueueBytes(), 0);
+  device().Release();
+  EXPECT_OK(stuck.Finish());
+}
+
 }  // namespace
 }  // namespace opwelld

@@ -12,15 +12,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import opwell
-from tests.support.daemons import BIN, Daemon, StartError, cli, wait_until
+from tests.support.daemons import BIN, Daemon, cli, start_error, wait_until
 from tests.support.data import noise, probe, shift, shifted
-
-
-def start_error(*flags, **options):
-    with pytest.raises(StartError) as caught, Daemon(*flags, **options):
-        pass
-    assert not str(caught.value).startswith(("exit status 0", "exit status -"))
-    return str(caught.value)
 
 
 def test_the_default_socket_is_private_and_both_clients_find_it(tmp_path, monkeypatch):
@@ -121,17 +114,6 @@ def test_a_damaged_module_is_reported(tmp_path):
     assert "has no hip module" in start_error(device="hip", program=program, env=libraries)
 
 
-def test_a_lost_device_fails_the_call_and_ends_the_daemon():
-    with (
-        Daemon(env={"OPWELL_TEST_DEVICE": "lost"}) as daemon,
-        opwell.Client(daemon.address) as client,
-    ):
-        with pytest.raises(opwell.UnavailableError):
-            client.apply(noise((1, 4, 4, 3)), shift(1))
-        assert daemon.wait() == 1
-        assert "device is lost" in daemon.log
-
-
 def test_only_an_item_can_be_too_large_for_the_device(device):
     with (
         Daemon("--device-memory=4MiB", device=device) as daemon,
@@ -145,7 +127,7 @@ def test_only_an_item_can_be_too_large_for_the_device(device):
 
 def test_a_full_queue_refuses_a_call_and_then_recovers():
     ones = np.ones((1, 100_000), np.uint8)
-    with Daemon("--queue-memory=500KiB") as daemon, opwell.Client(daemon.address) as client:
+    with Daemon("--queue-memory=500KiB") as daemon, opwell.Client(daemon.address, wait=0) as client:
         slow = client.submit(ones, [probe(ones, delay_ms=1500)])
         wait_until(lambda: client.info().queue_bytes > 0)
         with pytest.raises(opwell.ResourceExhaustedError, match="the queue has no room"):

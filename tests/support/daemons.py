@@ -55,7 +55,7 @@ class Daemon:
             )
 
         def settled():
-            self.addresses = re.findall(r" info listening on (.+)\n", self.log)
+            self.addresses = re.findall(r'(?: info |"message":")listening on (.+?)(?:"})?\n', self.log)
             return (
                 len(self.addresses) >= max(len(self._listen), 1) or self.process.poll() is not None
             )
@@ -68,6 +68,14 @@ class Daemon:
     @property
     def log(self):
         return (self.folder / "log").read_text()
+
+    def watch_health(self, service):
+        import grpc  # noqa: PLC0415 - the tests of forking must be able to do without it
+
+        name = service.encode()
+        with grpc.insecure_channel(self.address) as channel:
+            for report in channel.unary_stream("/grpc.health.v1.Health/Watch")(bytes([10, len(name)]) + name):
+                yield {1: "SERVING", 2: "NOT_SERVING"}[report[1]]
 
     def wait(self):
         status = self.process.wait(60)
@@ -88,6 +96,17 @@ class Daemon:
         status, log = self.wait(), self.log
         shutil.rmtree(self.folder)
         assert ended_by_test or status == 0, log
+
+
+def start_error(*flags, **options):
+    """The log of a daemon that must refuse to start."""
+    try:
+        with Daemon(*flags, **options):
+            raise AssertionError("it started")
+    except StartError as error:
+        log = str(error)
+    assert not log.startswith(("exit status 0", "exit status -"))
+    return log
 
 
 def cli(*arguments, address=None, env=None, check=True):

@@ -14,7 +14,7 @@ struct Work {
   uint8_t* values;
   int32_t *total, *sum, *failed;
   int count;
-  bool overrun;
+  bool overrun, faults;
 };
 
 __global__ void MapValues(const gpu::Tiled<Work>* items) {
@@ -29,7 +29,7 @@ __global__ void MapValues(const gpu::Tiled<Work>* items) {
 
 __global__ void WriteTotal(const gpu::Tiled<Work>* items) {
   const Work& work = gpu::TileOfBlock(items).work;
-  *work.total = *work.sum;
+  *(work.faults ? work.total + (int64_t{1} << 44) : work.total) = *work.sum;
   if (work.overrun) work.values[work.count] = 0;
 }
 
@@ -45,7 +45,8 @@ void Enqueue(gpu::Launcher& launcher, const Launch& launch) {
                     static_cast<int32_t*>(item.scratch),
                     item.failed,
                     static_cast<int>(ElementsOf(*item.inputs[0].spec)),
-                    static_cast<const probe::Params*>(item.params)->overrun};
+                    static_cast<const probe::Params*>(item.params)->overrun,
+                    static_cast<const probe::Params*>(item.params)->faults};
     launcher.Zero(item.scratch, item.scratch_bytes);
     by_value.push_back(gpu::Cover(work, {work.count}, {kThreads}));
     by_item.push_back(gpu::Cover(work, {1}, {1}));

@@ -15,6 +15,7 @@ constexpr int kTableSize = 256;
 void RunOnCpu(ThreadPool& pool, const Launch& launch) {
   pool.ParallelFor(launch.count, [&](int64_t index) {
     const Item& item = launch.items[index];
+    if (static_cast<const probe::Params*>(item.params)->faults) throw std::bad_alloc();
     const auto* in = static_cast<const uint8_t*>(item.inputs[0].data);
     const auto* addend = static_cast<const uint8_t*>(item.inputs[1].data);
     const auto* table = static_cast<const uint8_t*>(item.inputs[2].data);
@@ -35,6 +36,7 @@ constexpr KernelDef kKernel{probe::kKernelName, RunOnCpu, "the input holds 255"}
 
 absl::StatusOr<Plan> PlanProbe(const PlanRequest& request) {
   const double gain = request.args[0].numbers[0];
+  if (gain == -3) throw std::bad_alloc();
   if (!(gain <= 100)) return Invalid("gain is ", gain, "; the limit is 100");
   if (!(*request.args[1].spec == request.input)) {
     return Invalid("addend is ", *request.args[1].spec, "; it must be ", request.input);
@@ -43,10 +45,11 @@ absl::StatusOr<Plan> PlanProbe(const PlanRequest& request) {
             .outputs = {request.input, MakeSpec(DType::kInt32, {})},
             .scratch_bytes = sizeof(int32_t),
             .staged = MakeSpec(DType::kUint8, {kTableSize})};
-  plan.params.Append(probe::Params{request.attrs.Bool("overrun")});
+  plan.params.Append(probe::Params{request.attrs.Bool("overrun"), request.attrs.Bool("faults")});
   const std::chrono::milliseconds delay(request.attrs.Int("delay_ms"));
   plan.host_stage = [=](std::span<const TensorView>, const TensorView& staged) {
     std::this_thread::sleep_for(delay);
+    if (gain == -2) throw std::bad_alloc();
     if (gain < 0) return Invalid("the host stage cannot take a gain of ", gain);
     for (int i = 0; i < kTableSize; ++i) {
       static_cast<uint8_t*>(staged.data)[i] = i * static_cast<int>(gain);
@@ -69,7 +72,8 @@ OpList OpsWithProbe() {
                              .default_value = 0,
                              .min = 0,
                              .max = 60000},
-                            {.name = "overrun", .type = AttrType::kBool, .default_value = false}},
+                            {.name = "overrun", .type = AttrType::kBool, .default_value = false},
+                            {.name = "faults", .type = AttrType::kBool, .default_value = false}},
                   .args = {{.name = "gain", .default_value = {1}},
                            {.name = "addend", .kind = ArgKind::kData}},
                   .outputs = {{"values"}, {"total"}}},

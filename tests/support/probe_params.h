@@ -8,6 +8,8 @@ inline constexpr int kPoison = 255;
 
 struct Params {
   bool overrun;
+  // The CPU's kernel runs out of memory, and a GPU's writes where it must not.
+  bool faults;
 };
 
 }  // namespace opwelld::probe

@@ -1,7 +1,9 @@
-// opwelld with the probe op and --device emulated. OPWELL_TEST_DEVICE may be "guarded", or "lost"
-// for a device that dies at its first launch.
+// opwelld with the probe op and --device emulated. OPWELL_TEST_DEVICE may be "guarded", or for a
+// device that goes wrong at each launch: "lost", "hung" or "wrong".
+#include <chrono>
 #include <cstdlib>
 #include <string_view>
+#include <thread>
 
 #include "server/daemon.h"
 #include "tests/support/guarded_device.h"
@@ -20,6 +22,28 @@ class DyingStream final : public WrappedStream {
   }
 };
 
+class HungStream final : public WrappedStream {
+ public:
+  using WrappedStream::WrappedStream;
+
+  absl::Status Wait() override {
+    std::this_thread::sleep_for(std::chrono::hours(1));
+    return WrappedStream::Wait();
+  }
+};
+
+// On the CPU device.
+class WrongStream final : public WrappedStream {
+ public:
+  using WrappedStream::WrappedStream;
+
+  void Run(const KernelDef& kernel, const Launch& launch) override {
+    inner().Run(kernel, launch);
+    const TensorView& output = launch.items[0].outputs[0];
+    static_cast<uint8_t*>(output.data)[BytesOf(*output.spec) - 1] ^= 0x41;
+  }
+};
+
 }  // namespace
 }  // namespace opwelld
 
@@ -30,5 +54,7 @@ int main(int argc, char** argv) {
   const std::string_view kind = variable != nullptr ? variable : "";
   if (kind == "guarded") parts.wrap_device = opwelld::GuardDevice;
   if (kind == "lost") parts.wrap_device = opwelld::WrappedDevice<opwelld::DyingStream>::Wrap;
+  if (kind == "hung") parts.wrap_device = opwelld::WrappedDevice<opwelld::HungStream>::Wrap;
+  if (kind == "wrong") parts.wrap_device = opwelld::WrappedDevice<opwelld::WrongStream>::Wrap;
   return opwelld::RunDaemon(argc, argv, parts);
 }

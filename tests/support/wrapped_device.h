@@ -20,6 +20,8 @@ class WrappedStream : public Stream {
     Keep(inner_->Wait());
     return std::exchange(error_, absl::OkStatus());
   }
+  void Mark(int index) override { inner_->Mark(index); }
+  PhaseSeconds ReadMarks() override { return inner_->ReadMarks(); }
 
  protected:
   Device& device() { return device_; }

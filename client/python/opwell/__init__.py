@@ -9,8 +9,10 @@ with opwell.serve():
 from opwell import image, signal, steps
 from opwell._client import Client, DaemonInfo, DeviceSummary
 from opwell._connection import TransportCounts
+from opwell._credentials import Credentials
 from opwell._default import default_client
 from opwell._errors import (
+    AccessError,
     ArgumentTypeError,
     DeadlineExceededError,
     Error,
@@ -25,9 +27,11 @@ from opwell._request import Output, Result, Step
 from opwell._serve import serve
 
 __all__ = [
+    "AccessError",
     "ArgumentTypeError",
     "Chance",
     "Client",
+    "Credentials",
     "DaemonInfo",
     "DeadlineExceededError",
     "DeviceSummary",

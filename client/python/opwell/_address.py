@@ -1,10 +1,12 @@
 """Where a daemon is found. The daemon and the C++ client follow the same rules."""
 
+import contextlib
 import os
 import re
+import stat
 import sys
 
-from opwell._errors import InvalidArgumentError
+from opwell._errors import AccessError, InvalidArgumentError
 
 USE_TCP = (
     "the daemon runs only on Linux. Start one there with `opwelld --listen HOST:PORT`, and give "
@@ -24,6 +26,26 @@ def choose_address(given: str | None) -> str:
     raise InvalidArgumentError(
         f"address {address!r} is not unix:PATH, HOST:PORT or dns:///NAME:PORT"
     )
+
+
+def check_owns_default_socket(address: str) -> None:
+    """It may be in /tmp, where another user could have put one first."""
+    path = socket_path(address)
+    if path is None or path != socket_path(_default_address()):
+        return
+    folder = os.path.dirname(path)
+    # Made now, so that nobody else can make it later.
+    with contextlib.suppress(OSError):
+        os.mkdir(folder, 0o700)
+    with contextlib.suppress(FileNotFoundError):
+        found = os.lstat(folder)
+        if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.getuid() or found.st_mode & 0o022:
+            raise AccessError(
+                f"{folder} is not a folder that only this user can write; remove it, or use "
+                "another address"
+            )
+        if os.lstat(path).st_uid != os.getuid():
+            raise AccessError(f"{path} belongs to another user")
 
 
 def socket_path(address: str) -> str | None:

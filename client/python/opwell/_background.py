@@ -1,5 +1,6 @@
 """Calls that run on other threads, and can be cancelled at any time."""
 
+import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 
@@ -16,18 +17,22 @@ class Cancellation:
     """Lets one thread end another's waits for the daemon, now and from now on."""
 
     def __init__(self) -> None:
-        self._requested = False
+        self._requested = threading.Event()
         self._awaited: Call | None = None
 
     def request(self) -> None:
-        self._requested = True
+        self._requested.set()
         if call := self._awaited:
             call.cancel()
+
+    def sleep(self, seconds: float) -> None:
+        if self._requested.wait(seconds):
+            raise Error("the call was cancelled")
 
     def wait_for(self, call: Call) -> bytes:
         self._awaited = call
         try:
-            if self._requested:
+            if self._requested.is_set():
                 call.cancel()
             return call.result()
         finally:

@@ -1,8 +1,15 @@
 """How serialized messages reach a daemon. Deadlines are monotonic times."""
 
+import os
 from typing import Protocol
 
 MAX_MESSAGE_BYTES = 1 << 30
+_SALT = os.urandom(8).hex()
+
+
+def process_id() -> str:
+    """What this process calls itself to the daemon, which is fair between processes."""
+    return f"{_SALT}-{os.getpid()}"
 
 
 class CallError(Exception):

@@ -11,13 +11,15 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
-from opwell._address import choose_address
+from opwell._address import check_owns_default_socket, choose_address
 from opwell._arrays import Array, wire_dtype
 from opwell._channel import CallError
 from opwell._connection import Connection, TransportCounts
+from opwell._credentials import Credentials, target_for
 from opwell._errors import ArgumentTypeError, InvalidArgumentError
 from opwell._mapping import keep_across_forks
 from opwell._operation import Operation
+from opwell._patience import answered, choose_wait
 from opwell._piece import view_of
 from opwell._request import Items, OutputRef, Result, Step
 from opwell.v1 import opwell_pb2 as pb
@@ -37,11 +39,12 @@ class DeviceSummary:
     memory_bytes: int
     batches: int
     items: int
+    used_memory_bytes: int
 
 
 @dataclass(frozen=True)
 class DaemonInfo:
-    """A daemon's devices, and the memory that it has in use."""
+    """A daemon's devices, the memory that it has in use, and its totals since it started."""
 
     version: str
     devices: list[DeviceSummary]
@@ -49,6 +52,12 @@ class DaemonInfo:
     queue_limit_bytes: int
     shared_memory_bytes: int
     shared_memory_limit_bytes: int
+    connections: int
+    requests: int
+    errors: int
+    queue_nanoseconds: int
+    shared_bytes: int
+    inline_bytes: int
 
 
 class Client:
@@ -63,6 +72,10 @@ class Client:
         shared_memory: use it over a Unix socket. Without it tensors travel in the messages,
             which is far slower.
         timeout: seconds for each call. By default `run` waits as long as it takes.
+        wait: seconds for which `run` keeps trying while the daemon is away or full; else
+            OPWELL_WAIT. By default that is until its timeout, or two minutes without one, but a
+            daemon that has never answered is not waited for.
+        credentials: for TLS. By default they come from the environment.
     """
 
     def __init__(
@@ -71,10 +84,14 @@ class Client:
         *,
         shared_memory: bool = True,
         timeout: float | None = None,
+        wait: float | None = None,
+        credentials: Credentials | None = None,
     ) -> None:
         self._address = choose_address(address)
         self._shared_memory = shared_memory
         self._timeout = _checked_timeout(timeout)
+        self._wait = choose_wait(wait)
+        self._credentials = credentials or Credentials()
         self._connections: dict[int, Connection] = {}
 
     @property
@@ -210,7 +227,11 @@ class Client:
         # Any other came through a fork: its regions, locks and threads are the parent's.
         for parent in self._connections.copy().keys() - {pid}:
             self._connections.pop(parent, None)
-        return self._connections.setdefault(pid, Connection(self._address, self._shared_memory))
+        check_owns_default_socket(self._address)
+        target = target_for(self._address, self._credentials)
+        return self._connections.setdefault(
+            pid, Connection(target, self._shared_memory, self._wait)
+        )
 
     def _deadline(self, timeout: float | None, default: float = math.inf) -> float:
         seconds = self._timeout if timeout is None else _checked_timeout(timeout)
@@ -220,9 +241,11 @@ class Client:
         """Calls a method whose request has no fields."""
         connection = self._connected()
         try:
-            return connection.channel().call(method, b"", self._deadline(None, _QUERY_SECONDS))
+            reply = connection.channel().call(method, b"", self._deadline(None, _QUERY_SECONDS))
         except CallError as error:
             raise connection.explain(error) from None
+        answered.add(self._address)
+        return reply
 
 
 def _checked_timeout(timeout: float | None) -> float | None:

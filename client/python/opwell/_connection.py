@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from opwell._address import socket_path
 from opwell._background import Background
 from opwell._channel import CallError, Channel
+from opwell._credentials import Target
 from opwell._errors import Code, Error, UnavailableError, error_for
 from opwell._fork import at_fork
 from opwell._pool import Pool
@@ -40,14 +41,14 @@ class _Grpc:
         self._wanted = False
         self._inherited = False
 
-    def open_channel(self, address: str) -> Channel:
+    def open_channel(self, target: Target) -> Channel:
         if self._inherited or _grpc_handles_forks():
-            return RelayedChannel(address)
+            return RelayedChannel(target)
         # First, for a fork in the middle of the import.
         self._wanted = True
         from opwell._grpc_channel import GrpcChannel  # noqa: PLC0415
 
-        return GrpcChannel(address)
+        return GrpcChannel(target)
 
     def note_fork(self) -> None:
         # Another library's use of it counts too.
@@ -61,9 +62,11 @@ at_fork(after_in_child=_grpc.note_fork)
 class Connection:
     """Of one process. Thread-safe. It lets go of the daemon when it is collected."""
 
-    def __init__(self, address: str, shared_memory: bool) -> None:
-        self.address = address
-        path = socket_path(address) if shared_memory else None
+    def __init__(self, target: Target, shared_memory: bool, wait: float | None) -> None:
+        self._target = target
+        self.address = target.address
+        self.wait = wait
+        path = socket_path(self.address) if shared_memory else None
         self.pool = Pool(f"{path}.shm") if path else None
         self.background = Background()
         self.counts = TransportCounts()
@@ -75,7 +78,7 @@ class Connection:
 
     def channel(self) -> Channel:
         with self._lock:
-            self._channel = self._channel or _grpc.open_channel(self.address)
+            self._channel = self._channel or _grpc.open_channel(self._target)
             return self._channel
 
     def explain(self, error: CallError) -> Error:
@@ -84,9 +87,10 @@ class Connection:
             return error_for(error.code, error.details)
         listen = "HOST:PORT" if self.address.startswith("dns:") else self.address
         otherwise = "or `with opwell.serve():`" if sys.platform == "linux" else "on a Linux host"
+        tls = "" if socket_path(self.address) else "If one is, check that both ends agree on TLS. "
         return UnavailableError(
             f"no daemon is serving at {self.address}. Start one with `opwelld --listen {listen}` "
-            f"{otherwise}, or set OPWELL_ADDRESS to another. ({error.details})"
+            f"{otherwise}, or set OPWELL_ADDRESS to another. {tls}({error.details})"
         )
 
     def count_message(self, shared: bool, why_not_shared: str) -> None:

@@ -22,7 +22,11 @@ class FailedPreconditionError(Error):
 
 
 class ResourceExhaustedError(Error):
-    """The daemon's queue is full; the same call may work later."""
+    """The daemon stayed full for as long as the call would wait."""
+
+
+class AccessError(Error, PermissionError):
+    """The daemon refused the token, or its default socket is another user's."""
 
 
 class DeadlineExceededError(Error, TimeoutError):
@@ -44,6 +48,7 @@ class Code(enum.IntEnum):
     FAILED_PRECONDITION = 9
     INTERNAL = 13
     UNAVAILABLE = 14
+    UNAUTHENTICATED = 16
 
 
 _CLASSES: dict[int, type[Error]] = {
@@ -52,6 +57,7 @@ _CLASSES: dict[int, type[Error]] = {
     Code.FAILED_PRECONDITION: FailedPreconditionError,
     Code.DEADLINE_EXCEEDED: DeadlineExceededError,
     Code.UNAVAILABLE: UnavailableError,
+    Code.UNAUTHENTICATED: AccessError,
 }
 
 

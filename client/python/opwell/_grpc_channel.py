@@ -1,7 +1,6 @@
 """The only module that uses gRPC. The first call imports it."""
 
 import ctypes
-import os
 import threading
 import time
 import weakref
@@ -10,8 +9,9 @@ from typing import Any
 
 import grpc
 
-from opwell._address import grpc_target
-from opwell._channel import MAX_MESSAGE_BYTES, CallError
+from opwell._address import grpc_target, socket_path
+from opwell._channel import MAX_MESSAGE_BYTES, CallError, process_id
+from opwell._credentials import Target
 from opwell._errors import Code
 from opwell._fork import at_fork
 
@@ -22,15 +22,31 @@ _OPTIONS = [
     # A proxy that is set for downloads is no way to a sidecar.
     ("grpc.enable_http_proxy", 0),
 ]
-# The daemon is fair between processes. No forked child gets here with its parent's name.
-_METADATA = (("opwell-client", os.urandom(8).hex()),)
+# A host that has vanished closes no connection. The daemon allows a ping this often.
+_TCP_OPTIONS = [("grpc.keepalive_time_ms", 30_000), ("grpc.http2.max_pings_without_data", 0)]
+_POOL_OPTIONS = [
+    ("grpc.lb_policy_name", "round_robin"),
+    ("grpc.dns_min_time_between_resolutions_ms", 1000),
+]
+
+
+def _open(target: Target) -> grpc.Channel:
+    options: list[tuple[str, Any]] = [*_OPTIONS]
+    options += _TCP_OPTIONS if socket_path(target.address) is None else []
+    options += _POOL_OPTIONS if target.address.startswith("dns:") else []
+    if not target.uses_tls:
+        return grpc.insecure_channel(grpc_target(target.address), options)
+    if target.server_name:
+        options.append(("grpc.ssl_target_name_override", target.server_name))
+    tls = grpc.ssl_channel_credentials(target.authority, target.key, target.certificate)
+    return grpc.secure_channel(target.address, tls, options)
 
 
 class _Stub:
     """The daemon's methods, on a connection that gRPC closes when they are collected."""
 
-    def __init__(self, address: str) -> None:
-        self._channel = grpc.insecure_channel(grpc_target(address), _OPTIONS)
+    def __init__(self, target: Target) -> None:
+        self._channel = _open(target)
         self.methods: dict[str, Any] = {
             name: self._channel.unary_unary(f"/opwell.v1.Opwell/{name}")
             for name in ("Run", "ListOps", "GetInfo", "Ping")
@@ -47,6 +63,9 @@ class _Stub:
             code, details = error.code().value[0], error.details() or error.code().name
             # gRPC's error and its frames form a cycle, which would keep the request in memory.
             error.__traceback__ = None
+        # gRPC's own refusal, which unlike a full queue will never pass.
+        if code == Code.RESOURCE_EXHAUSTED and "larger than max" in details:
+            code, details = Code.INVALID_ARGUMENT, f"{details}; see the daemon's --max-message"
         self.lost |= code == Code.UNAVAILABLE
         raise CallError(code, details)
 
@@ -64,31 +83,33 @@ class _Call:
 
 
 class GrpcChannel:
-    def __init__(self, address: str) -> None:
-        self._address = address
+    def __init__(self, target: Target) -> None:
+        self._target = target
+        self._metadata: tuple[tuple[str, str], ...] = (("opwell-client", process_id()),)
+        if target.token:
+            self._metadata += (("authorization", f"Bearer {target.token}"),)
         self._lock = threading.Lock()
-        self._stub = _Stub(address)
+        self._stub = _Stub(target)
 
     def start(self, method: str, request: bytes, deadline: float) -> _Call:
         stub = self._live_stub()
-        return _Call(stub, stub.methods[method].future(request, **_call_options(deadline)))
+        return _Call(stub, stub.methods[method].future(request, **self._options(deadline)))
 
     def call(self, method: str, request: bytes, deadline: float) -> bytes:
         stub = self._live_stub()
-        return stub.reply(lambda: stub.methods[method](request, **_call_options(deadline)))
+        return stub.reply(lambda: stub.methods[method](request, **self._options(deadline)))
+
+    def _options(self, deadline: float) -> dict[str, Any]:
+        seconds = deadline - time.monotonic()
+        # gRPC takes a very long timeout for one that has passed.
+        return {"timeout": None if seconds > 1e8 else seconds, "metadata": self._metadata}
 
     def _live_stub(self) -> _Stub:
         with self._lock:
             # gRPC would fail every call until its back-off ends, even with the daemon back.
             if self._stub.lost:
-                self._stub = _Stub(self._address)
+                self._stub = _Stub(self._target)
             return self._stub
-
-
-def _call_options(deadline: float) -> dict[str, Any]:
-    seconds = deadline - time.monotonic()
-    # gRPC takes a very long timeout for one that has passed.
-    return {"timeout": None if seconds > 1e8 else seconds, "metadata": _METADATA}
 
 
 # Not a WeakSet, which cannot be read while another thread adds to it.

@@ -13,6 +13,7 @@ from opwell._background import Cancellation
 from opwell._channel import Call, CallError
 from opwell._connection import Connection
 from opwell._errors import Code, DeadlineExceededError, Error, InvalidArgumentError, error_for
+from opwell._patience import Outage, answered
 from opwell._piece import ALIGNMENT, Piece, describe
 from opwell._request import Items, Output, OutputRef, Result, Step
 from opwell._splitter import Splitter
@@ -35,7 +36,7 @@ class _Todo:
     """Items that have yet to be sent, or must be sent again."""
 
     items: range
-    failures: int = 0
+    lost_regions: int = 0
     output_bytes: int = 0
 
 
@@ -74,6 +75,7 @@ class Operation:
         # outputs of a good size, by whether they are shared.
         self._one_at_a_time = False
         self._most_items: dict[bool, int] = {}
+        self._outage: Outage | None = None
         # By first item.
         self._received: dict[int, tuple[list[list[Array]], pb.RunResponse]] = {}
 
@@ -121,7 +123,7 @@ class Operation:
             raise DeadlineExceededError("the timeout passed before the call was sent")
         wants_sharing = self._connection.pool is not None
         why_not_shared = ""
-        if wants_sharing and todo.failures >= _MOST_REGION_FAILURES:
+        if wants_sharing and todo.lost_regions >= _MOST_REGION_FAILURES:
             why_not_shared = "the daemon keeps losing its regions"
         try:
             items, piece = self._pack(todo, wants_sharing and not why_not_shared)
@@ -155,6 +157,8 @@ class Operation:
             self._recover(flight, error)
             return
         self._flights.popleft()
+        self._outage = None
+        answered.add(self._connection.address)
         most_bytes = _piece_bytes(piece.shared)
         fitting = reply.fitting_items
         if reply.output_space_needed > most_bytes:
@@ -193,12 +197,24 @@ class Operation:
             self._one_at_a_time = True
             self._todo.appendleft(flight.todo)
             return
-        # Either may only mean that the daemon has restarted since the last call.
-        lost_region = error.code == Code.NOT_FOUND and flight.piece.shared
-        lost_daemon = error.code == Code.UNAVAILABLE and flight.todo.failures == 0
-        if not (lost_region or lost_daemon):
-            raise self._connection.explain(error) from None
-        self._todo.appendleft(replace(flight.todo, failures=flight.todo.failures + 1))
+        # That may only mean that the daemon has restarted since the last call.
+        if error.code == Code.NOT_FOUND and flight.piece.shared:
+            self._todo.appendleft(replace(flight.todo, lost_regions=flight.todo.lost_regions + 1))
+            return
+        connection, pause = self._connection, None
+        if error.code in (Code.RESOURCE_EXHAUSTED, Code.UNAVAILABLE):
+            self._todo.appendleft(flight.todo)
+            # The others were sent before the pause, and say nothing of how things stand after it.
+            if self._flights:
+                self._one_at_a_time = True
+                return
+            self._outage = self._outage or Outage(
+                connection.address, error.code, connection.wait, self._deadline
+            )
+            pause = self._outage.next_pause()
+        if pause is None:
+            raise connection.explain(error) from None
+        (self._cancellation or time).sleep(pause)
 
     def _join(self) -> Result:
         parts, replies = zip(*(self._received[at] for at in sorted(self._received)), strict=True)

@@ -11,6 +11,7 @@ import weakref
 import numpy as np
 
 from opwell._arrays import Array
+from opwell._channel import process_id
 from opwell._fork import closed_in_children
 from opwell._mapping import Mapping, keep_across_forks
 from opwell.v1 import opwell_pb2 as pb
@@ -197,7 +198,9 @@ class Pool:
         # Room for an input, an output, and the last output, which the caller may still hold.
         roomy = 1 << (max(4 * length, self._capacity(), _SMALLEST_REGION) - 1).bit_length()
         request = pb.RegionRequest(
-            size=round_up(length, 1 << 20), preferred_size=min(roomy, _LARGEST_SPARE_REGION)
+            size=round_up(length, 1 << 20),
+            preferred_size=min(roomy, _LARGEST_SPARE_REGION),
+            client=process_id(),
         )
         region = Region(self._side_socket_path, request, seconds)
         with self._lock:

@@ -16,6 +16,7 @@ import time
 from typing import Any
 
 from opwell._channel import CallError
+from opwell._credentials import Target
 from opwell._errors import Code
 from opwell._fork import at_fork, closed_in_children
 
@@ -112,7 +113,7 @@ at_fork(after_in_child=_starter.forget)
 
 
 class _Call:
-    def __init__(self, address: str, method: str, request: bytes, deadline: float) -> None:
+    def __init__(self, target: Target, method: str, request: bytes, deadline: float) -> None:
         self._deadline = deadline
         self._failure: OSError | None = None
         # Taken by whichever comes first: `cancel`, or the reply, after which the line is reused.
@@ -120,7 +121,7 @@ class _Call:
         try:
             self._relay = _starter.running_relay()
             self._line = self._relay.take_line()
-            self._line.send((address, method, request, deadline), deadline)
+            self._line.send((target, method, request, deadline), deadline)
         except OSError as error:
             self._failure = error.with_traceback(None)
 
@@ -158,11 +159,11 @@ class _Call:
 
 
 class RelayedChannel:
-    def __init__(self, address: str) -> None:
-        self._address = address
+    def __init__(self, target: Target) -> None:
+        self._target = target
 
     def start(self, method: str, request: bytes, deadline: float) -> _Call:
-        return _Call(self._address, method, request, deadline)
+        return _Call(self._target, method, request, deadline)
 
     def call(self, method: str, request: bytes, deadline: float) -> bytes:
         return self.start(method, request, deadline).result()

@@ -31,8 +31,8 @@ def _serve(line: Line) -> None:
         try:
             with contextlib.suppress(OSError):
                 while True:
-                    address, method, request, deadline = line.receive(math.inf)
-                    call = _channel_to(address).start(method, request, deadline)
+                    target, method, request, deadline = line.receive(math.inf)
+                    call = _channel_to(target).start(method, request, deadline)
                     answerer.submit(_answer, line, call)
         finally:
             line.hang_up()

@@ -16,6 +16,7 @@ from opwell._client import Client
 from opwell._default import default_address, default_client
 from opwell._errors import UnavailableError
 from opwell._fork import closed_in_children
+from opwell._patience import never_restarted
 
 _START_SECONDS = 60
 _STOP_SECONDS = 15
@@ -75,6 +76,7 @@ def serve(
         if daemon.stdin is not None:
             closed_in_children(daemon.stdin)
         _wait_until_listening(daemon, path, log)
+        never_restarted.add(address)
         stack.enter_context(default_address(address))
         yield default_client()
 

@@ -10,7 +10,9 @@ struct PixelPass {
   OPWELL_HOST_DEVICE static int Count(const Work& work) {
     return work.target.height * work.target.width;
   }
-  OPWELL_HOST_DEVICE static int64_t Cost(const Work& work) { return work.target.channels; }
+  [[maybe_unused]] OPWELL_HOST_DEVICE static int64_t Cost(const Work& work) {
+    return work.target.channels;
+  }
 };
 
 template <class T>

@@ -160,6 +160,16 @@ TEST_P(TransportTest, ResultsOutliveTheDaemonAndTheClientCarriesOn) {
   EXPECT_TRUE(IsShifted(before, images, 1));
 }
 
+TEST_P(TransportTest, ACallWaitsForADaemonThatIsAway) {
+  const Tensor images = Images(2, 100);
+  ASSERT_OK(client_.Ping());
+  auto slow = client_.RunAsync({{images}, {Probe(images, 500), Right(1)}});
+  ASSERT_TRUE(Eventually(client_, [](const DaemonInfo& info) { return info.queue_bytes > 0; }));
+  daemon_.KillAndRestart(milliseconds(300));
+  EXPECT_OK(slow.get().status());
+  EXPECT_TRUE(IsShifted(client_.Apply(images, {Right(1)}), images, 1));
+}
+
 TEST(Client, DestroyingItEndsItsCallsButNotItsResults) {
   const DaemonProcess daemon;
   const Tensor images = Images(1, 100);

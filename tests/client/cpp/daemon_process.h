@@ -45,8 +45,9 @@ class DaemonProcess {
     return *Client::Create({address(), shared_memory});
   }
 
-  void KillAndRestart() {
+  void KillAndRestart(std::chrono::milliseconds absence = {}) {
     Stop(SIGKILL);
+    std::this_thread::sleep_for(absence);
     Start();
   }
 

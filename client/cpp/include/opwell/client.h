@@ -23,6 +23,18 @@ class Connection;
 class Operation;
 }  // namespace internal
 
+// For TCP. Each that is empty comes from the variable beside it, and any of them turns TLS on.
+struct Credentials {
+  // Of whoever signed the daemon's certificate; by default the system's. OPWELL_CA
+  std::string ca_file;
+  // OPWELL_CLIENT_CERT and OPWELL_CLIENT_KEY
+  std::string cert_file, key_file;
+  // OPWELL_TOKEN_FILE, or else the token itself in OPWELL_TOKEN
+  std::string token_file;
+  // In the daemon's certificate, if not the address's host. OPWELL_SERVER_NAME
+  std::string server_name;
+};
+
 struct ClientOptions {
   // unix:PATH, HOST:PORT or dns:///NAME:PORT. If empty, OPWELL_ADDRESS, else the default socket.
   std::string address;
@@ -30,6 +42,11 @@ struct ClientOptions {
   bool shared_memory = true;
   // For each call. By default a Run waits as long as it takes, and the other calls 10 seconds.
   std::optional<std::chrono::nanoseconds> timeout;
+  // How long a Run keeps trying while the daemon is away or full; else OPWELL_WAIT, in seconds. By
+  // default that is until its timeout, or two minutes without one, but a daemon that has never
+  // answered is not waited for.
+  std::optional<std::chrono::nanoseconds> wait;
+  Credentials credentials;
 };
 
 // How the messages of this client's Run calls carried their tensors.
@@ -80,8 +97,10 @@ class Client {
 
   absl::StatusOr<std::vector<OpSchema>> ListOps() const;
   absl::StatusOr<DaemonInfo> GetInfo() const;
-  // OK if the daemon is serving.
+  // OK if the daemon is ready for calls.
   absl::Status CheckHealth() const;
+  // OK unless its device is lost. A daemon that is draining is live, and not ready.
+  absl::Status CheckLiveness() const;
   // An empty call.
   absl::Status Ping() const;
 

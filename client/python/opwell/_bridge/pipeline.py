@@ -21,8 +21,8 @@ def pipeline(
     The images are a dense batch, a list of images, or files' contents: a list of bytes, or
     TensorFlow's vector of strings. The function returns one batch, followed by the others, so it
     suits `Dataset.map` after `batch`. With `skip_errors` it drops the images that fail, and the
-    same rows of the others. A `Given` parameter is a keyword argument, or an entry of a dict among the
-    others. Random parameters follow the framework's seed. There is no gradient.
+    same rows of the others. A `Given` parameter is a keyword argument, or an entry of a
+    dict among the others. Random parameters follow the framework's seed. It has no gradient.
     """
 
     def apply(images: Any, /, *others: Any, **given: Any) -> Any:

@@ -80,40 +80,54 @@ class AttrValue(_message.Message):
     def __init__(self, bool_value: bool = ..., int_value: _Optional[int] = ..., float_value: _Optional[float] = ..., string_value: _Optional[str] = ..., ints_value: _Optional[_Union[IntList, _Mapping]] = ...) -> None: ...
 
 class DeviceSummary(_message.Message):
-    __slots__ = ["batches", "items", "lanes", "memory_bytes", "model", "name"]
+    __slots__ = ["batches", "items", "lanes", "memory_bytes", "model", "name", "used_memory_bytes"]
     BATCHES_FIELD_NUMBER: _ClassVar[int]
     ITEMS_FIELD_NUMBER: _ClassVar[int]
     LANES_FIELD_NUMBER: _ClassVar[int]
     MEMORY_BYTES_FIELD_NUMBER: _ClassVar[int]
     MODEL_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
+    USED_MEMORY_BYTES_FIELD_NUMBER: _ClassVar[int]
     batches: int
     items: int
     lanes: int
     memory_bytes: int
     model: str
     name: str
-    def __init__(self, name: _Optional[str] = ..., model: _Optional[str] = ..., lanes: _Optional[int] = ..., memory_bytes: _Optional[int] = ..., batches: _Optional[int] = ..., items: _Optional[int] = ...) -> None: ...
+    used_memory_bytes: int
+    def __init__(self, name: _Optional[str] = ..., model: _Optional[str] = ..., lanes: _Optional[int] = ..., memory_bytes: _Optional[int] = ..., batches: _Optional[int] = ..., items: _Optional[int] = ..., used_memory_bytes: _Optional[int] = ...) -> None: ...
 
 class GetInfoRequest(_message.Message):
     __slots__ = []
     def __init__(self) -> None: ...
 
 class GetInfoResponse(_message.Message):
-    __slots__ = ["devices", "queue_bytes", "queue_limit_bytes", "shared_memory_bytes", "shared_memory_limit_bytes", "version"]
+    __slots__ = ["connections", "devices", "errors", "inline_bytes", "queue_bytes", "queue_limit_bytes", "queue_nanoseconds", "requests", "shared_bytes", "shared_memory_bytes", "shared_memory_limit_bytes", "version"]
+    CONNECTIONS_FIELD_NUMBER: _ClassVar[int]
     DEVICES_FIELD_NUMBER: _ClassVar[int]
+    ERRORS_FIELD_NUMBER: _ClassVar[int]
+    INLINE_BYTES_FIELD_NUMBER: _ClassVar[int]
     QUEUE_BYTES_FIELD_NUMBER: _ClassVar[int]
     QUEUE_LIMIT_BYTES_FIELD_NUMBER: _ClassVar[int]
+    QUEUE_NANOSECONDS_FIELD_NUMBER: _ClassVar[int]
+    REQUESTS_FIELD_NUMBER: _ClassVar[int]
+    SHARED_BYTES_FIELD_NUMBER: _ClassVar[int]
     SHARED_MEMORY_BYTES_FIELD_NUMBER: _ClassVar[int]
     SHARED_MEMORY_LIMIT_BYTES_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
+    connections: int
     devices: _containers.RepeatedCompositeFieldContainer[DeviceSummary]
+    errors: int
+    inline_bytes: int
     queue_bytes: int
     queue_limit_bytes: int
+    queue_nanoseconds: int
+    requests: int
+    shared_bytes: int
     shared_memory_bytes: int
     shared_memory_limit_bytes: int
     version: str
-    def __init__(self, version: _Optional[str] = ..., devices: _Optional[_Iterable[_Union[DeviceSummary, _Mapping]]] = ..., queue_bytes: _Optional[int] = ..., queue_limit_bytes: _Optional[int] = ..., shared_memory_bytes: _Optional[int] = ..., shared_memory_limit_bytes: _Optional[int] = ...) -> None: ...
+    def __init__(self, version: _Optional[str] = ..., devices: _Optional[_Iterable[_Union[DeviceSummary, _Mapping]]] = ..., queue_bytes: _Optional[int] = ..., queue_limit_bytes: _Optional[int] = ..., shared_memory_bytes: _Optional[int] = ..., shared_memory_limit_bytes: _Optional[int] = ..., connections: _Optional[int] = ..., requests: _Optional[int] = ..., errors: _Optional[int] = ..., queue_nanoseconds: _Optional[int] = ..., shared_bytes: _Optional[int] = ..., inline_bytes: _Optional[int] = ...) -> None: ...
 
 class IntList(_message.Message):
     __slots__ = ["values"]
@@ -188,12 +202,14 @@ class PingResponse(_message.Message):
     def __init__(self) -> None: ...
 
 class RegionRequest(_message.Message):
-    __slots__ = ["preferred_size", "size"]
+    __slots__ = ["client", "preferred_size", "size"]
+    CLIENT_FIELD_NUMBER: _ClassVar[int]
     PREFERRED_SIZE_FIELD_NUMBER: _ClassVar[int]
     SIZE_FIELD_NUMBER: _ClassVar[int]
+    client: str
     preferred_size: int
     size: int
-    def __init__(self, size: _Optional[int] = ..., preferred_size: _Optional[int] = ...) -> None: ...
+    def __init__(self, size: _Optional[int] = ..., preferred_size: _Optional[int] = ..., client: _Optional[str] = ...) -> None: ...
 
 class RegionResponse(_message.Message):
     __slots__ = ["refusal", "region", "size"]

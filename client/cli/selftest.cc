@@ -1,0 +1,166 @@
+// Each case runs on made-up inputs, and its result is boiled down to a few sums with random
+// weights. The known sums are the CPU device's, which the conformance suite holds to independent
+// references.
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <iostream>
+#include <map>
+#include <random>
+#include <set>
+
+#include <absl/strings/escaping.h>
+#include <absl/strings/str_format.h>
+#include <absl/strings/str_split.h>
+#include <nlohmann/json.hpp>
+
+#include "client/cli/commands.h"
+#include "client/cli/op_parser.h"
+#include "common/status.h"
+#include "opwell/pipeline_steps.h"
+
+namespace opwell::cli {
+namespace {
+
+struct Case {
+  // Such as "uint8:37x53x3", for two items. After it, NAME=... for each tensor argument.
+  const char* tensors;
+  // As --op takes them, with spaces between.
+  const char* ops;
+};
+
+constexpr Case kCases[] = {
+#include "client/cli/selftest_cases.inc"
+};
+
+// The sum of the squares, then three sums with random signs.
+using Sums = std::array<double, 4>;
+
+constexpr Sums kAnswers[] = {
+#include "client/cli/selftest_answers.inc"
+};
+
+// A grey PNG of one row: 10, 20, 30, 40.
+constexpr char kPng[] =
+    "89504e470d0a1a0a0000000d4948445200000004000000010800000000dc5750110000"
+    "000d49444154789c63e01291d3000000cd00656a9984420000000049454e44ae426082";
+
+// From DTYPE:SHAPE or DTYPE:SHAPE:HIGH, with values from 0 up to HIGH, or 256.
+absl::StatusOr<TensorList> MakeTensor(const std::string& text, std::mt19937& random) {
+  if (text == "png") return EncodedFiles({absl::HexStringToBytes(kPng)});
+  const std::vector<std::string> parts = absl::StrSplit(text, ':');
+  Shape shape = {2};
+  for (const absl::string_view size : absl::StrSplit(parts[1], 'x'))
+    shape.push_back(std::stoi(std::string(size)));
+  OPWELL_ASSIGN_OR_RETURN(const Tensor tensor, Tensor::Create(*DTypeFromName(parts[0]), shape));
+  const uint32_t high = parts.size() > 2 ? std::stoi(parts[2]) : 256;
+  if (tensor.dtype() == DType::kUint8) {
+    for (uint8_t& value : tensor.As<uint8_t>()) value = random() % high;
+  } else {
+    for (float& value : tensor.As<float>())
+      value = static_cast<float>(random() % (high << 8)) / 256;
+  }
+  return TensorList{tensor};
+}
+
+template <class T>
+void AddTo(Sums& sums, const Tensor& tensor) {
+  std::mt19937 random(1);
+  for (const T element : tensor.As<T>()) {
+    const auto value = static_cast<double>(element);
+    const uint32_t signs = random();
+    sums[0] += value * value;
+    for (size_t i = 1; i < sums.size(); ++i) sums[i] += (signs >> i & 1) != 0 ? value : -value;
+  }
+}
+
+struct Outcome {
+  Sums sums{};
+  // Integers and 16-bit floats must be equal to the bit.
+  bool exact = true;
+};
+
+absl::StatusOr<Outcome> RunCase(const Client& client, const Case& test, std::vector<Step> steps) {
+  std::mt19937 random(0);
+  Request request{.steps = std::move(steps)};
+  for (const absl::string_view word : absl::StrSplit(test.tensors, ' ')) {
+    const std::pair<std::string, std::string> named = absl::StrSplit(word, '=');
+    TensorList& list = named.second.empty() ? request.inputs : request.steps[0].args[named.first];
+    OPWELL_ASSIGN_OR_RETURN(list,
+                            MakeTensor(named.second.empty() ? named.first : named.second, random));
+  }
+  OPWELL_ASSIGN_OR_RETURN(const Response response, client.Run(std::move(request)));
+  Outcome outcome;
+  for (const Tensor& tensor : response.outputs[0]) {
+    const DType dtype = tensor.dtype();
+    outcome.exact = dtype != DType::kFloat32 && dtype != DType::kComplex64;
+    if (!outcome.exact) AddTo<float>(outcome.sums, tensor);
+    if (dtype == DType::kInt32) AddTo<int32_t>(outcome.sums, tensor);
+    if (SizeOf(dtype) <= 2) AddTo<uint8_t>(outcome.sums, tensor);
+  }
+  return outcome;
+}
+
+absl::Status Compare(const Outcome& outcome, const Sums& known) {
+  // Of the result's length as a vector: room for another FFT library, or another order of adding.
+  const double room = outcome.exact ? 0 : 2e-5 * std::sqrt(known[0]);
+  for (size_t i = 1; i < known.size(); ++i) {
+    if (!(std::abs(outcome.sums[i] - known[i]) <= room))
+      return absl::DataLossError("the result is wrong");
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status RunSelfTest(const Client& client, bool record, bool json) {
+  OPWELL_ASSIGN_OR_RETURN(const DaemonInfo info, client.GetInfo());
+  OPWELL_ASSIGN_OR_RETURN(const std::vector<OpSchema> ops, client.ListOps());
+  std::set<std::string> passed;
+  std::map<std::string, std::string> failed, skipped;
+  for (const OpSchema& op : ops) skipped[op.name] = "this program has no case for it";
+  if (record) std::cout << "// Made by `opwell selftest --record`, from the CPU device.\n";
+  for (size_t i = 0; i < std::size(kCases); ++i) {
+    const std::vector<std::string> texts = absl::StrSplit(kCases[i].ops, ' ');
+    OPWELL_ASSIGN_OR_RETURN(const std::vector<Step> steps, ParseSteps(texts, ops));
+    const absl::StatusOr<Outcome> outcome = RunCase(client, kCases[i], steps);
+    if (record) {
+      if (!outcome.ok()) return Within(outcome.status(), kCases[i].ops);
+      const Sums& sums = outcome->sums;
+      std::cout << absl::StrFormat("{%.6g, %.12g, %.12g, %.12g},\n", sums[0], sums[1], sums[2],
+                                   sums[3]);
+      continue;
+    }
+    absl::Status status = outcome.ok()
+                              ? Compare(*outcome, kAnswers[std::min(i, std::size(kAnswers) - 1)])
+                              : outcome.status();
+    if (absl::IsUnavailable(status)) return Within(status, kCases[i].ops);
+    const std::string& op = steps[0].op;
+    if (absl::IsFailedPrecondition(status)) {
+      skipped[op] = std::string(status.message());
+      continue;
+    }
+    skipped.erase(op);
+    passed.insert(op);
+    if (!status.ok())
+      failed[op] = Text(status.message(), " (", kCases[i].ops, " on ", kCases[i].tensors, ')');
+  }
+  if (record) return absl::OkStatus();
+  for (const auto& failure : failed) passed.erase(failure.first);
+
+  if (json) {
+    std::cout << nlohmann::json{{"passed", passed}, {"failed", failed}, {"skipped", skipped}}.dump(
+                     2)
+              << '\n';
+  } else {
+    for (const DeviceSummary& device : info.devices)
+      std::cout << device.name << ": " << device.model << '\n';
+    for (const auto& [op, why] : failed) std::cout << "FAILED " << op << ": " << why << '\n';
+    for (const auto& [op, why] : skipped) std::cout << "skipped " << op << ": " << why << '\n';
+    std::cout << passed.size() << " ops passed, " << failed.size() << " failed, " << skipped.size()
+              << " were skipped\n";
+  }
+  return failed.empty() ? absl::OkStatus() : absl::DataLossError("the self-test failed");
+}
+
+}  // namespace opwell::cli

@@ -1,0 +1,11 @@
+#!/usr/bin/env bash
+# Runs the tests that need other projects' programs: Triton's client, promtool and grpcurl. Needs the
+# build that scripts/test.sh leaves.
+set -euo pipefail
+# shellcheck source=scripts/setup.sh
+source "$(dirname "$0")/setup.sh"
+
+need_tools promtool:prometheus grpcurl:grpcurl || true
+# Apart, since it pins gRPC and protobuf.
+need_python_packages .venv-triton 'tritonclient[grpc]' -e client/python -r requirements-dev.txt
+.venv-triton/bin/pytest --quiet --device cpu tests/server -k 'inference or promtool or grpcurl'

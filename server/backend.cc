@@ -1,0 +1,14 @@
+#include "server/backend.h"
+
+namespace opwelld {
+
+opwell::DaemonInfo Backend::Describe() const {
+  opwell::DaemonInfo info{.version = OPWELL_VERSION,
+                          .shared_memory_bytes = regions.used_bytes(),
+                          .shared_memory_limit_bytes = regions.limit_bytes()};
+  scheduler.Describe(info);
+  metrics.Describe(info);
+  return info;
+}
+
+}  // namespace opwelld

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <chrono>
+#include <condition_variable>
+#include <mutex>
+
+namespace opwelld {
+
+// How far the daemon is on its way out. Load has no bearing on it. Thread-safe.
+class Health {
+ public:
+  enum class Stage { kReady, kDraining, kClosing };
+
+  bool ready() const {
+    const std::scoped_lock lock(mutex_);
+    return stage_ == Stage::kReady;
+  }
+  bool live() const {
+    const std::scoped_lock lock(mutex_);
+    return !lost_;
+  }
+
+  void Enter(Stage stage, bool lost = false) {
+    const std::scoped_lock lock(mutex_);
+    stage_ = stage;
+    lost_ = lost_ || lost;
+    changed_.notify_all();
+  }
+
+  // Returns the stage, once it is not `seen` or the time is up.
+  Stage WaitForChange(Stage seen, std::chrono::seconds longest) const {
+    std::unique_lock lock(mutex_);
+    changed_.wait_for(lock, longest, [&] { return stage_ != seen; });
+    return stage_;
+  }
+
+ private:
+  mutable std::mutex mutex_;
+  mutable std::condition_variable changed_;
+  Stage stage_ = Stage::kReady;
+  bool lost_ = false;
+};
+
+}  // namespace opwelld

@@ -1,0 +1,311 @@
+#include "server/inference.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <utility>
+
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_split.h>
+
+namespace opwelld {
+namespace {
+
+using Input = inference::ModelInferRequest::InferInputTensor;
+
+constexpr char kInputName[] = "input";
+constexpr char kBytes[] = "BYTES";
+constexpr int kTritonString = 13;
+
+struct Datatype {
+  const char* name;
+  DType dtype;
+  int triton_number;
+};
+
+constexpr std::array<Datatype, 13> kDatatypes = {{
+    {"BOOL", DType::kBool, 1},
+    {"UINT8", DType::kUint8, 2},
+    {"UINT16", DType::kUint16, 3},
+    {"UINT32", DType::kUint32, 4},
+    {"UINT64", DType::kUint64, 5},
+    {"INT8", DType::kInt8, 6},
+    {"INT16", DType::kInt16, 7},
+    {"INT32", DType::kInt32, 8},
+    {"INT64", DType::kInt64, 9},
+    {"FP16", DType::kFloat16, 10},
+    {"FP32", DType::kFloat32, 11},
+    {"FP64", DType::kFloat64, 12},
+    {"BF16", DType::kBfloat16, 14},
+}};
+
+// The protocol has no complex numbers, so they are pairs of floats along one more axis.
+bool IsComplex(DType dtype) { return dtype == DType::kComplex64 || dtype == DType::kComplex128; }
+
+const Datatype& DatatypeOf(DType dtype) {
+  if (IsComplex(dtype)) dtype = dtype == DType::kComplex64 ? DType::kFloat32 : DType::kFloat64;
+  return *std::ranges::find(kDatatypes, dtype, &Datatype::dtype);
+}
+
+absl::StatusOr<const OpDef*> FindModel(const OpList& ops, const std::string& name,
+                                       const std::string& version) {
+  absl::StatusOr<const OpDef*> op = FindOp(ops, name);
+  if (!op.ok()) return absl::NotFoundError(op.status().message());
+  if (version.empty() || version == "1") return op;
+  return absl::NotFoundError(Text("the version is ", Quoted(version), "; there is only 1"));
+}
+
+// A tensor that came in a typed field, as raw bytes.
+std::string RawOf(const inference::InferTensorContents& contents, int element_bytes) {
+  std::string raw;
+  const auto append = [&](const auto& values) {
+    for (const auto value : values) {
+      raw.append(reinterpret_cast<const char*>(&value),
+                 std::min<size_t>(sizeof(value), element_bytes));
+    }
+  };
+  append(contents.bool_contents());
+  append(contents.int_contents());
+  append(contents.int64_contents());
+  append(contents.uint_contents());
+  append(contents.uint64_contents());
+  append(contents.fp32_contents());
+  append(contents.fp64_contents());
+  return raw;
+}
+
+// Each element of BYTES is an item. Raw, it follows its length.
+absl::Status AddFiles(const Input& input, std::string_view raw,
+                      google::protobuf::RepeatedPtrField<v1::Tensor>& tensors) {
+  const auto add = [&](std::string_view file) {
+    v1::Tensor& tensor = *tensors.Add();
+    tensor.set_dtype(v1::D_TYPE_UINT8);
+    tensor.add_shape(1);
+    tensor.add_shape(std::ssize(file));
+    tensor.set_data(std::string(file));
+  };
+  for (const std::string& file : input.contents().bytes_contents()) add(file);
+  while (!raw.empty() && tensors.size() <= kMaxPlans) {
+    uint32_t size = 0;
+    std::memcpy(&size, raw.data(), std::min(raw.size(), sizeof(size)));
+    if (raw.size() < sizeof(size) + size)
+      return Invalid("an element runs past the end of its bytes");
+    add(raw.substr(sizeof(size), size));
+    raw.remove_prefix(sizeof(size) + size);
+  }
+  return absl::OkStatus();
+}
+
+// `raw` is null if the values are in the input itself.
+absl::Status AddTensor(const Input& input, std::string* raw, bool is_complex,
+                       google::protobuf::RepeatedPtrField<v1::Tensor>& tensors) {
+  if (!tensors.empty()) return Invalid("it is given twice");
+  if (input.datatype() == kBytes) {
+    return AddFiles(input, raw != nullptr ? *raw : std::string_view(), tensors);
+  }
+  const auto* type = std::ranges::find(kDatatypes, input.datatype(), &Datatype::name);
+  if (type == kDatatypes.end())
+    return Invalid("datatype is ", Quoted(input.datatype()), ", which names no type");
+  v1::Tensor& tensor = *tensors.Add();
+  tensor.set_dtype(static_cast<v1::DType>(type->dtype));
+  *tensor.mutable_shape() = input.shape();
+  tensor.set_data(raw != nullptr ? std::move(*raw) : RawOf(input.contents(), SizeOf(type->dtype)));
+  if (!is_complex) return absl::OkStatus();
+  if (input.shape().empty() || *input.shape().rbegin() != 2 ||
+      (type->dtype != DType::kFloat32 && type->dtype != DType::kFloat64)) {
+    return Invalid("complex numbers are FP32 or FP64, with a last axis of 2");
+  }
+  tensor.mutable_shape()->RemoveLast();
+  tensor.set_dtype(type->dtype == DType::kFloat32 ? v1::D_TYPE_COMPLEX64 : v1::D_TYPE_COMPLEX128);
+  return absl::OkStatus();
+}
+
+// Parameters cannot be lists, so a list is a string such as "224,224", or one integer for all.
+absl::Status SetAttr(const AttrSchema* schema, const inference::InferParameter& given,
+                     v1::AttrValue& value) {
+  if (given.has_bool_param()) value.set_bool_value(given.bool_param());
+  if (given.has_int64_param()) value.set_int_value(given.int64_param());
+  if (given.has_uint64_param()) value.set_int_value(static_cast<int64_t>(given.uint64_param()));
+  if (given.has_double_param()) value.set_float_value(given.double_param());
+  if (given.has_string_param()) value.set_string_value(given.string_param());
+  if (schema == nullptr || schema->type != AttrType::kInts) return absl::OkStatus();
+  if (value.has_int_value()) {
+    const int64_t size = value.int_value();
+    value.mutable_ints_value()->mutable_values()->Resize(std::max(schema->length, 1), size);
+  } else if (given.has_string_param()) {
+    for (const absl::string_view word :
+         absl::StrSplit(given.string_param(), absl::MaxSplits(',', kMaxRank))) {
+      int64_t size = 0;
+      if (!absl::SimpleAtoi(word, &size)) {
+        return Invalid(schema->name, " is ", Quoted(given.string_param()),
+                       "; it must be like \"3,5\"");
+      }
+      value.mutable_ints_value()->add_values(size);
+    }
+  }
+  return absl::OkStatus();
+}
+
+// A tensor as the metadata gives it. Its datatype is the usual one, and not the only one.
+struct Described {
+  std::string name;
+  const char* datatype;
+  int triton_number;
+  std::vector<int64_t> shape;
+  bool optional = false;
+};
+
+std::vector<Described> InputsOf(const OpDef& op) {
+  const OpSchema& schema = op.schema;
+  const bool takes_bytes = std::ranges::count(schema.dtypes, DType::kUint8) > 0;
+  const bool takes_floats = std::ranges::count(schema.dtypes, DType::kFloat32) > 0;
+  const Datatype& usual =
+      DatatypeOf(takes_bytes ? DType::kUint8 : (takes_floats ? DType::kFloat32 : schema.dtypes[0]));
+  std::vector<int64_t> shape(
+      1 + std::max<size_t>(schema.input_axes.size(), schema.input_axes.empty() ? 2 : 1), -1);
+  if (IsComplex(schema.dtypes[0])) shape.push_back(2);
+  std::vector<Described> inputs = {{kInputName, usual.name, usual.triton_number, shape}};
+  if (op.reads_input_on_host) inputs[0] = {kInputName, kBytes, kTritonString, {-1}};
+  for (const ArgSchema& arg : schema.args) {
+    const Datatype& type = arg.kind == ArgKind::kData ? usual : DatatypeOf(DType::kFloat32);
+    Described& added = inputs.emplace_back(
+        Described{arg.name, type.name, type.triton_number, arg.shape, !arg.default_value.empty()});
+    added.shape.insert(added.shape.begin(), -1);
+  }
+  return inputs;
+}
+
+// Only a plan knows an output's type and rank, so these are a guess: the input's.
+std::vector<Described> OutputsOf(const OpDef& op) {
+  Described like = InputsOf(op)[0];
+  if (op.reads_input_on_host)
+    like = {"", "UINT8", DatatypeOf(DType::kUint8).triton_number, {-1, -1, -1, -1}};
+  std::vector<Described> outputs(op.schema.outputs.size(), like);
+  for (size_t i = 0; i < outputs.size(); ++i) outputs[i].name = op.schema.outputs[i].name;
+  return outputs;
+}
+
+}  // namespace
+
+absl::Status ToRun(const OpList& ops, inference::ModelInferRequest& request, v1::RunRequest& run) {
+  OPWELL_ASSIGN_OR_RETURN(const OpDef* op,
+                          FindModel(ops, request.model_name(), request.model_version()));
+  const OpSchema& schema = op->schema;
+  v1::Step& step = *run.add_steps();
+  step.set_op(schema.name);
+  const int raws = request.raw_input_contents_size();
+  if (raws != 0 && raws != request.inputs_size()) {
+    return Invalid("raw_input_contents has ", raws, " entries for ", request.inputs_size(),
+                   " inputs");
+  }
+  for (int i = 0; i < request.inputs_size(); ++i) {
+    const Input& input = request.inputs(i);
+    const bool is_main = input.name() == kInputName;
+    const absl::Status status = AddTensor(
+        input, raws > 0 ? request.mutable_raw_input_contents(i) : nullptr,
+        is_main && IsComplex(schema.dtypes[0]),
+        is_main ? *run.mutable_inputs() : *(*step.mutable_args())[input.name()].mutable_tensors());
+    if (!status.ok()) return Within(status, "input ", Quoted(input.name()));
+  }
+  if (run.inputs().empty())
+    return Invalid("the input named \"input\" is missing, or has no elements");
+  for (const auto& [name, parameter] : request.parameters()) {
+    // Triton's own.
+    if (name == "priority" || name == "timeout" || name.starts_with("triton_")) continue;
+    const auto attr = std::ranges::find(schema.attrs, name, &AttrSchema::name);
+    OPWELL_RETURN_IF_ERROR(SetAttr(attr != schema.attrs.end() ? &*attr : nullptr, parameter,
+                                   (*step.mutable_attrs())[name]));
+  }
+  for (const auto& output : request.outputs()) run.add_outputs()->set_name(output.name());
+  if (request.outputs().empty()) {
+    for (const opwell::OutputSchema& output : schema.outputs)
+      run.add_outputs()->set_name(output.name);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status FromRun(const v1::RunRequest& run, v1::RunResponse& reply,
+                     inference::ModelInferResponse& response) {
+  response.set_model_name(run.steps(0).op());
+  response.set_model_version("1");
+  for (int i = 0; i < reply.outputs_size(); ++i) {
+    if (reply.outputs(i).tensors_size() != 1) {
+      return Invalid(
+          "the results differ in shape, which this protocol cannot carry; send one at a time");
+    }
+    v1::Tensor& tensor = *reply.mutable_outputs(i)->mutable_tensors(0);
+    const auto dtype = static_cast<DType>(tensor.dtype());
+    auto& output = *response.add_outputs();
+    output.set_name(run.outputs(i).name());
+    output.set_datatype(DatatypeOf(dtype).name);
+    *output.mutable_shape() = tensor.shape();
+    if (IsComplex(dtype)) output.add_shape(2);
+    response.add_raw_output_contents(std::move(*tensor.mutable_data()));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Answer(const Backend& backend, const inference::ModelReadyRequest& request,
+                    inference::ModelReadyResponse& response) {
+  const absl::StatusOr<const OpDef*> op = FindModel(backend.ops, request.name(), request.version());
+  response.set_ready(op.ok() && backend.health.ready() && backend.CheckAvailable(**op).ok());
+  return absl::OkStatus();
+}
+
+absl::Status Answer(const Backend& backend, const inference::ModelMetadataRequest& request,
+                    inference::ModelMetadataResponse& response) {
+  OPWELL_ASSIGN_OR_RETURN(const OpDef* op,
+                          FindModel(backend.ops, request.name(), request.version()));
+  response.set_name(op->schema.name);
+  response.add_versions("1");
+  response.set_platform("opwell");
+  const auto describe = [](const Described& tensor, auto& out) {
+    out.set_name(tensor.name);
+    out.set_datatype(tensor.datatype);
+    out.mutable_shape()->Assign(tensor.shape.begin(), tensor.shape.end());
+  };
+  for (const Described& input : InputsOf(*op)) describe(input, *response.add_inputs());
+  for (const Described& output : OutputsOf(*op)) describe(output, *response.add_outputs());
+  return absl::OkStatus();
+}
+
+absl::Status Answer(const Backend& backend, const inference::ModelConfigRequest& request,
+                    inference::ModelConfigResponse& response) {
+  OPWELL_ASSIGN_OR_RETURN(const OpDef* op,
+                          FindModel(backend.ops, request.name(), request.version()));
+  auto& config = *response.mutable_config();
+  config.set_name(op->schema.name);
+  config.set_platform("opwell");
+  // max_batch_size stays zero, since an argument may have one item for the whole batch.
+  const auto describe = [](const Described& tensor, auto& out) -> auto& {
+    out.set_name(tensor.name);
+    out.set_data_type(tensor.triton_number);
+    out.mutable_dims()->Assign(tensor.shape.begin(), tensor.shape.end());
+    return out;
+  };
+  for (const Described& input : InputsOf(*op))
+    describe(input, *config.add_input()).set_optional(input.optional);
+  for (const Described& output : OutputsOf(*op)) describe(output, *config.add_output());
+  return absl::OkStatus();
+}
+
+absl::Status Answer(const Backend& backend, const inference::ServerLiveRequest& /*request*/,
+                    inference::ServerLiveResponse& response) {
+  response.set_live(backend.health.live());
+  return absl::OkStatus();
+}
+
+absl::Status Answer(const Backend& backend, const inference::ServerReadyRequest& /*request*/,
+                    inference::ServerReadyResponse& response) {
+  response.set_ready(backend.health.ready());
+  return absl::OkStatus();
+}
+
+absl::Status Answer(const Backend& backend, const inference::ServerMetadataRequest& /*request*/,
+                    inference::ServerMetadataResponse& response) {
+  response.set_name("opwell");
+  response.set_version(backend.Describe().version);
+  return absl::OkStatus();
+}
+
+}  // namespace opwelld

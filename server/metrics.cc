@@ -1,0 +1,167 @@
+#include "server/metrics.h"
+
+#include <prometheus/counter.h>
+#include <prometheus/exposer.h>
+#include <prometheus/gauge.h>
+#include <prometheus/histogram.h>
+#include <prometheus/registry.h>
+
+#include <utility>
+#include <vector>
+
+namespace opwelld {
+namespace {
+
+using prometheus::Counter;
+using prometheus::Family;
+using prometheus::Histogram;
+
+Histogram::BucketBoundaries Doubling(double first, int count) {
+  Histogram::BucketBoundaries bounds(count);
+  for (double& bound : bounds) bound = std::exchange(first, 2 * first);
+  return bounds;
+}
+
+// Read when they are asked for.
+class Gauges final : public prometheus::Collectable {
+ public:
+  explicit Gauges(std::function<opwell::DaemonInfo()> describe) : describe_(std::move(describe)) {}
+
+  std::vector<prometheus::MetricFamily> Collect() const override {
+    const opwell::DaemonInfo info = describe_();
+    prometheus::Registry now;
+    const auto family = [&](const char* name, const char* help) -> auto& {
+      return prometheus::BuildGauge().Name(name).Help(help).Register(now);
+    };
+    auto& used = family("opwell_pool_used_bytes", "Memory in use, by pool.");
+    auto& limit = family("opwell_pool_limit_bytes", "The most that each pool may hold.");
+    const auto pool = [&](const std::string& name, int64_t used_bytes, int64_t limit_bytes) {
+      used.Add({{"pool", name}}).Set(static_cast<double>(used_bytes));
+      limit.Add({{"pool", name}}).Set(static_cast<double>(limit_bytes));
+    };
+    pool("queue", info.queue_bytes, info.queue_limit_bytes);
+    pool("shared", info.shared_memory_bytes, info.shared_memory_limit_bytes);
+    for (const opwell::DeviceSummary& device : info.devices) {
+      pool(device.name, device.used_memory_bytes, device.memory_bytes);
+    }
+    family("opwell_connections", "Open gRPC connections.")
+        .Add({})
+        .Set(static_cast<double>(info.connections));
+    family("opwell_build_info", "Always 1.").Add({{"version", info.version}}).Set(1);
+    return now.Collect();
+  }
+
+ private:
+  std::function<opwell::DaemonInfo()> describe_;
+};
+
+}  // namespace
+
+// Every label's value is the daemon's own, never a caller's.
+class Metrics::Exporter {
+ public:
+  Exporter(const std::string& address, std::function<opwell::DaemonInfo()> describe)
+      : gauges_(std::make_shared<Gauges>(std::move(describe))),
+        exposer(std::make_unique<prometheus::Exposer>(address, 1)) {
+    exposer->RegisterCollectable(registry_);
+    exposer->RegisterCollectable(gauges_);
+  }
+
+  void Count(const RequestRecord& request) {
+    const std::string op = request.op != nullptr ? request.op->schema.name : "none";
+    requests_.Add({{"op", op}}).Increment();
+    if (request.code != absl::StatusCode::kOk) {
+      return errors_.Add({{"code", absl::StatusCodeToString(request.code)}}).Increment();
+    }
+    items_.Increment(static_cast<double>(request.items));
+    failed_items_.Increment(static_cast<double>(request.failed_items));
+    shared_bytes_.Increment(static_cast<double>(request.shared_bytes));
+    inline_bytes_.Increment(static_cast<double>(request.inline_bytes));
+    queue_seconds_.Observe(request.queue_seconds);
+    run_seconds_.Observe(request.run_seconds);
+  }
+
+  void CountBatch(const std::string& device, int items, const PhaseSeconds& seconds) {
+    batch_items_.Observe(items);
+    for (const auto& [phase, spent] : {std::pair("upload", seconds.upload),
+                                       {"compute", seconds.compute},
+                                       {"download", seconds.download}}) {
+      device_seconds_.Add({{"device", device}, {"phase", phase}}).Increment(spent);
+    }
+  }
+
+ private:
+  Family<Counter>& Counters(const char* name, const char* help) {
+    return prometheus::BuildCounter().Name(name).Help(help).Register(*registry_);
+  }
+  Histogram& HistogramOf(const char* name, const char* help, double first, int buckets) {
+    auto& family = prometheus::BuildHistogram().Name(name).Help(help).Register(*registry_);
+    return family.Add({}, Doubling(first, buckets));
+  }
+
+  std::shared_ptr<prometheus::Registry> registry_ = std::make_shared<prometheus::Registry>();
+  std::shared_ptr<Gauges> gauges_;
+  Family<Counter>& requests_ = Counters("opwell_requests_total", "Requests, by their first op.");
+  Family<Counter>& errors_ = Counters("opwell_errors_total", "Requests that failed, by gRPC code.");
+  Counter& items_ = Counters("opwell_items_total", "Items of requests that were answered.").Add({});
+  Counter& failed_items_ =
+      Counters("opwell_failed_items_total", "Of those, the ones that failed alone.").Add({});
+  Family<Counter>& bytes_ =
+      Counters("opwell_tensor_bytes_total", "Inputs and outputs, by transport.");
+  Counter& shared_bytes_ = bytes_.Add({{"transport", "shared"}});
+  Counter& inline_bytes_ = bytes_.Add({{"transport", "inline"}});
+  Family<Counter>& device_seconds_ =
+      Counters("opwell_device_seconds_total", "Time spent copying and computing, over all lanes.");
+  Histogram& queue_seconds_ = HistogramOf(
+      "opwell_queue_seconds", "From acceptance to launch, decoding included.", 25e-6, 20);
+  Histogram& run_seconds_ =
+      HistogramOf("opwell_run_seconds", "From a request's first launch to its end.", 25e-6, 20);
+  Histogram& batch_items_ = HistogramOf("opwell_batch_items", "Items in a batch.", 1, 13);
+
+ public:
+  std::unique_ptr<prometheus::Exposer> exposer;
+};
+
+Metrics::Metrics() = default;
+Metrics::~Metrics() = default;
+
+absl::StatusOr<int> Metrics::Serve(const std::string& address,
+                                   std::function<opwell::DaemonInfo()> describe) {
+  try {
+    // Its web server takes no names.
+    const bool named = address.starts_with("localhost:");
+    exporter_ = std::make_unique<Exporter>(
+        named ? "127.0.0.1" + address.substr(address.find(':')) : address, std::move(describe));
+  } catch (const std::exception&) {
+    return absl::FailedPreconditionError(Text("cannot serve metrics on ", address,
+                                              ": it is in use, or is not an IP:PORT of this host"));
+  }
+  return exporter_->exposer->GetListeningPorts().front();
+}
+
+void Metrics::StopServing() {
+  if (exporter_ != nullptr) exporter_->exposer = nullptr;
+}
+
+void Metrics::Count(const RequestRecord& request) {
+  ++requests_;
+  errors_ += request.code != absl::StatusCode::kOk ? 1 : 0;
+  queue_nanoseconds_ += static_cast<int64_t>(request.queue_seconds * 1e9);
+  shared_bytes_ += request.shared_bytes;
+  inline_bytes_ += request.inline_bytes;
+  if (exporter_ != nullptr) exporter_->Count(request);
+}
+
+void Metrics::CountBatch(const std::string& device, int items, const PhaseSeconds& seconds) {
+  if (exporter_ != nullptr) exporter_->CountBatch(device, items, seconds);
+}
+
+void Metrics::Describe(opwell::DaemonInfo& info) const {
+  info.requests = requests_;
+  info.errors = errors_;
+  info.queue_nanoseconds = queue_nanoseconds_;
+  info.shared_bytes = shared_bytes_;
+  info.inline_bytes = inline_bytes_;
+}
+
+}  // namespace opwelld

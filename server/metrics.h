@@ -1,0 +1,51 @@
+// What the daemon has done. Only metrics.cc includes prometheus-cpp.
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <string>
+
+#include <absl/status/statusor.h>
+
+#include "kernels/core/device.h"
+#include "kernels/core/op.h"
+#include "opwell/daemon_info.h"
+
+namespace opwelld {
+
+struct RequestRecord {
+  // The first of its chain; null if the request got no further than that.
+  const OpDef* op = nullptr;
+  absl::StatusCode code;
+  int64_t items = 0, failed_items = 0;
+  // Of inputs and outputs.
+  int64_t shared_bytes = 0, inline_bytes = 0;
+  double queue_seconds = 0, run_seconds = 0;
+};
+
+// Thread-safe.
+class Metrics {
+ public:
+  Metrics();
+  ~Metrics();
+
+  // Serves /metrics on HOST:PORT until StopServing, and returns the port. Call it before any
+  // request. `describe` gives the gauges.
+  absl::StatusOr<int> Serve(const std::string& address,
+                            std::function<opwell::DaemonInfo()> describe);
+  void StopServing();
+
+  void Count(const RequestRecord& request);
+  void CountBatch(const std::string& device, int items, const PhaseSeconds& seconds);
+  void Describe(opwell::DaemonInfo& info) const;
+
+ private:
+  class Exporter;
+
+  std::atomic<int64_t> requests_ = 0, errors_ = 0, queue_nanoseconds_ = 0;
+  std::atomic<int64_t> shared_bytes_ = 0, inline_bytes_ = 0;
+  std::unique_ptr<Exporter> exporter_;
+};
+
+}  // namespace opwelld

@@ -1,0 +1,12 @@
+foreach(name files op_parser request side_socket)
+  add_executable(opwell_fuzz_${name} ${name}.cc)
+  target_link_libraries(opwell_fuzz_${name} PRIVATE opwell_cli_parts opwell_handlers opwell_test_support)
+  # Other builds only list them, for clang-tidy.
+  if(OPWELL_SANITIZERS MATCHES fuzzer)
+    target_link_options(opwell_fuzz_${name} PRIVATE -fsanitize=fuzzer)
+  else()
+    set_target_properties(opwell_fuzz_${name} PROPERTIES EXCLUDE_FROM_ALL ON)
+  endif()
+  list(APPEND fuzzers opwell_fuzz_${name})
+endforeach()
+add_custom_target(opwell_fuzzers DEPENDS ${fuzzers})

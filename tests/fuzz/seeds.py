@@ -1,0 +1,55 @@
+"""Writes each fuzzer's first inputs into a folder."""
+
+import io
+import random
+import re
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from opwell.v1 import opwell_pb2 as pb
+from tests.support.daemons import ROOT
+from tests.support.data import noise
+from tests.support.pictures import PHOTO, encoded, png_from
+
+
+def npy(array):
+    file = io.BytesIO()
+    np.save(file, array)
+    return file.getvalue()
+
+
+def seeds():
+    small, choice = PHOTO.resize((9, 7)), random.Random(0)
+    exif = small.getexif()
+    exif[0x112] = 6
+    pictures = [encoded(small, exif=exif), encoded(small, progressive=True), encoded(small.convert("CMYK"))]
+    pictures += [encoded(small.convert("P"), "PNG", transparency=0), png_from(noise((5, 5, 2), "uint16"), True)]
+    cases = (ROOT / "client/cli/selftest_cases.inc").read_text()
+    requests = [
+        pb.RunRequest(
+            inputs=[{"dtype": pb.D_TYPE_UINT8, "shape": [1, len(file)], "data": file}],
+            steps=[{"op": "decode_image"}, {"op": "flip"}],
+            outputs=[{"step": 0}],
+        )
+        for file in pictures
+    ]
+    # model_name, and an input named "input" of BYTES with one raw element.
+    infer = b'\x0a\x0cdecode_image\x2a\x0e\x0a\x05input\x12\x05BYTES\x3a\x05\x01\0\0\0x'
+    return {
+        "files": [*pictures, npy(noise((2, 3), "float32").T), npy(noise((4,), "int16").astype(">i2"))],
+        "op_parser": [op.encode() for ops in re.findall(r'"([^"]+)"}', cases) for op in ops.split()],
+        "side_socket": [pb.RegionRequest(size=9, preferred_size=99999, client="a").SerializeToString() + b"\\ \1\0\0"],
+        "request": [b"\0" + x.SerializeToString() for x in requests]
+        + [b"\1" + infer]
+        + [b"\2" + choice.randbytes(200) for _ in range(3000)],
+    }
+
+
+if __name__ == "__main__":
+    for name, inputs in seeds().items():
+        folder = Path(sys.argv[1]) / name
+        folder.mkdir(parents=True, exist_ok=True)
+        for i, content in enumerate(inputs):
+            (folder / f"seed-{i}").write_bytes(content)

@@ -1,0 +1,92 @@
+"""More work than the daemon can take, and its limits."""
+
+import contextlib
+import json
+import socket
+import subprocess
+
+import grpc
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import opwell
+from tests.support.daemons import BIN, Daemon, cli, wait_until
+from tests.support.data import noise, probe, shift, shifted
+from tests.support.processes import resident_bytes
+
+IMAGES = noise((2, 30, 30, 3))
+
+
+def test_a_flood_is_refused_while_health_and_other_callers_are_served():
+    limits = ["--queue-memory=8MiB", "--device-memory=16MiB", "--max-streams=16"]
+    with Daemon(*limits, env={"ASAN_OPTIONS": "quarantine_size_mb=1"}) as daemon:
+        at_rest = resident_bytes(daemon.process.pid)
+        flood = [BIN / "opwell", "load", "--op=median_filter2d:filter_shape=9", "--concurrency=200"]
+        flood += ["--transport=inline", "--warmup=0", "--duration=3", "--json", f"--address={daemon.address}"]
+        with (
+            subprocess.Popen(flood, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as greedy,
+            opwell.Client(daemon.address, wait=0, shared_memory=False) as modest,
+        ):
+            wait_until(lambda: modest.info().errors > 0)
+            served = 0
+            while greedy.poll() is None:
+                assert_array_equal(modest.apply(IMAGES, shift(1)), shifted(IMAGES, 1))
+                served += 1
+                for flags in ([], ["--live"]):
+                    cli("health", *flags, address=daemon.address)
+                assert modest.info().queue_bytes <= 8 << 20
+                assert resident_bytes(daemon.process.pid) < at_rest + (160 << 20)
+            (run,) = json.load(greedy.stdout)["runs"]
+    assert served > 0
+    assert run["calls"] > 0
+    assert list(run["errors"]) == ["RESOURCE_EXHAUSTED"]
+
+
+def test_clients_back_off_until_there_is_room():
+    ones = np.ones((1, 100_000), np.uint8)
+    with Daemon("--queue-memory=500KiB") as daemon, opwell.Client(daemon.address) as client:
+        slow = client.submit(ones, [probe(ones, delay_ms=1500)])
+        wait_until(lambda: client.info().queue_bytes > 0)
+        assert_array_equal(client.apply(ones, probe(ones)), 2 * ones)
+        slow.result()
+        # Pauses that double reach half a second in eight tries.
+        assert 0 < client.info().errors < 40
+
+
+def test_a_message_over_the_limit_is_not_tried_again(tmp_path):
+    large = np.zeros((1, 3000, 3000, 1), np.uint8)
+    np.save(tmp_path / "large.npy", large)
+    with Daemon("--max-message=8MiB", listen=["127.0.0.1:0"]) as daemon:
+        with pytest.raises(opwell.InvalidArgumentError, match="--max-message"):
+            opwell.Client(daemon.address).apply(large, shift(1))
+        arguments = [tmp_path / "large.npy", "-o", tmp_path / "out.npy", "--op=flip"]
+        assert "--max-message" in cli("run", *arguments, address=daemon.address, check=False).stderr
+        with grpc.insecure_channel(daemon.address) as channel, pytest.raises(grpc.RpcError, match="UNIMPLEMENTED"):
+            channel.unary_unary("/opwell.v1.Opwell/Run")(bytes(1 << 20), compression=grpc.Compression.Gzip)
+
+
+@pytest.mark.parametrize("listen", ["unix:{socket}", "127.0.0.1:0"])
+def test_connections_past_the_limit_are_closed(listen):
+    with Daemon("--max-connections=2", listen=[listen]) as daemon:
+        first, second, third = (opwell.Client(daemon.address) for _ in range(3))
+        first.ping()
+        second.ping()
+        with pytest.raises(opwell.UnavailableError):
+            third.ping()
+        assert "--max-connections" in daemon.log
+        second.close()
+        assert_array_equal(third.apply(IMAGES, shift(1)), shifted(IMAGES, 1))
+        assert first.info().connections == 2
+
+
+def test_silent_callers_lose_their_place_at_the_side_socket():
+    with Daemon("--max-connections=1") as daemon, contextlib.ExitStack() as stack:
+        links = [stack.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)) for _ in range(6)]
+        for link in links:
+            link.settimeout(30)
+            link.connect(f"{daemon.socket}.shm")
+        assert [link.recv(1) for link in links] == [b""] * 6
+        with opwell.Client(daemon.address) as client:
+            client.apply(IMAGES, shift(1))
+            assert client.transport_counts.shared == 1
