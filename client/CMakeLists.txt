@@ -3,7 +3,8 @@ add_library(opwell_client STATIC
   cpp/shared_pool.cc
   cpp/signal_steps.cc cpp/splitter.cc cpp/steps.cc cpp/tensor.cc cpp/tls.cc)
 add_library(opwell::client ALIAS opwell_client)
-target_include_directories(opwell_client PUBLIC cpp/include)
+target_include_directories(opwell_client PUBLIC
+  $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/cpp/include>)
 target_link_libraries(opwell_client PUBLIC opwell_common PRIVATE opwell_stubs Threads::Threads)
 target_compile_features(opwell_client PUBLIC cxx_std_20)
 if(NOT OPWELL_BUILD_DAEMON)

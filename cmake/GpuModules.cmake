@@ -45,6 +45,7 @@ list(TRANSFORM OPWELL_HIP_ARCHITECTURES PREPEND --offload-arch= OUTPUT_VARIABLE 
 # CMake's own HIP language does not work with Debian 12's packages, so hipcc is called directly.
 function(_opwell_compile_hip objects_variable)
   list(TRANSFORM OPWELL_GPU_INCLUDES PREPEND -I OUTPUT_VARIABLE includes)
+  list(JOIN OPWELL_HIP_ARCHITECTURES , architectures)
   set(objects "")
   foreach(source ${ARGN})
     string(MAKE_C_IDENTIFIER ${source} name)
@@ -52,7 +53,7 @@ function(_opwell_compile_hip objects_variable)
     add_custom_command(OUTPUT ${object}
       COMMAND ${CMAKE_COMMAND} -E env HIP_PLATFORM=amd ${OPWELL_HIP_COMPILER} -x hip -std=c++20 -O3
         -fPIC -fvisibility=hidden ${OPWELL_HIP_TARGETS} ${OPWELL_CXX_OPTIONS} ${includes}
-        -MD -MF ${object}.d -c ${CMAKE_CURRENT_SOURCE_DIR}/${source} -o ${object}
+        -DOPWELL_ARCHITECTURES=${architectures} -MD -MF ${object}.d -c ${CMAKE_CURRENT_SOURCE_DIR}/${source} -o ${object}
       DEPENDS ${source} DEPFILE ${object}.d COMMENT "Building HIP object ${source}" VERBATIM)
     list(APPEND objects ${object})
   endforeach()
@@ -77,7 +78,11 @@ endfunction()
 # opwell_add_gpu_library(NAME SOURCE...): static libraries NAME_cuda and NAME_hip. The global
 # property NAME_SOURCES lists the sources, for the tests' emulated GPU.
 function(opwell_add_gpu_library name)
-  list(TRANSFORM ARGN PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/ OUTPUT_VARIABLE sources)
+  set(sources "")
+  foreach(source ${ARGN})
+    cmake_path(ABSOLUTE_PATH source NORMALIZE)
+    list(APPEND sources ${source})
+  endforeach()
   set_property(GLOBAL PROPERTY ${name}_SOURCES ${sources})
   foreach(kind ${OPWELL_GPU_KINDS})
     _opwell_add_gpu_target(${name}_${kind} STATIC ${kind} ${ARGN})

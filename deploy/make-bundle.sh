@@ -22,16 +22,10 @@ cp "$root/deploy/verify.sh" "$bundle/"
 
 cp "$build"/bin/* "$bundle/bin/"
 shopt -s nullglob
-# The GPU runtimes are the host's: CUDA's is linked in, and HIP's comes with its driver.
 for module in "$build"/lib/opwell/*.so; do cp "$module" "$bundle/lib/opwell/"; done
 # A host with a card has no use for the emulated one.
 rm -f "$bundle"/bin/opwell_emulator_tests "$bundle"/lib/opwell/*_emulated.so
-ldd "$bundle"/bin/* | awk '$2 == "=>" { print $3 }' | sort -u |
-  grep -Ev '/lib(c|m|dl|rt|pthread|resolv|stdc\+\+|gcc_s)\.so' | xargs cp -L -t "$bundle/lib"
-strip --strip-unneeded "$bundle"/bin/* "$bundle"/lib/opwell/*.so
-# A library's own path is the only one that is searched for what that library needs.
-# shellcheck disable=SC2016
-for file in "$bundle"/bin/* "$bundle"/lib/*.so*; do patchelf --set-rpath '$ORIGIN/../lib' "$file"; done
+"$root/deploy/gather-libraries.sh" "$bundle"
 
 tar -C "$root" --exclude=__pycache__ --exclude='*.egg-info' -c \
   LICENSE README.md bench client/cli/selftest_cases.inc client/python deploy docs examples proto scripts tests pyproject.toml \

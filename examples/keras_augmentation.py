@@ -1,6 +1,11 @@
-"""Trains a Keras model to tell which photograph a crop is from, augmenting through the daemon."""
+"""Trains a Keras model to tell which photograph a crop is from, augmenting through the daemon.
+
+It uses the one at OPWELL_ADDRESS, and without that starts its own.
+"""
 
 import argparse
+import contextlib
+import os
 from pathlib import Path
 
 import tensorflow as tf
@@ -50,7 +55,7 @@ def main(steps: int) -> None:
     model.compile(
         tf.keras.optimizers.Adam(0.01), "sparse_categorical_crossentropy", metrics=["acc"]
     )
-    with opwell.serve():
+    with contextlib.nullcontext() if "OPWELL_ADDRESS" in os.environ else opwell.serve():
         model.fit(
             crops().take(steps).map(augment, tf.data.AUTOTUNE).prefetch(2), shuffle=False, verbose=2
         )

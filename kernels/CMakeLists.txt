@@ -14,7 +14,7 @@ else()
     "HWY_DISABLED_TARGETS=(HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV)")
 endif()
 
-add_library(opwell_gpu_loader STATIC gpu/gpu_device.cc gpu/gpu_stream.cc)
+add_library(opwell_gpu_loader STATIC gpu/architecture.cc gpu/gpu_device.cc gpu/gpu_stream.cc)
 target_link_libraries(opwell_gpu_loader PUBLIC opwell_kernels_core PRIVATE ${CMAKE_DL_LIBS})
 
 add_library(opwell_ops STATIC
@@ -35,10 +35,3 @@ target_link_libraries(opwell_ops PUBLIC opwell_kernels_core PRIVATE opwell_codec
 # Nothing reads the floating-point flags, and keeping them exact stops loops from vectorising.
 target_compile_options(opwell_ops PRIVATE $<$<CONFIG:Release>:-O3> -fno-trapping-math)
 target_compile_definitions(opwell_ops PRIVATE EIGEN_MPL2_ONLY)
-
-opwell_add_gpu_library(opwell_gpu_kernels
-  gpu/copy.cu gpu/fft.cu gpu/module.cu
-  ops/components/gpu.cu ops/distance/gpu.cu ops/filter/linear_gpu.cu ops/filter/median_gpu.cu
-  ops/color/bytes_gpu.cu ops/color/gpu.cu ops/patches/gpu.cu ops/sample/gpu.cu ops/spline/gpu.cu
-  ops/pixels/gpu.cu ops/spectral/gpu.cu ops/spectral/log_mel_gpu.cu ops/warp/gpu.cu ops/warp/gradients_gpu.cu)
-opwell_add_gpu_module(opwell SOURCES ops/gpu_kernels.cu LIBRARY opwell_gpu_kernels)

@@ -1,8 +1,8 @@
 version: v2
 modules:
   - path: .
-    # Its names are another project's.
-    excludes: [inference]
+    # Their names are other projects'.
+    excludes: [grpc, inference]
 lint:
   use: [STANDARD]
   except: [SERVICE_SUFFIX]

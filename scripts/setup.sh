@@ -9,7 +9,7 @@ PATH=$PATH:$PWD/.venv-tools/bin
 # Debian 12's names, each with a command or a header by which to find it on another system.
 BUILD_PACKAGES=(
   g++:c++ cmake:cmake ninja-build:ninja pkg-config:pkg-config ccache: python3-venv:python3
-  protobuf-compiler:protoc protobuf-compiler-grpc:grpc_cpp_plugin grpc-proto:
+  protobuf-compiler:protoc protobuf-compiler-grpc:grpc_cpp_plugin
   libprotobuf-dev:google/protobuf/message.h libgrpc++-dev:grpcpp/grpcpp.h
   libabsl-dev:absl/status/status.h libspdlog-dev:spdlog/spdlog.h libhwy-dev:hwy/highway.h
   libcli11-dev:CLI/CLI.hpp nlohmann-json3-dev:nlohmann/json.hpp libspng-dev:spng.h
@@ -99,18 +99,20 @@ need_tools() {
 
 has_compiler() { PATH=$PATH:${2:-}/bin:$3/bin command -v "$1" >/dev/null; }
 
+need_nvcc() {
+  has_compiler nvcc "${CUDA_HOME:-}" /usr/local/cuda && return
+  need_python_packages .venv "${CUDA_WHEELS[@]}"
+  CUDA_HOME=$(echo "$PWD"/.venv/lib/python3*/site-packages/nvidia/cu13)
+  export CUDA_HOME
+  # Where nvcc looks for the runtime.
+  ln -sfn lib "$CUDA_HOME/lib64"
+}
+
 need_gpu_compilers() {
   if [[ -n ${OPWELL_ALL_GPUS:-} || -e /dev/kfd ]] && ! has_compiler hipcc "${ROCM_PATH:-}" /opt/rocm; then
     need_packages "${HIP_PACKAGES[@]}"
   fi
-  if [[ -n ${OPWELL_ALL_GPUS:-} ]] || nvidia-smi -L &>/dev/null; then
-    has_compiler nvcc "${CUDA_HOME:-}" /usr/local/cuda && return
-    need_python_packages .venv "${CUDA_WHEELS[@]}"
-    CUDA_HOME=$(echo "$PWD"/.venv/lib/python3*/site-packages/nvidia/cu13)
-    export CUDA_HOME
-    # Where nvcc looks for the runtime.
-    ln -sfn lib "$CUDA_HOME/lib64"
-  fi
+  if [[ -n ${OPWELL_ALL_GPUS:-} ]] || nvidia-smi -L &>/dev/null; then need_nvcc; fi
 }
 
 # Leaves the client in .venv, and the compilers and libraries in place.

@@ -5,7 +5,13 @@ set -euo pipefail
 # shellcheck source=scripts/setup.sh
 source "$(dirname "$0")/setup.sh"
 
-need_tools promtool:prometheus grpcurl:grpcurl || true
+need_tools grpcurl:grpcurl || true
+# Unpacked and not installed, which would start a server.
+if ! command -v promtool >/dev/null && is_debian_12; then
+  mkdir -p build/promtool
+  (cd build/promtool && apt-get download -qq prometheus && dpkg -x prometheus_*.deb .)
+  PATH=$PATH:$PWD/build/promtool/usr/bin
+fi
 # Apart, since it pins gRPC and protobuf.
 need_python_packages .venv-triton 'tritonclient[grpc]' -e client/python -r requirements-dev.txt
 .venv-triton/bin/pytest --quiet --device cpu tests/server -k 'inference or promtool or grpcurl'

@@ -2,16 +2,16 @@ find_package(GTest CONFIG REQUIRED)
 
 add_library(opwell_test_support STATIC support/guarded_device.cc support/probe_op.cc)
 target_link_libraries(opwell_test_support PUBLIC opwell_ops opwell_cpu)
-opwell_add_gpu_module(opwell_test SOURCES support/probe_kernel.cu LIBRARY opwell_gpu_kernels)
 
 add_executable(opwelld_test support/test_daemon.cc)
 target_link_libraries(opwelld_test PRIVATE opwell_server opwell_test_support)
 
 add_executable(opwell_unit_tests
   client/cli/load_stats_test.cc common/common_test.cc kernels/cpu_test.cc
+  kernels/architecture_test.cc
   scheduler/batcher_test.cc scheduler/scheduler_test.cc server/regions_test.cc)
 target_link_libraries(opwell_unit_tests
-  PRIVATE opwell_cli_parts opwell_handlers opwell_test_support GTest::gmock_main)
+  PRIVATE opwell_cli_parts opwell_gpu_loader opwell_handlers opwell_test_support GTest::gmock_main)
 
 add_executable(opwell_client_tests client/cpp/client_test.cc client/cpp/steps_test.cc)
 target_link_libraries(opwell_client_tests PRIVATE opwell::client GTest::gmock_main)

@@ -120,7 +120,10 @@ class Channel::Call final : public Reply {
     reader_->Finish(&response_, &status_, static_cast<Reply*>(this));
   }
 
-  void Cancel() override { context_.TryCancel(); }
+  void Cancel() override {
+    cancelled_ = true;
+    context_.TryCancel();
+  }
 
   void Deliver() override {
     Response response = std::move(response_);
@@ -138,7 +141,8 @@ class Channel::Call final : public Reply {
         absl::StrContains(status.message(), "larger than max")) {
       return Invalid(status.message(), "; see the daemon's --max-message");
     }
-    if (!absl::IsUnavailable(status)) return status;
+    // A server that is stopping cancels the calls that it has not yet looked at.
+    if (!absl::IsUnavailable(status) && (!absl::IsCancelled(status) || cancelled_)) return status;
     // gRPC would fail every call until its back-off ends, even with the daemon back.
     const std::scoped_lock lock(channel_.mutex_);
     if (channel_.stub_ == stub_) channel_.stub_ = nullptr;
@@ -154,6 +158,7 @@ class Channel::Call final : public Reply {
   Channel& channel_;
   std::shared_ptr<Stub> stub_;
   Done done_;
+  std::atomic<bool> cancelled_ = false;
   grpc::ClientContext context_;
   std::unique_ptr<grpc::ClientAsyncResponseReader<Response>> reader_;
   Response response_;

@@ -6,7 +6,7 @@
 
 #include "opwell/dtype.h"
 
-#if defined(__HIPCC__)
+#if defined(__HIP__)
 #include <hip/hip_fp16.h>
 #include <hip/hip_runtime.h>
 #elif defined(__CUDACC__)

@@ -5,6 +5,7 @@
 #include <numeric>
 #include <utility>
 
+#include "kernels/gpu/architecture.h"
 #include "kernels/gpu/gpu_stream.h"
 
 namespace opwelld {
@@ -69,11 +70,20 @@ absl::StatusOr<std::unique_ptr<Device>> OpenOne(const GpuModule& module, const s
   int error = module.describe(index, &description);
   if (error == 0) {
     info.model = Text(description.model, ", ", description.architecture);
+    // Some HIP runtimes abort on a card that there is no code for, so that is checked first.
+    if (!HasCodeFor(module.architectures, description.architecture)) {
+      return absl::FailedPreconditionError(
+          Text("cannot use ", info.name, " (", info.model, "): the module was built for ",
+               module.architectures, "; add this card to the CMake option ",
+               module.architecture_option));
+    }
     error = module.open(index);
   }
   if (error != 0) {
     return absl::FailedPreconditionError(
-        Text("cannot use ", info.name, " (", info.model, "): ", module.error_text(error)));
+        Text("cannot use ", info.name, " (", info.model, "): ", module.error_text(error),
+             ". If the module has no code for it, add it to the CMake option ",
+             module.architecture_option));
   }
   return std::make_unique<GpuDevice>(module, index, std::move(info), poll_microseconds);
 }

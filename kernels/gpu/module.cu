@@ -171,6 +171,8 @@ double SecondsAfterMark(GpuStream* stream, int index) {
 extern "C" __attribute__((visibility("default"))) const opwelld::GpuModule* opwell_gpu_module() {
   using namespace opwelld;
   static const GpuModule table = {.version = kModuleVersion,
+                                  .architectures = gpu::kArchitectures,
+                                  .architecture_option = gpu::kArchitectureOption,
                                   .error_text = ErrorText,
                                   .count_devices = CountDevices,
                                   .describe = Describe,

@@ -26,6 +26,9 @@ enum class Direction : int32_t { kToDevice, kToHost };
 // library's error is known only to the thread that met it.
 struct GpuModule {
   uint32_t version;
+  // The cards that it has code for, between commas, or empty if `open` will tell; and the CMake
+  // option that chooses them.
+  const char *architectures, *architecture_option;
   const char* (*error_text)(int error);
 
   int (*count_devices)(int* count);

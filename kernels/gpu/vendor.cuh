@@ -5,12 +5,15 @@
 #include <cstdio>
 #include <type_traits>
 
-#if defined(__HIPCC__)
+// HIP's calls also work on NVIDIA's cards, with nvcc. __HIP__ is for AMD's.
+#if defined(__HIP__) || defined(__HIP_PLATFORM_NVIDIA__)
 #include <hip/hip_runtime.h>
+#define OPWELL_USES_HIP 1
 // GPU(Malloc) is hipMalloc or cudaMalloc.
 #define GPU(name) hip##name
 #else
 #include <cuda_runtime.h>
+#define OPWELL_USES_HIP 0
 #define GPU(name) cuda##name
 #endif
 
@@ -42,10 +45,19 @@ struct Whole {
   float value;
 };
 
-#if defined(__HIPCC__)
-
+inline constexpr Error kUnknownKernel = GPU(ErrorInvalidDeviceFunction);
+#if OPWELL_USES_HIP
 using DeviceProperties = hipDeviceProp_t;
-inline constexpr Error kUnknownKernel = hipErrorInvalidDeviceFunction;
+#else
+using DeviceProperties = cudaDeviceProp;
+#endif
+
+#if defined(__HIP__)
+
+#define OPWELL_SPELL(...) #__VA_ARGS__
+#define OPWELL_SPELLED(...) OPWELL_SPELL(__VA_ARGS__)
+inline constexpr char kArchitectures[] = OPWELL_SPELLED(OPWELL_ARCHITECTURES);
+inline constexpr char kArchitectureOption[] = "OPWELL_HIP_ARCHITECTURES";
 
 // Before ROCm 4.1, hipFFT was part of rocFFT.
 inline constexpr const char* kFftLibraryNames[] = {"libhipfft.so.0", "libhipfft.so",
@@ -99,8 +111,9 @@ OPWELL_DEVICE T* AsGlobal(T* pointer) {
 
 #else
 
-using DeviceProperties = cudaDeviceProp;
-inline constexpr Error kUnknownKernel = cudaErrorInvalidDeviceFunction;
+// The driver itself says whether it can run the code.
+inline constexpr char kArchitectures[] = "";
+inline constexpr char kArchitectureOption[] = "CMAKE_CUDA_ARCHITECTURES";
 
 inline constexpr const char* kFftLibraryNames[] = {
     "libcufft.so.12", "/usr/local/cuda/lib64/libcufft.so.12", "libcufft.so.11", "libcufft.so"};

@@ -11,6 +11,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   }();
   const std::string text(reinterpret_cast<const char*>(data), size);
   // That would read a file.
-  if (text.find('@') == std::string::npos) opwell::cli::ParseSteps({&text, 1}, schemas).IgnoreError();
+  if (text.find('@') == std::string::npos)
+    opwell::cli::ParseSteps({&text, 1}, schemas).IgnoreError();
   return 0;
 }

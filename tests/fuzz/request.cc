@@ -1,10 +1,10 @@
 // Decoding and planning, and then the CPU's kernels with every tensor in an allocation of its own.
 // The first byte says whether the rest is a message, or choices from which to build a likely one.
+#include <fuzzer/FuzzedDataProvider.h>
+
 #include <algorithm>
 #include <cmath>
 #include <future>
-
-#include <fuzzer/FuzzedDataProvider.h>
 
 #include "kernels/core/element.h"
 #include "kernels/cpu/cpu_device.h"
@@ -25,7 +25,8 @@ class RequestBuilder {
     for (int step = 0, steps = Below(3) + 1; step < steps; ++step) {
       const OpSchema& op = ops[Below(static_cast<int>(ops.size()))].schema;
       if (step == 0) {
-        const int rank = op.input_axes.size() > 1 ? static_cast<int>(op.input_axes.size()) : Below(3) + 1;
+        const int rank =
+            op.input_axes.size() > 1 ? static_cast<int>(op.input_axes.size()) : Below(3) + 1;
         Fill(*request.add_inputs(), op.dtypes[Below(static_cast<int>(op.dtypes.size()))],
              std::vector<int64_t>(rank, -1));
       }
@@ -39,12 +40,14 @@ class RequestBuilder {
 
   int64_t Integer() {
     if (Below(8) > 0) return Below(14);
-    return input_.PickValueInArray<int64_t>({-1, 255, 256, 400, 65536, 1 << 24, INT32_MAX, INT64_MAX});
+    return input_.PickValueInArray<int64_t>(
+        {-1, 255, 256, 400, 65536, 1 << 24, INT32_MAX, INT64_MAX});
   }
 
   double Number() {
     if (Below(6) > 0) return (Below(256) - 32) / 8.0;
-    return input_.PickValueInArray<double>({NAN, INFINITY, -INFINITY, 1e-300, 3e9, -3e9, 1e30, 1e300, 16000});
+    return input_.PickValueInArray<double>(
+        {NAN, INFINITY, -INFINITY, 1e-300, 3e9, -3e9, 1e30, 1e300, 16000});
   }
 
   // Sizes that are -1 are chosen.
@@ -73,16 +76,19 @@ class RequestBuilder {
       if (attr.type == AttrType::kBool) value.set_bool_value(input_.ConsumeBool());
       if (attr.type == AttrType::kInt) value.set_int_value(Integer());
       if (attr.type == AttrType::kFloat) value.set_float_value(Number());
-      if (attr.type == AttrType::kChoice) value.set_string_value(attr.choices[Below(static_cast<int>(attr.choices.size()))]);
+      if (attr.type == AttrType::kChoice)
+        value.set_string_value(attr.choices[Below(static_cast<int>(attr.choices.size()))]);
       const int length = attr.length > 0 ? attr.length : Below(3) + 1;
-      for (int i = 0; attr.type == AttrType::kInts && i < length; ++i) value.mutable_ints_value()->add_values(Integer());
+      for (int i = 0; attr.type == AttrType::kInts && i < length; ++i)
+        value.mutable_ints_value()->add_values(Integer());
     }
     const v1::Tensor& first = request.inputs(0);
     for (const ArgSchema& arg : op.args) {
       if (!arg.default_value.empty() && input_.ConsumeBool()) continue;
       std::vector<int64_t> shape = arg.shape;
       for (int axis = 0; axis < std::ssize(shape) && axis + 1 < first.shape_size(); ++axis) {
-        if (shape[axis] < 0 && arg.kind == ArgKind::kData && Below(4) > 0) shape[axis] = first.shape(axis + 1);
+        if (shape[axis] < 0 && arg.kind == ArgKind::kData && Below(4) > 0)
+          shape[axis] = first.shape(axis + 1);
       }
       const bool like_input = arg.kind == ArgKind::kData && Below(4) > 0;
       Fill(*(*step.mutable_args())[arg.name].add_tensors(),
@@ -103,8 +109,9 @@ struct Fixture {
   OpList ops = BuiltinOps();
   Devices devices = GuardedCpu();
   RegionTable regions{*devices[0], 0};
-  std::unique_ptr<Scheduler> scheduler = *Scheduler::Create(
-      devices, {.device_bytes = 128 * kKiB}, std::chrono::steady_clock::now, [](const absl::Status&) {});
+  std::unique_ptr<Scheduler> scheduler =
+      *Scheduler::Create(devices, {.device_bytes = 128 * kKiB}, std::chrono::steady_clock::now,
+                         [](const absl::Status&) {});
   Metrics metrics;
   Health health;
   Backend backend{ops, regions, *scheduler, *devices[0], metrics, health};
@@ -121,7 +128,9 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   if (data[0] == 0) {
     if (!request.ParseFromArray(data + 1, static_cast<int>(size - 1))) return 0;
   } else if (inference::ModelInferRequest infer; data[0] == 1) {
-    if (!infer.ParseFromArray(data + 1, static_cast<int>(size - 1)) || !ToRun(fixture.ops, infer, request).ok()) return 0;
+    if (!infer.ParseFromArray(data + 1, static_cast<int>(size - 1)) ||
+        !ToRun(fixture.ops, infer, request).ok())
+      return 0;
   } else {
     FuzzedDataProvider input(data + 1, size - 1);
     request = RequestBuilder(input).Build(fixture.ops);

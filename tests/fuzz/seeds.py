@@ -24,8 +24,15 @@ def seeds():
     small, choice = PHOTO.resize((9, 7)), random.Random(0)
     exif = small.getexif()
     exif[0x112] = 6
-    pictures = [encoded(small, exif=exif), encoded(small, progressive=True), encoded(small.convert("CMYK"))]
-    pictures += [encoded(small.convert("P"), "PNG", transparency=0), png_from(noise((5, 5, 2), "uint16"), True)]
+    pictures = [
+        encoded(small, exif=exif),
+        encoded(small, progressive=True),
+        encoded(small.convert("CMYK")),
+    ]
+    pictures += [
+        encoded(small.convert("P"), "PNG", transparency=0),
+        png_from(noise((5, 5, 2), "uint16"), True),
+    ]
     cases = (ROOT / "client/cli/selftest_cases.inc").read_text()
     requests = [
         pb.RunRequest(
@@ -36,11 +43,20 @@ def seeds():
         for file in pictures
     ]
     # model_name, and an input named "input" of BYTES with one raw element.
-    infer = b'\x0a\x0cdecode_image\x2a\x0e\x0a\x05input\x12\x05BYTES\x3a\x05\x01\0\0\0x'
+    infer = b"\x0a\x0cdecode_image\x2a\x0e\x0a\x05input\x12\x05BYTES\x3a\x05\x01\0\0\0x"
     return {
-        "files": [*pictures, npy(noise((2, 3), "float32").T), npy(noise((4,), "int16").astype(">i2"))],
-        "op_parser": [op.encode() for ops in re.findall(r'"([^"]+)"}', cases) for op in ops.split()],
-        "side_socket": [pb.RegionRequest(size=9, preferred_size=99999, client="a").SerializeToString() + b"\\ \1\0\0"],
+        "files": [
+            *pictures,
+            npy(noise((2, 3), "float32").T),
+            npy(noise((4,), "int16").astype(">i2")),
+        ],
+        "op_parser": [
+            op.encode() for ops in re.findall(r'"([^"]+)"}', cases) for op in ops.split()
+        ],
+        "side_socket": [
+            pb.RegionRequest(size=9, preferred_size=99999, client="a").SerializeToString()
+            + b"\\ \1\0\0"
+        ],
         "request": [b"\0" + x.SerializeToString() for x in requests]
         + [b"\1" + infer]
         + [b"\2" + choice.randbytes(200) for _ in range(3000)],

@@ -1,11 +1,10 @@
 // Packets and hang-ups at the side socket.
+#include <fuzzer/FuzzedDataProvider.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include <array>
 #include <cstdlib>
-
-#include <fuzzer/FuzzedDataProvider.h>
 
 #include "kernels/cpu/cpu_device.h"
 #include "server/log.h"
@@ -41,7 +40,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     if (!link) link = *opwell::ConnectUnix(fixture.name, SOCK_SEQPACKET, std::chrono::seconds(20));
     opwell::Packet packet{input.ConsumeRandomLengthString(2000)};
     if (input.ConsumeBool()) packet.attached = opwell::UniqueFd(dup(STDIN_FILENO));
-    const bool answered = SendPacket(link, packet).ok() && input.ConsumeBool() && ReceivePacket(link).ok();
+    const bool answered =
+        SendPacket(link, packet).ok() && input.ConsumeBool() && ReceivePacket(link).ok();
     if (!answered) link = {};
     if (fixture.regions.used_bytes() > fixture.regions.limit_bytes()) std::abort();
   }

@@ -39,10 +39,15 @@ def test_a_token_over_tls(pki, monkeypatch):
         cli("info", address=daemon.addresses[1])
         with pytest.raises(opwell.AccessError, match="needs a bearer token"):
             call(daemon, ca_file=pki.authority)
-        for wrong in ({}, {"ca_file": pki.stranger[0]}, {"ca_file": pki.authority, "server_name": "other"}):
-            with pytest.raises(opwell.UnavailableError, match="both ends agree on TLS"), opwell.Client(
-                daemon.address, wait=0, credentials=Credentials(**wrong)
-            ) as client:
+        for wrong in (
+            {},
+            {"ca_file": pki.stranger[0]},
+            {"ca_file": pki.authority, "server_name": "other"},
+        ):
+            with (
+                pytest.raises(opwell.UnavailableError, match="both ends agree on TLS"),
+                opwell.Client(daemon.address, wait=0, credentials=Credentials(**wrong)) as client,
+            ):
                 client.apply(IMAGES, shift(1))
 
         monkeypatch.setenv("OPWELL_CA", str(pki.authority))
@@ -55,7 +60,10 @@ def test_a_token_over_tls(pki, monkeypatch):
 
         trust = grpc.ssl_channel_credentials(pki.authority.read_bytes())
         with grpc.secure_channel(daemon.address, trust) as channel:
-            for method in ("inference.GRPCInferenceService/ModelInfer", "grpc.health.v1.Health/Check"):
+            for method in (
+                "inference.GRPCInferenceService/ModelInfer",
+                "grpc.health.v1.Health/Check",
+            ):
                 with pytest.raises(grpc.RpcError, match="UNAUTHENTICATED"):
                     channel.unary_unary(f"/{method}")(b"")
         assert certificates.TOKEN[:-1] not in daemon.log
@@ -68,7 +76,14 @@ def test_a_client_certificate(pki):
             with pytest.raises(opwell.UnavailableError):
                 opwell.Client(daemon.address, credentials=refused).ping()
         call(daemon, ca_file=pki.authority, cert_file=pki.client[0], key_file=pki.client[1])
-        flags = ["--ca", pki.authority, "--client-cert", pki.client[0], "--client-key", pki.client[1]]
+        flags = [
+            "--ca",
+            pki.authority,
+            "--client-cert",
+            pki.client[0],
+            "--client-key",
+            pki.client[1],
+        ]
         assert cli("health", *flags, address=daemon.address).stdout == "serving\n"
 
 

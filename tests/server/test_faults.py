@@ -34,7 +34,10 @@ def test_callers_see_only_right_answers_across_restarts(shared):
         client.ping()
         load = [BIN / "opwell", "load", "--check", "--wait=60", "--concurrency=3", "--duration=4"]
         load += ["--transport", "auto" if shared else "inline", "--address", daemon.address]
-        with ThreadPoolExecutor() as threads, subprocess.Popen(load, stdout=subprocess.DEVNULL) as cpp:
+        with (
+            ThreadPoolExecutor() as threads,
+            subprocess.Popen(load, stdout=subprocess.DEVNULL) as cpp,
+        ):
             wait_until(lambda: client.info().requests > 50)
             callers = [threads.submit(call_until_stopped, dx) for dx in range(3)]
             try:
@@ -100,7 +103,9 @@ def test_memory_of_a_call_that_timed_out_is_not_used_again():
         assert (np.array(fresh) == 9).all()
 
 
-@pytest.mark.parametrize(("fault", "reason"), [("lost", "device is lost"), ("hung", "--stall-timeout")])
+@pytest.mark.parametrize(
+    ("fault", "reason"), [("lost", "device is lost"), ("hung", "--stall-timeout")]
+)
 def test_a_dead_device_fails_its_callers_and_ends_the_daemon(fault, reason):
     with (
         Daemon("--stall-timeout=0.5", env={"OPWELL_TEST_DEVICE": fault}) as daemon,

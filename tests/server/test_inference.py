@@ -22,7 +22,9 @@ def server(cpu_daemon):
 
 def inputs(**arrays):
     return [
-        triton.InferInput(name, array.shape, utils.np_to_triton_dtype(array.dtype)).set_data_from_numpy(array)
+        triton.InferInput(
+            name, array.shape, utils.np_to_triton_dtype(array.dtype)
+        ).set_data_from_numpy(array)
         for name, array in arrays.items()
     ]
 
@@ -33,29 +35,51 @@ def test_health_and_metadata(server):
     assert server.is_model_ready("rotate")
     assert not server.is_model_ready("swirl")
     assert server.get_server_metadata().name == "opwell"
-    described = [(x.name, x.datatype, list(x.shape)) for x in server.get_model_metadata("translate").inputs]
+    described = [
+        (x.name, x.datatype, list(x.shape)) for x in server.get_model_metadata("translate").inputs
+    ]
     assert described == [("input", "UINT8", [-1] * 4), ("translations", "FP32", [-1, 2])]
     config = server.get_model_config("flip", as_json=True)["config"]
-    assert config["input"][1] == {"name": "left_right", "data_type": "TYPE_FP32", "dims": ["-1"], "optional": True}
+    assert config["input"][1] == {
+        "name": "left_right",
+        "data_type": "TYPE_FP32",
+        "dims": ["-1"],
+        "optional": True,
+    }
 
 
 def test_arguments_parameters_and_outputs(server):
     given = inputs(input=IMAGES, translations=np.float32([[2, 0]]))
-    result = server.infer("translate", given, request_id="7", priority=1, parameters={"fill_value": 0})
+    result = server.infer(
+        "translate", given, request_id="7", priority=1, parameters={"fill_value": 0}
+    )
     assert_array_equal(result.as_numpy("images"), shifted(IMAGES, 2))
     assert result.get_response().id == "7"
     for size, shape in (("3,4", (3, 4)), (5, (5, 5))):
-        result = server.infer("resize", inputs(input=IMAGES), parameters={"size": size, "antialias": True})
+        result = server.infer(
+            "resize", inputs(input=IMAGES), parameters={"size": size, "antialias": True}
+        )
         assert result.as_numpy("images").shape == (2, *shape, 3)
     masks = inputs(input=np.uint8([[[1, 0, 1]], [[0, 1, 0]]]))
-    assert server.infer("connected_components", masks).as_numpy("labels").ravel().tolist() == [1, 0, 2, 0, 3, 0]
-    result = server.infer("connected_components", masks, outputs=[triton.InferRequestedOutput("count")])
+    assert server.infer("connected_components", masks).as_numpy("labels").ravel().tolist() == [
+        1,
+        0,
+        2,
+        0,
+        3,
+        0,
+    ]
+    result = server.infer(
+        "connected_components", masks, outputs=[triton.InferRequestedOutput("count")]
+    )
     assert (result.as_numpy("count").tolist(), result.as_numpy("labels")) == ([2, 1], None)
 
 
 def test_files_and_complex_numbers(server):
     files = np.array([encoded(format="PNG")] * 2, object)
-    assert_array_equal(server.infer("decode_image", inputs(input=files)).as_numpy("images")[1], PHOTO)
+    assert_array_equal(
+        server.infer("decode_image", inputs(input=files)).as_numpy("images")[1], PHOTO
+    )
     samples = noise((3, 8), "float64")
     pairs = server.infer("rfft", inputs(input=samples)).as_numpy("output")
     assert_allclose(pairs @ [1, 1j], np.fft.rfft(samples), atol=1e-9)
@@ -72,7 +96,12 @@ def test_files_and_complex_numbers(server):
         ("resize", {"input": IMAGES}, {"size": "3x4"}, 'size is "3x4"'),
         ("resize", {"input": IMAGES}, {"size": 2**24}, "over the limit|too large"),
         ("fft", {"input": np.zeros((2, 3), np.float32)}, {}, "a last axis of 2"),
-        ("crop", {"input": IMAGES, "box": np.int32([[0, 0, 1, 1], [0, 0, 2, 2]])}, {}, "differ in shape"),
+        (
+            "crop",
+            {"input": IMAGES, "box": np.int32([[0, 0, 1, 1], [0, 0, 2, 2]])},
+            {},
+            "differ in shape",
+        ),
     ],
 )
 def test_bad_requests(server, model, arrays, parameters, message):
@@ -89,7 +118,9 @@ def test_it_has_the_same_access_rules(tmp_path):
     pki = certificates.make(tmp_path)
     with (
         Daemon(*pki.flags, f"--token-file={pki.token}", listen=["127.0.0.1:0"]) as daemon,
-        triton.InferenceServerClient(daemon.address, ssl=True, root_certificates=pki.authority) as client,
+        triton.InferenceServerClient(
+            daemon.address, ssl=True, root_certificates=pki.authority
+        ) as client,
     ):
         with pytest.raises(utils.InferenceServerException, match="UNAUTHENTICATED"):
             client.infer("flip", inputs(input=IMAGES))

@@ -109,7 +109,9 @@ class NameServer:
             query, asker = self.socket.recvfrom(512)
             end = query.index(0, 12) + 5
             hosts = list(self.hosts) if query[end - 4 : end - 2] == b"\0\1" else []
-            records = [struct.pack(">HHHIH", 0xC00C, 1, 1, 1, 4) + socket.inet_aton(x) for x in hosts]
+            records = [
+                struct.pack(">HHHIH", 0xC00C, 1, 1, 1, 4) + socket.inet_aton(x) for x in hosts
+            ]
             header = query[:2] + struct.pack(">5H", 0x8180, 1, len(records), 0, 0)
             self.socket.sendto(header + query[12:end] + b"".join(records), asker)
 
@@ -132,7 +134,16 @@ def test_a_pool_loses_one_daemon_and_gains_one_with_no_failed_call():
         port = first.address.rpartition(":")[2]
         address = f"dns://127.0.0.1:{names.socket.getsockname()[1]}/pool.test:{port}"
         client = opwell.Client(address)
-        load = [BIN / "opwell", "load", "--check", "--wait=60", "--shape=8x8x3", "--duration=6", "--address", address]
+        load = [
+            BIN / "opwell",
+            "load",
+            "--check",
+            "--wait=60",
+            "--shape=8x8x3",
+            "--duration=6",
+            "--address",
+            address,
+        ]
         with member(2, port) as second, member(3, port) as third, subprocess.Popen(load) as cpp:
             callers = [threads.submit(call_until_stopped) for _ in range(2)]
             try:

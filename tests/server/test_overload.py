@@ -23,7 +23,13 @@ def test_a_flood_is_refused_while_health_and_other_callers_are_served():
     with Daemon(*limits, env={"ASAN_OPTIONS": "quarantine_size_mb=1"}) as daemon:
         at_rest = resident_bytes(daemon.process.pid)
         flood = [BIN / "opwell", "load", "--op=median_filter2d:filter_shape=9", "--concurrency=200"]
-        flood += ["--transport=inline", "--warmup=0", "--duration=3", "--json", f"--address={daemon.address}"]
+        flood += [
+            "--transport=inline",
+            "--warmup=0",
+            "--duration=3",
+            "--json",
+            f"--address={daemon.address}",
+        ]
         with (
             subprocess.Popen(flood, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as greedy,
             opwell.Client(daemon.address, wait=0, shared_memory=False) as modest,
@@ -62,8 +68,13 @@ def test_a_message_over_the_limit_is_not_tried_again(tmp_path):
             opwell.Client(daemon.address).apply(large, shift(1))
         arguments = [tmp_path / "large.npy", "-o", tmp_path / "out.npy", "--op=flip"]
         assert "--max-message" in cli("run", *arguments, address=daemon.address, check=False).stderr
-        with grpc.insecure_channel(daemon.address) as channel, pytest.raises(grpc.RpcError, match="UNIMPLEMENTED"):
-            channel.unary_unary("/opwell.v1.Opwell/Run")(bytes(1 << 20), compression=grpc.Compression.Gzip)
+        with (
+            grpc.insecure_channel(daemon.address) as channel,
+            pytest.raises(grpc.RpcError, match="UNIMPLEMENTED"),
+        ):
+            channel.unary_unary("/opwell.v1.Opwell/Run")(
+                bytes(1 << 20), compression=grpc.Compression.Gzip
+            )
 
 
 @pytest.mark.parametrize("listen", ["unix:{socket}", "127.0.0.1:0"])
@@ -82,7 +93,10 @@ def test_connections_past_the_limit_are_closed(listen):
 
 def test_silent_callers_lose_their_place_at_the_side_socket():
     with Daemon("--max-connections=1") as daemon, contextlib.ExitStack() as stack:
-        links = [stack.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)) for _ in range(6)]
+        links = [
+            stack.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET))
+            for _ in range(6)
+        ]
         for link in links:
             link.settimeout(30)
             link.connect(f"{daemon.socket}.shm")

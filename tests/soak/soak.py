@@ -35,9 +35,21 @@ def make_call(seed):
     masks, rows, dx = images[:1, ..., 0] > 150, np.float32(images[:, :, 0]), choice.randrange(5)
     calls = [
         lambda: (images, [steps.translate([dx, 0])], shifted(images, dx)),
-        lambda: (images, [steps.rotate(np.pi / 2), steps.flip()], np.rot90(images, 1, (1, 2))[:, :, ::-1]),
-        lambda: (images, [steps.median_filter2d()], ndimage.median_filter(images, (1, 3, 3, 1), mode="mirror")),
-        lambda: (images, [steps.crop([1, 2, 3, 4]), steps.normalize(8, 2)], images[:, 1:4, 2:6] / 2 - 4),
+        lambda: (
+            images,
+            [steps.rotate(np.pi / 2), steps.flip()],
+            np.rot90(images, 1, (1, 2))[:, :, ::-1],
+        ),
+        lambda: (
+            images,
+            [steps.median_filter2d()],
+            ndimage.median_filter(images, (1, 3, 3, 1), mode="mirror"),
+        ),
+        lambda: (
+            images,
+            [steps.crop([1, 2, 3, 4]), steps.normalize(8, 2)],
+            images[:, 1:4, 2:6] / 2 - 4,
+        ),
         lambda: (masks, [steps.connected_components()], ndimage.label(masks[0])[0][None]),
         lambda: (rows, [steps.rfft()], np.fft.rfft(rows)),
         lambda: ([encoded(format="PNG")], [steps.decode_image()], np.array(PHOTO)[None]),
@@ -98,7 +110,8 @@ class Soak:
         half = len(self.sizes) // 2
         early, late = (statistics.median(x or [0]) for x in (self.sizes[:half], self.sizes[half:]))
         print(
-            f"{sum(self.counts):,} requests in {time.monotonic() - start:.0f} s; killed {self.kills}; "
+            f"{sum(self.counts):,} requests in {time.monotonic() - start:.0f} s; "
+            f"killed {self.kills}; "
             f"the daemon's memory went from {early / 2**20:.1f} to {late / 2**20:.1f} MiB"
         )
         assert not early or late - early < MOST_GROWTH, "memory grows"
@@ -124,12 +137,16 @@ class Soak:
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--requests", type=int, default=1_000_000)
     parser.add_argument("--seconds", type=float, help="in place of --requests")
     parser.add_argument("--workers", type=int, default=3)
-    parser.add_argument("--calm", type=float, default=15, help="mean seconds between clients' deaths")
+    parser.add_argument(
+        "--calm", type=float, default=15, help="mean seconds between clients' deaths"
+    )
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     with Daemon(device=options.device, program="opwelld") as daemon:

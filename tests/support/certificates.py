@@ -11,7 +11,15 @@ def make(folder):
 
     def issue(name, *more):
         key, certificate = folder / f"{name}.key", folder / f"{name}.crt"
-        command = ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256"]
+        command = [
+            "openssl",
+            "req",
+            "-x509",
+            "-newkey",
+            "ec",
+            "-pkeyopt",
+            "ec_paramgen_curve:P-256",
+        ]
         command += ["-nodes", "-subj", f"/CN={name}", "-keyout", key, "-out", certificate, *more]
         subprocess.run(command, check=True, capture_output=True)
         return certificate, key

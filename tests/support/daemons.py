@@ -33,12 +33,18 @@ class Daemon:
     """In `listen`, {socket} stands for a path in a folder of the daemon's own."""
 
     def __init__(
-        self, *flags, device="cpu", program="opwelld_test", listen=("unix:{socket}",), env=None
+        self,
+        *flags,
+        device="cpu",
+        program="opwelld_test",
+        listen=("unix:{socket}",),
+        env=None,
+        launcher=_LAUNCHER,
     ):
         self.folder = Path(tempfile.mkdtemp(prefix="opwell-test-"))
         self.socket = self.folder / "d.sock"
         self._listen = [address.format(socket=self.socket) for address in listen]
-        self._command = [*_LAUNCHER, BIN / program, "--device", device, "--stop-with-stdin", *flags]
+        self._command = [*launcher, BIN / program, "--device", device, "--stop-with-stdin", *flags]
         self._command += [f"--listen={address}" for address in self._listen]
         emulated_fft = {"OPWELL_FFT_LIBRARY": str(MODULES / "libopwell_test_fft_emulated.so")}
         self._env = os.environ | (emulated_fft if device == "emulated" else {}) | (env or {})
@@ -55,7 +61,9 @@ class Daemon:
             )
 
         def settled():
-            self.addresses = re.findall(r'(?: info |"message":")listening on (.+?)(?:"})?\n', self.log)
+            self.addresses = re.findall(
+                r'(?: info |"message":")listening on (.+?)(?:"})?\n', self.log
+            )
             return (
                 len(self.addresses) >= max(len(self._listen), 1) or self.process.poll() is not None
             )
@@ -74,7 +82,9 @@ class Daemon:
 
         name = service.encode()
         with grpc.insecure_channel(self.address) as channel:
-            for report in channel.unary_stream("/grpc.health.v1.Health/Watch")(bytes([10, len(name)]) + name):
+            for report in channel.unary_stream("/grpc.health.v1.Health/Watch")(
+                bytes([10, len(name)]) + name
+            ):
                 yield {1: "SERVING", 2: "NOT_SERVING"}[report[1]]
 
     def wait(self):

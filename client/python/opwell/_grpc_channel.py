@@ -63,6 +63,9 @@ class _Stub:
             code, details = error.code().value[0], error.details() or error.code().name
             # gRPC's error and its frames form a cycle, which would keep the request in memory.
             error.__traceback__ = None
+            # A server that is stopping cancels the calls that it has not yet looked at.
+            if code == Code.CANCELLED:
+                code = Code.UNAVAILABLE
         # gRPC's own refusal, which unlike a full queue will never pass.
         if code == Code.RESOURCE_EXHAUSTED and "larger than max" in details:
             code, details = Code.INVALID_ARGUMENT, f"{details}; see the daemon's --max-message"

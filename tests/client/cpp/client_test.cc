@@ -188,7 +188,7 @@ TEST(Client, DestroyingItEndsItsCallsButNotItsResults) {
 
 TEST(Client, AllocatedTensorsNeedNoCopyAndAFullPoolFallsBack) {
   // Room for the input and one result, but not for a copy of the input, or a second result.
-  const DaemonProcess daemon({"--shared-memory=20MiB"});
+  const DaemonProcess daemon({"--shared-memory=28MiB"});
   const Client client = daemon.Connect();
   const Tensor input = Patterned(*client.Allocate(DType::kUint8, {9, 1024, 1024, 1}));
   const absl::StatusOr<Tensor> first = client.Apply(input, {Right(1)});

@@ -1,0 +1,52 @@
+# From the repository's root:  docker build -f deploy/Dockerfile --target cpu|cuda|rocm -t opwell .
+ARG DEBIAN_12=docker.io/library/debian:12-slim
+ARG DEBIAN_13=docker.io/library/debian:13-slim
+
+FROM ${DEBIAN_12} AS build
+WORKDIR /source
+COPY scripts/setup.sh scripts/
+RUN bash -c 'source scripts/setup.sh && need_packages "${BUILD_PACKAGES[@]}" patchelf:patchelf'
+COPY . .
+RUN bash -c 'source scripts/setup.sh && build release opwell_programs' && \
+    cmake --install build --prefix /opt/opwell --component daemon && \
+    deploy/gather-libraries.sh /opt/opwell
+
+FROM build AS build-cuda
+RUN bash -c 'source scripts/setup.sh && need_nvcc && rm -r build && build release opwell_cuda' && \
+    cmake --install build --prefix /opt/opwell --component cuda --strip && \
+    .venv/bin/pip install --target /tmp/fft 'cuda-toolkit[cufft,nvjitlink]==13.0.*' && \
+    cp /tmp/fft/nvidia/cu13/lib/libcufft.so.* /tmp/fft/nvidia/cu13/lib/libnvJitLink.so.* /opt/opwell/lib
+
+FROM ${DEBIAN_13} AS build-rocm
+WORKDIR /source
+COPY . .
+RUN scripts/build-rocm.sh --here
+
+# The socket's group is the image's user's. A trainer needs that group, and the folder /run/opwell.
+FROM ${DEBIAN_12} AS runtime
+RUN install -d -o 10001 -g 10001 -m 770 /run/opwell
+ENV PATH=/opt/opwell/bin:$PATH OPWELL_GROUP=10001 OPWELL_LISTEN=unix:/run/opwell/opwelld.sock \
+    OPWELL_ADDRESS=unix:/run/opwell/opwelld.sock
+USER 10001:10001
+HEALTHCHECK --interval=10s --start-period=30s CMD ["opwell", "health", "--timeout=3"]
+ENTRYPOINT ["opwelld"]
+
+FROM ${DEBIAN_13} AS rocm
+RUN apt-get update && apt-get install -y --no-install-recommends libamdhip64-5 libhipfft0 && \
+    rm -r /var/lib/apt/lists/* && install -d -o 10001 -g 10001 -m 770 /run/opwell
+COPY --from=build /opt/opwell /opt/opwell
+COPY --from=build-rocm /source/build-rocm/lib/opwell /opt/opwell/lib/opwell
+ENV PATH=/opt/opwell/bin:$PATH OPWELL_GROUP=10001 OPWELL_LISTEN=unix:/run/opwell/opwelld.sock \
+    OPWELL_ADDRESS=unix:/run/opwell/opwelld.sock OPWELL_DEVICE=hip
+USER 10001:10001
+HEALTHCHECK --interval=10s --start-period=30s CMD ["opwell", "health", "--timeout=3"]
+ENTRYPOINT ["opwelld"]
+
+# NVIDIA's container toolkit supplies the driver.
+FROM runtime AS cuda
+COPY --from=build-cuda /opt/opwell /opt/opwell
+ENV OPWELL_DEVICE=cuda OPWELL_FFT_LIBRARY=/opt/opwell/lib/libcufft.so.12 \
+    NVIDIA_DRIVER_CAPABILITIES=compute,utility
+
+FROM runtime AS cpu
+COPY --from=build /opt/opwell /opt/opwell

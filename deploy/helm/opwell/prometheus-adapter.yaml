@@ -1,0 +1,10 @@
+# Values for the prometheus-adapter chart, which give the autoscaler its metric.
+rules:
+  custom:
+    - seriesQuery: opwell_queue_seconds_sum{namespace!="",pod!=""}
+      resources:
+        overrides: { namespace: { resource: namespace }, pod: { resource: pod } }
+      name: { matches: .*, as: mean_queue_seconds }
+      metricsQuery: >-
+        sum by (<<.GroupBy>>) (rate(opwell_queue_seconds_sum{<<.LabelMatchers>>}[1m])) /
+        clamp_min(sum by (<<.GroupBy>>) (rate(opwell_queue_seconds_count{<<.LabelMatchers>>}[1m])), 1)

@@ -1,0 +1,4 @@
+{{- define "opwell.labels" -}}
+app.kubernetes.io/name: opwell
+app.kubernetes.io/instance: {{ .Release.Name }}
+{{- end }}

@@ -1,0 +1,49 @@
+# A trainer with an Opwell sidecar, for Kubernetes 1.29 or newer. They share only the socket's folder.
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: opwell-example
+spec:
+  template:
+    spec:
+      restartPolicy: Never
+      automountServiceAccountToken: false
+      # A Service named opwell would otherwise set OPWELL_* variables.
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        # The socket's group, which the trainer joins by this.
+        fsGroup: 10001
+        seccompProfile: { type: RuntimeDefault }
+      initContainers:
+        - name: opwell
+          image: opwell:cuda
+          # This makes it a sidecar: it starts first, restarts alone, and lets the Job finish.
+          restartPolicy: Always
+          resources:
+            limits:
+              # On this container alone. Asking on both takes two cards.
+              nvidia.com/gpu: 1
+              # --shared-memory and --queue-memory count towards it.
+              memory: 8Gi
+          # gRPC probes dial the pod's address, where it does not listen.
+          startupProbe:
+            exec: { command: [opwell, health] }
+            periodSeconds: 1
+            failureThreshold: 120
+          livenessProbe:
+            exec: { command: [opwell, health, --live] }
+            timeoutSeconds: 5
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: { drop: [ALL] }
+          volumeMounts: [{ name: socket, mountPath: /run/opwell }]
+      containers:
+        - name: trainer
+          image: opwell-trainer
+          env:
+            - { name: OPWELL_ADDRESS, value: "unix:/run/opwell/opwelld.sock" }
+            - { name: OPWELL_WAIT, value: "120" }
+          volumeMounts: [{ name: socket, mountPath: /run/opwell }]
+      volumes: [{ name: socket, emptyDir: {} }]

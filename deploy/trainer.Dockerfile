@@ -1,0 +1,7 @@
+# The Keras example on CPU-only TensorFlow. It holds no GPU code.
+FROM docker.io/library/python:3.12-slim
+COPY client/python /tmp/client
+RUN pip install --no-cache-dir tensorflow-cpu /tmp/client
+COPY examples /examples
+USER 1000:1000
+CMD ["python", "/examples/keras_augmentation.py"]
