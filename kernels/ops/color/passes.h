@@ -101,8 +101,6 @@ struct Blend {
 
 template <class T>
 struct BlendImages : ElementPass<T, Blend> {
-  static constexpr bool kVectorize = true;
-
   OPWELL_HOST_DEVICE static void Apply(const Picture<T, Blend>& picture, int i) {
     const Wide<T> a = Widen(picture.in[i]), b = Widen(picture.second[i]);
     if (std::is_same_v<T, double> && !picture.params.quantize) {

@@ -4,16 +4,16 @@
 #include "kernels/ops/pixels/recipe.h"
 
 namespace opwelld::pixels {
-namespace {
 
+// Outside the unnamed namespace, where nvcc would refuse the Cost that only a CPU asks for.
 struct PixelPass {
   OPWELL_HOST_DEVICE static int Count(const Work& work) {
     return work.target.height * work.target.width;
   }
-  [[maybe_unused]] OPWELL_HOST_DEVICE static int64_t Cost(const Work& work) {
-    return work.target.channels;
-  }
+  OPWELL_HOST_DEVICE static int64_t Cost(const Work& work) { return work.target.channels; }
 };
+
+namespace {
 
 template <class T>
 struct CopyPixel : PixelPass {
