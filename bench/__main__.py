@@ -1,43 +1,51 @@
-"""Measures Opwell beside its peers on the first NVIDIA card, and prints a Markdown table.
+"""Measures Opwell beside its peers, and prints Markdown tables. Exits with 1 if a target is missed.
 
-Needs torch, torchvision, CuPy and the CUDA toolkit's NPP. Exits with 1 if a target is missed.
+The GPU's suites run on the first NVIDIA card, and need torch, torchvision, CuPy and NPP. The suite
+`cpu` needs OpenCV and SciPy.
 """
 
 import argparse
+import importlib
 import os
 import sys
 from pathlib import Path
 
-import torch
+import opwell
+from bench.report import HEADER, Row, chart
 
-from bench import color, daemon, filters, masks, spectral, warps
-from bench.timing import HEADER
-
-SUITES = {
-    "warps": warps.measure,
-    "filters": filters.measure,
-    "color": color.measure,
-    "masks": masks.measure,
-    "spectral": spectral.measure,
-    "daemon": daemon.measure,
-}
+GPU_SUITES = ("warps", "filters", "color", "masks", "spectral", "daemon", "pipeline")
+OTHER_SUITES = ("service", "cpu")
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
-    parser.add_argument("--only", choices=SUITES)
-    only = parser.parse_args().only
+    parser.add_argument("--only", choices=GPU_SUITES + OTHER_SUITES, action="append")
+    parser.add_argument("--write", type=Path, help="a folder for table.md and chart.svg")
+    options = parser.parse_args()
     programs = Path(os.environ.get("OPWELL_BIN", Path(__file__).parents[1] / "build/bin"))
 
-    print(f"{torch.cuda.get_device_name()}, {os.cpu_count()} cores, torch {torch.__version__}")
-    all_met = True
-    for name, measure in SUITES.items():
-        if only in (None, name):
-            print(f"\n{HEADER}")
-            for row in measure(programs):
-                print(row.markdown(), flush=True)
-                all_met &= row.met
-    return 0 if all_met else 1
+    with opwell.serve(executable=programs / "opwelld") as client:
+        device = client.info().devices[0]
+    lines, rows = list[str](), list[Row]()
+
+    def say(line: str) -> None:
+        lines.append(line)
+        print(line, flush=True)
+
+    say(f"{device.name} ({device.model}), {os.cpu_count()} cores")
+    for name in options.only or GPU_SUITES + OTHER_SUITES:
+        if name in GPU_SUITES and not device.name.startswith("cuda"):
+            say(f"\n{name}: skipped, since it needs an NVIDIA card")
+            continue
+        say(f"\n{HEADER}")
+        for row in importlib.import_module(f"bench.{name}").measure(programs):
+            rows.append(row)
+            say(row.markdown())
+    if options.write:
+        options.write.mkdir(parents=True, exist_ok=True)
+        (options.write / "table.md").write_text("\n".join(lines) + "\n")
+        (options.write / "chart.svg").write_text(chart(rows))
+    return 0 if all(row.met for row in rows) else 1
 
 
 if __name__ == "__main__":

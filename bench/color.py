@@ -10,7 +10,8 @@ from torchvision.transforms.v2 import functional as vision
 
 from bench import npp
 from bench.kernels import WORKLOADS, Timer, kernel_timer, require
-from bench.timing import Row, gpu_microseconds
+from bench.report import Row
+from bench.timing import gpu_microseconds
 from opwell import steps
 
 

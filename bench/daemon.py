@@ -1,25 +1,29 @@
 """Whole calls, through a daemon with its default flags."""
 
-import json
+import functools
 import math
 import statistics
-import subprocess
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 
 import opwell
+from bench import calls
 from bench.kernels import WORKLOADS
-from bench.timing import Row, gpu_microseconds
+from bench.report import Row
+from bench.timing import gpu_microseconds
 from bench.warps import ANGLE
 
 TRAIN = WORKLOADS["train"]
 # Latency drifts, so the two kinds of call take turns.
 _LATENCY_ROUNDS = 5
+_CHAIN = (
+    f"--op=rotate:angles={ANGLE},interpolation=bilinear",
+    "--op=adjust_hsv_in_yiq:delta_hue=0.5",
+    "--op=gaussian_filter2d:filter_shape=7,sigma=1.5",
+)
 
 
 def _duplex_images_per_second() -> float:
@@ -38,35 +42,21 @@ def _duplex_images_per_second() -> float:
     return TRAIN[0] / gpu_microseconds(both_ways) * 1e6
 
 
-def _batches_per_second(work: Callable[[], object]) -> float:
-    seconds = []
-    for _ in range(100):
-        start = time.perf_counter()
-        work()
-        seconds.append(time.perf_counter() - start)
-    return 1 / statistics.median(seconds)
-
-
 def _from_python() -> Row:
     images = np.random.default_rng(0).integers(0, 256, TRAIN, np.uint8)
     copy = images.copy()
-    peer = TRAIN[0] * _batches_per_second(lambda: np.copyto(copy, images))
-    ours = TRAIN[0] * _batches_per_second(lambda: opwell.image.rotate(images, ANGLE, "bilinear"))
+    seconds = calls.median_seconds(
+        lambda: np.copyto(copy, images),
+        lambda: opwell.image.rotate(images, ANGLE, "bilinear"),
+        runs=100,
+    )
+    peer, ours = (TRAIN[0] / each for each in seconds)
     what = "train batches from Python, ordinary arrays, 1 thread"
     return Row(what, ours, "one `memcpy`", peer, "images/s", ours / peer, 0.5)
 
 
 def measure(programs: Path) -> Iterator[Row]:
-    def load(*flags: str, seconds: float = 3) -> Any:
-        command = [
-            str(programs / "opwell"),
-            "load",
-            "--json",
-            "--warmup=0.5",
-            f"--duration={seconds}",
-        ]
-        return json.loads(subprocess.check_output([*command, *flags]))["runs"][0]
-
+    load = functools.partial(calls.load, programs)
     with opwell.serve("cuda:0", executable=programs / "opwelld"):
         batches = ("--transport=shm", f"--batch={TRAIN[0]}")
         # Apart from the timed runs, since comparing takes longer than the call.
@@ -78,6 +68,10 @@ def measure(programs: Path) -> Iterator[Row]:
             ours = load(*batches, f"--concurrency={callers}")["items_per_second"]
             what = f"train batches in shared memory, {callers} C++ caller{'s' * (callers > 1)}"
             yield Row(what, ours, "duplex PCIe", bus, "images/s", ours / bus, target)
+        load(*batches, *_CHAIN, "--concurrency=4", "--check", seconds=1)
+        ours = load(*batches, *_CHAIN, "--concurrency=4")["items_per_second"]
+        what = "rotate, colour matrix and 7x7 Gaussian on train batches, 4 C++ callers"
+        yield Row(what, ours, "duplex PCIe", bus, "images/s", ours / bus, 0.7)
         yield _from_python()
 
         rounds = [
@@ -85,13 +79,13 @@ def measure(programs: Path) -> Iterator[Row]:
             for _ in range(_LATENCY_ROUNDS)
         ]
         empty = statistics.median(ping["p50"] for ping, _ in rounds)
-        for quantile, most in (("p50", 1.6), ("p99", None)):
-            ours = statistics.median(call[quantile] for _, call in rounds)
-            what = f"one 224x224 image, 1 C++ caller, {quantile}"
-            yield Row(what, ours, "an empty call, p50", empty, "µs", ours / empty, most, True)
+        p50, p99 = (statistics.median(call[q] for _, call in rounds) for q in ("p50", "p99"))
+        what = "one 224x224 image, 1 C++ caller"
+        yield Row(f"{what}, p50", p50, "an empty call, p50", empty, "µs", p50 / empty, 1.6, True)
+        yield Row(f"{what}, p99", p99, "its own p50", p50, "µs", p99 / p50, 3, True)
 
         empty = load("--ping", "--concurrency=64")["calls_per_second"]
         run = load("--transport=shm", "--concurrency=64")
         what = f"one image a call, 64 callers (mean batch {run['mean_batch_size']:.1f})"
         ours = run["calls_per_second"]
-        yield Row(what, ours, "empty calls", empty, "calls/s", ours / empty)
+        yield Row(what, ours, "empty calls", empty, "calls/s", ours / empty, 0.7)

@@ -11,7 +11,8 @@ from cupyx.scipy import ndimage
 
 from bench import npp
 from bench.kernels import Timer, kernel_timer, require
-from bench.timing import Row, gpu_microseconds
+from bench.report import Row
+from bench.timing import gpu_microseconds
 from opwell import steps
 
 # Neighbours within an image, and none across the batch.

@@ -10,7 +10,8 @@ import torch
 
 import opwell
 from bench.kernels import Timer, kernel_timer, require
-from bench.timing import Row, gpu_microseconds
+from bench.report import Row
+from bench.timing import gpu_microseconds
 from opwell import steps
 
 

@@ -11,7 +11,8 @@ import torch
 import opwell
 from bench import npp
 from bench.kernels import WORKLOADS, Timer, kernel_timer, require
-from bench.timing import Row, gpu_microseconds
+from bench.report import Row
+from bench.timing import gpu_microseconds
 
 ANGLE = 0.5
 

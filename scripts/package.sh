@@ -5,7 +5,7 @@ set -euo pipefail
 # shellcheck source=scripts/setup.sh
 source "$(dirname "$0")/setup.sh"
 
-prepare
+prepare wheel
 need_packages dpkg-dev:dpkg-shlibdeps file:file
 build release opwell_programs
 rm -rf build/packages

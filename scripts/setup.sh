@@ -115,7 +115,7 @@ need_gpu_compilers() {
   if [[ -n ${OPWELL_ALL_GPUS:-} ]] || nvidia-smi -L &>/dev/null; then need_nvcc; fi
 }
 
-# Leaves the client in .venv, and the compilers and libraries in place.
+# prepare [PIP_ARGUMENT...]: leaves the client in .venv, and the compilers and libraries in place.
 prepare() {
   need_packages "${BUILD_PACKAGES[@]}"
   need_python_packages .venv -e client/python "$@"

@@ -1,0 +1,30 @@
+"""Timing whole calls."""
+
+import json
+import statistics
+import subprocess
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+
+def load(programs: Path, *flags: str, seconds: float = 3, may_fail: bool = False) -> Any:
+    """One run of `opwell load`, against the default daemon."""
+    command = [str(programs / "opwell"), "load", "--json", "--warmup=0.5", f"--duration={seconds}"]
+    errors = subprocess.DEVNULL if may_fail else None
+    done = subprocess.run(
+        [*command, *flags], stdout=subprocess.PIPE, stderr=errors, check=not may_fail
+    )
+    return json.loads(done.stdout)["runs"][0]
+
+
+def median_seconds(*functions: Callable[[], object], runs: int = 15) -> list[float]:
+    """They take turns, since a machine's speed drifts."""
+    seconds: list[list[float]] = [[] for _ in functions]
+    for _ in range(runs):
+        for function, taken in zip(functions, seconds, strict=True):
+            start = time.perf_counter()
+            function()
+            taken.append(time.perf_counter() - start)
+    return [statistics.median(taken) for taken in seconds]

@@ -1,0 +1,81 @@
+"""How the daemon holds up, on any device: start-up, scale, overload and a loud neighbour."""
+
+import functools
+import socket
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+
+import opwell
+from bench import calls
+from bench.report import Row
+from opwell import steps
+
+_BUDGET = "the budget"
+
+
+def _scale(client: opwell.Client) -> Iterator[Row]:
+    """Time for each pixel, and the daemon's memory for each, at ten times the size."""
+    step, costs = steps.rotate(0.5, "bilinear"), []
+    for shape in [(256, 224, 224, 3), (2560, 224, 224, 3), (256, 708, 708, 3)]:
+        with opwell.Client(client.address) as own:
+            images = own.empty(shape)
+            images[:] = np.random.default_rng(0).integers(0, 256, shape[1:], np.uint8)
+            (seconds,) = calls.median_seconds(functools.partial(own.run, images, [step]), runs=5)
+            costs.append((1e3 * seconds, own.info().shared_memory_bytes / 2**20))
+    for what, cost in zip(("images", "pixels in each"), costs[1:], strict=True):
+        for i, (name, unit) in enumerate([("time", "ms"), ("shared memory", "MiB")]):
+            usual = costs[0][i]
+            yield Row(
+                f"{name} for 10 times the {what}",
+                cost[i],
+                "a train batch",
+                usual,
+                unit,
+                cost[i] / usual,
+                12,
+                True,
+            )
+
+
+def measure(programs: Path) -> Iterator[Row]:
+    load = functools.partial(calls.load, programs)
+    serve = functools.partial(opwell.serve, executable=programs / "opwelld")
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        tcp = f"127.0.0.1:{free.getsockname()[1]}"
+
+    start = time.perf_counter()
+    with serve(flags=["--listen", tcp]) as client:
+        client.ping()
+        ready = 1e3 * (time.perf_counter() - start)
+        yield Row("from start to ready", ready, _BUDGET, 2000, "ms", ready / 2000, 1, True)
+        on_gpu = client.info().devices[0].name != "cpu"
+        yield from _scale(client)
+
+        run = load(f"--address={tcp}", "--batch=256", "--concurrency=8", "--connections=8")
+        rate = run["input_bytes_per_second"] / 1e9
+        what = "train batches inline over TCP, 8 callers, each way"
+        yield Row(what, rate, _BUDGET, 4, "GB/s", rate / 4, 1 if on_gpu else None)
+
+        with ThreadPoolExecutor() as threads:
+            loud = threads.submit(
+                load, "--shape=1080x1920x3", "--batch=16", "--concurrency=3", seconds=6
+            )
+            time.sleep(2)
+            p99 = load("--rate=200", "--connections=1")["latency_us"]["p99"] / 1e3
+            loud.result()
+        what = "p99 of single images beside a caller of HD batches"
+        yield Row(what, p99, _BUDGET, 5, "ms", p99 / 5, 1 if on_gpu else None, True)
+
+    # A queue small enough to fill, and work that outweighs a refusal.
+    with serve(flags=["--queue-memory=256MiB"]):
+        work = ("--op=median_filter2d:filter_shape=5", "--batch=16", "--connections=1")
+        peak = load(*work, "--concurrency=8")["calls_per_second"]
+        flood = load(*work, f"--rate={10 * peak}", may_fail=True)["calls_per_second"]
+    yield Row(
+        "throughput at ten times capacity", flood, "its peak", peak, "calls/s", flood / peak, 0.9
+    )
