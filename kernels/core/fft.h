@@ -70,8 +70,8 @@ class PlanCache {
   // Null if there is none.
   std::unique_ptr<Plan> Take(const Key& key) {
     for (auto entry = entries_.begin(); entry != entries_.end(); ++entry) {
-      if (!(entry->first == key)) continue;
-      std::unique_ptr<Plan> plan = std::move(entry->second);
+      if (!(entry->key == key)) continue;
+      std::unique_ptr<Plan> plan = std::move(entry->plan);
       entries_.erase(entry);
       bytes_ -= plan->bytes();
       return plan;
@@ -83,18 +83,24 @@ class PlanCache {
   void Put(const Key& key, std::unique_ptr<Plan> plan) {
     if (plan->bytes() > most_bytes_) return;
     bytes_ += plan->bytes();
-    entries_.emplace_front(key, std::move(plan));
+    entries_.push_front({key, std::move(plan)});
     while (entries_.size() > most_plans_ || bytes_ > most_bytes_) {
-      bytes_ -= entries_.back().second->bytes();
+      bytes_ -= entries_.back().plan->bytes();
       entries_.pop_back();
     }
   }
 
  private:
+  // Not a std::pair, on which Debian 12's hipcc crashes.
+  struct Entry {
+    Key key;
+    std::unique_ptr<Plan> plan;
+  };
+
   size_t most_plans_;
   int64_t most_bytes_;
   int64_t bytes_ = 0;
-  std::list<std::pair<Key, std::unique_ptr<Plan>>> entries_;
+  std::list<Entry> entries_;
 };
 
 }  // namespace opwelld

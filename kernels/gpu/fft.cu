@@ -87,12 +87,11 @@ class StreamFfts::Plan {
     int type = shape_.reads_real() ? fft::kFromReal : fft::kComplex;
     if (shape_.writes_real()) type = fft::kToReal;
     created_ = Check("Create", library_.Create(&handle_));
-    created_&& Check("SetAutoAllocation", library_.SetAutoAllocation(handle_, 0)) &&
-        Check("MakePlanMany",
-              library_.MakePlanMany(handle_, rank, box.sizes + 3 - rank, nullptr, 1, 0, nullptr, 1,
-                                    0, type + (shape_.is_double ? fft::kDouble : 0), key.count,
-                                    &work_bytes_)) &&
-        Check("SetStream", library_.SetStream(handle_, stream));
+    if (!created_ || !Check("SetAutoAllocation", library_.SetAutoAllocation(handle_, 0))) return;
+    if (shape_.is_double) type += fft::kDouble;
+    const int made = library_.MakePlanMany(handle_, rank, box.sizes + 3 - rank, nullptr, 1, 0,
+                                           nullptr, 1, 0, type, key.count, &work_bytes_);
+    if (Check("MakePlanMany", made)) Check("SetStream", library_.SetStream(handle_, stream));
   }
 
   ~Plan() {
