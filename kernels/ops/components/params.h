@@ -46,10 +46,11 @@ struct Image {
   OPWELL_HOST_DEVICE int pixels() const { return height * width; }
 };
 
-// The CPU keeps a tally for each row. The GPU keeps two for 32 pixels, and one for 1024.
+// The CPU keeps a tally for each row, and a bit for each pixel. The GPU keeps two tallies for 32
+// pixels, and one for 1024.
 constexpr int64_t ScratchBytes(int64_t height, int64_t width) {
   const int64_t pixels = height * width;
-  return pixels == 0 ? 0 : (pixels + height + pixels / 15 + 128) * int64_t{sizeof(int32_t)};
+  return pixels == 0 ? 0 : (pixels + 2 * height + pixels / 15 + 128) * int64_t{sizeof(int32_t)};
 }
 
 inline Image ImageOf(const Item& item) {
