@@ -114,7 +114,10 @@ WORKLOADS = [
         1e-5,
     ),
     Workload(
-        "resampler, float32", lambda m, x, at: m.resampler(x, at[..., ::-1]), (floats, grid), 1e-5
+        "resampler, float32",
+        lambda m, x, at: m.resampler(x, at),
+        (floats, lambda count: grid(count)[..., ::-1]),
+        1e-5,
     ),
     Workload(
         "interpolate_spline, 8 points",

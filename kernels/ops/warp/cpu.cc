@@ -109,25 +109,64 @@ HWY_INLINE Floats ByteOf(Ints words, int byte) {
   return hn::ConvertTo(kFloats, hn::ShiftRightSame(words, 8 * byte) & hn::Set(kInts, 0xFF));
 }
 
+// The eight bytes at each offset. A gather costs by the element, whatever its size.
+struct WordPairs {
+  Ints first, second;
+
+  HWY_INLINE WordPairs(const uint8_t* base, Ints byte_offsets) {
+#if HWY_ARCH_X86 && HWY_TARGET == HWY_AVX2
+    // Plain loads, since the gathers of most processors without AVX-512 are slower.
+    HWY_ALIGN int32_t at[kMaxLanes];
+    hn::Store(byte_offsets, kInts, at);
+    const auto pair = [&](int lane) {
+      int64_t bits = 0;
+      std::memcpy(&bits, base + at[lane], sizeof(bits));
+      return _mm256_set1_epi64x(bits);
+    };
+    const auto four = [&](int lane) {
+      return _mm256_castsi256_ps(
+          _mm256_blend_epi32(_mm256_blend_epi32(pair(lane), pair(lane + 1), 0x0C),
+                             _mm256_blend_epi32(pair(lane + 4), pair(lane + 5), 0xC0), 0xF0));
+    };
+    const __m256 low = four(0), high = four(2);
+    first = Ints{_mm256_castps_si256(_mm256_shuffle_ps(low, high, 0x88))};
+    second = Ints{_mm256_castps_si256(_mm256_shuffle_ps(low, high, 0xDD))};
+#elif HWY_ARCH_X86 && HWY_TARGET < HWY_AVX2
+    const hn::Repartition<int64_t, decltype(kInts)> pairs;
+    const auto* from = reinterpret_cast<const int64_t*>(base);
+    const auto lower = hn::PromoteTo(pairs, hn::LowerHalf(byte_offsets));
+    const auto upper =
+        hn::PromoteTo(pairs, hn::UpperHalf(hn::Half<decltype(kInts)>(), byte_offsets));
+    const Ints low = hn::BitCast(kInts, hn::GatherOffset(pairs, from, lower));
+    const Ints high = hn::BitCast(kInts, hn::GatherOffset(pairs, from, upper));
+    first = hn::ConcatEven(kInts, high, low);
+    second = hn::ConcatOdd(kInts, high, low);
+#else
+    first = GatherWords(base, byte_offsets);
+    second = GatherWords(base + 4, byte_offsets);
+#endif
+  }
+
+  HWY_INLINE Floats Byte(int index) const { return ByteOf(index < 4 ? first : second, index % 4); }
+};
+
 // No word reaches past the bottom right tap, which may be the image's last byte.
 template <int kChannels>
 HWY_INLINE void MixBytes(const uint8_t* in, int below, Ints taps, const VectorWeights& x,
                          const VectorWeights& y, uint8_t* out, int count) {
-  constexpr int kRightWord = 2 * kChannels - 4;
-  const Ints top_left = GatherWords(in, taps);
-  const Ints bottom_right = GatherWords(in + below + kRightWord, taps);
   Ints mixed = hn::Zero(kInts);
   if constexpr (kChannels == 1) {
-    mixed = hn::ConvertTo(kInts, y.Mix(x.Mix(ByteOf(top_left, 0), ByteOf(top_left, 1)),
-                                       x.Mix(ByteOf(bottom_right, 2), ByteOf(bottom_right, 3))));
+    const Ints top = GatherWords(in, taps), bottom = GatherWords(in + below - 2, taps);
+    mixed = hn::ConvertTo(kInts, y.Mix(x.Mix(ByteOf(top, 0), ByteOf(top, 1)),
+                                       x.Mix(ByteOf(bottom, 2), ByteOf(bottom, 3))));
   } else {
-    const Ints top_right = GatherWords(in + kRightWord, taps);
-    const Ints bottom_left = GatherWords(in + below, taps);
+    constexpr int kSpare = 8 - 2 * kChannels;
+    const WordPairs top(in, taps), bottom(in + below - kSpare, taps);
     HWY_UNROLL(4)
     for (int c = 0; c < kChannels; ++c) {
-      const int right = c + 4 - kChannels;
-      const Floats value = y.Mix(x.Mix(ByteOf(top_left, c), ByteOf(top_right, right)),
-                                 x.Mix(ByteOf(bottom_left, c), ByteOf(bottom_right, right)));
+      const Floats value =
+          y.Mix(x.Mix(top.Byte(c), top.Byte(kChannels + c)),
+                x.Mix(bottom.Byte(kSpare + c), bottom.Byte(kSpare + kChannels + c)));
       mixed = mixed | hn::ShiftLeftSame(hn::ConvertTo(kInts, value), 8 * c);
     }
   }
@@ -204,6 +243,30 @@ HWY_INLINE uint32_t SampleInner(const Image<T>& image, int channels, const Point
   }
 }
 
+// A turned row cuts across the input's, which the hardware's prefetcher does not follow.
+template <class T>
+class Prefetcher {
+ public:
+  explicit Prefetcher(const Image<T>& image)
+      : image_(image), down_(Ahead(image.matrix.b1)), across_(Ahead(image.matrix.a1)) {}
+
+  HWY_INLINE void Fetch(const Points& points) const {
+    const int row =
+        std::clamp(static_cast<int>(hn::GetLane(points.v)) + down_, 0, image_.in_height - 1);
+    const int column =
+        std::clamp(static_cast<int>(hn::GetLane(points.u)) + across_, 0, image_.in_width - 1);
+    __builtin_prefetch(image_.in + (row * image_.in_width + column) * image_.channels);
+  }
+
+ private:
+  static int Ahead(float step_of_a_row) {
+    return std::abs(step_of_a_row) < 64 ? static_cast<int>(8 * step_of_a_row) : 0;
+  }
+
+  const Image<T>& image_;
+  int down_, across_;
+};
+
 // Row `begin` goes to `rows`.
 template <class Path, class T = typename Path::Element>
 void SampleRows(const Image<T> image, int begin, int end, T* rows) {
@@ -212,6 +275,7 @@ void SampleRows(const Image<T> image, int begin, int end, T* rows) {
       (std::is_same_v<Wide<T>, float> && (Path::kChannels != 0 || !std::is_same_v<T, uint8_t>));
   const int channels = Path::kChannels != 0 ? Path::kChannels : image.channels;
   const auto lanes = static_cast<int>(hn::Lanes(kFloats));
+  const Prefetcher<T> prefetcher(image);
   for (int y = begin; y < end; ++y) {
     for (int x = 0; x < image.out_width; x += lanes) {
       const int count = std::min(lanes, image.out_width - x);
@@ -223,7 +287,10 @@ void SampleRows(const Image<T> image, int begin, int end, T* rows) {
         continue;
       }
       if constexpr (kHasVectorCode) {
-        if (points.inner != 0) left &= ~SampleInner<Path>(image, channels, points, out, count);
+        if (points.inner != 0) {
+          prefetcher.Fetch(points);
+          left &= ~SampleInner<Path>(image, channels, points, out, count);
+        }
       }
       for (; left != 0; left &= left - 1) {
         const int lane = __builtin_ctz(left);
