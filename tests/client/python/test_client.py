@@ -34,8 +34,8 @@ def test_a_malformed_address(address):
 
 
 def test_an_array_in_the_region_is_read_in_place():
-    # There is room for it and its result, but not for a copy too.
-    with Daemon("--shared-memory=16MiB") as daemon, opwell.Client(daemon.address) as client:
+    # One client's share has room for it and its result, but not for a copy too.
+    with Daemon("--shared-memory=22MiB") as daemon, opwell.Client(daemon.address) as client:
         images = client.empty((7, 1024, 1024, 1))
         images[:] = noise(images.shape)
         assert_array_equal(client.apply(images[1:], shift(1)), shifted(images[1:], 1))

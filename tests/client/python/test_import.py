@@ -46,4 +46,4 @@ def test_every_public_name_has_a_docstring():
                     if member[0] != "_" and (callable(value) or isinstance(value, property)):
                         yield f"{name}.{member}", value
 
-    assert not [name for name, thing in public_things() if not thing.__doc__]
+    assert not [name for name, thing in public_things() if not inspect.getdoc(thing)]

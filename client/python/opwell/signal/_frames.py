@@ -11,6 +11,7 @@ from opwell._client import Client
 from opwell._default import default_client
 from opwell.signal._rows import complexes, on_rows, reals
 from opwell.signal._weights import WindowFn, hann_window
+from opwell.steps._spectral import Window
 
 
 def stft(
@@ -98,7 +99,7 @@ def log_mel_spectrogram(
     return on_rows(clips[0], 1, step, client)
 
 
-def _window(window_fn: WindowFn | None, frame_length: int, like: Array) -> steps.Window:
+def _window(window_fn: WindowFn | None, frame_length: int, like: Array) -> Window:
     if window_fn is hann_window:
         return "hann"
     return None if window_fn is None else window_fn(frame_length, dtype=like.real.dtype)

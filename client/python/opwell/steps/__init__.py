@@ -42,7 +42,6 @@ from opwell.steps._sampling import (
     resampler_warp_gradient,
 )
 from opwell.steps._spectral import (
-    Window,
     dct,
     fft,
     idct,
@@ -82,7 +81,6 @@ from opwell.steps._warps import (
 
 __all__ = [
     "Sizes",
-    "Window",
     "adjust_hsv_in_yiq",
     "adjust_hsv_in_yiq_gradient",
     "blend",

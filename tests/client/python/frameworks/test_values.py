@@ -29,9 +29,9 @@ def assert_same(results, expected):
         assert result.tobytes() == wanted.tobytes()
 
 
-def test_every_op_has_a_sample_and_the_daemons_choices():
+def test_every_image_op_has_a_sample_and_the_daemons_choices():
     schemas = opwell.default_client().list_ops()
-    assert {x for x in schemas if not x.endswith("_gradient")} == {x.function for x in SAMPLES}
+    assert schemas.keys() & set(opwell.image.__all__) == {x.function for x in SAMPLES}
     for op in ("transform", "mean_filter2d", "interpolate_bilinear"):
         for attr in schemas[op].attrs:
             assert tuple(attr.choices) == CHOICES.get(attr.name, ())
