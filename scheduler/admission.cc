@@ -21,7 +21,9 @@ absl::Status Admission::Admit(const std::string& client, int64_t bytes) {
 
 void Admission::Release(const std::string& client, int64_t bytes) {
   total_ -= ChargeFor(bytes);
-  if ((held_[client] -= ChargeFor(bytes)) == 0) held_.erase(client);
+  int64_t& held = held_[client];
+  held -= ChargeFor(bytes);
+  if (held == 0) held_.erase(client);
 }
 
 }  // namespace opwelld

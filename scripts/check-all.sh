@@ -14,6 +14,7 @@ scripts/record.sh --check
 
 need_packages patchelf:patchelf
 build release
+scripts/lint.sh --analyze
 .venv/bin/pytest --quiet -m slow
 .venv/bin/python -m tests.soak.soak --seconds 40 --calm 4
 scripts/test-frameworks.sh --wheel

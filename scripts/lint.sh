@@ -1,11 +1,28 @@
 #!/usr/bin/env bash
 # Checks the format and style of all code. Needs the build that scripts/test.sh leaves.
+# With --analyze it runs clang's static analyzer instead, on all but the tests.
 set -euo pipefail
 # shellcheck source=scripts/setup.sh
 source "$(dirname "$0")/setup.sh"
 
-need_packages clang-format:clang-format clang-tidy:clang-tidy shellcheck:shellcheck git:git \
-  libclang-rt-dev:
+# Older clang-tidys also check the system's headers, which takes five times as long.
+need_packages clang-format:clang-format clang-tidy-22:clang-tidy-22 libclang-rt-22-dev: \
+  shellcheck:shellcheck git:git
+
+# tidy FLAG..., on the files that standard input names. It cannot parse the GPU sources, which are
+# compiled with warnings as errors.
+tidy() {
+  xargs -0 -n 1 -P "$(nproc)" clang-tidy-22 -p build --quiet "$@" \
+    --extra-arg=-Wno-unknown-warning-option --extra-arg=-Wno-deprecated-declarations 2>&1 |
+    { grep -v ' warnings\? generated\.$' || true; }
+}
+
+if [[ ${1:-} == --analyze ]]; then
+  say "The static analyzer"
+  git ls-files -z '*.cc' ':!tests' | tidy --checks='-*,clang-analyzer-core.*,clang-analyzer-cplusplus.*,clang-analyzer-unix.*'
+  exit
+fi
+
 need_python_packages .venv -r requirements-lint.txt
 
 say "clang-format, shellcheck, ruff and mypy"
@@ -23,8 +40,5 @@ if need_tools buf:buf helm:kubernetes-helm; then
   helm template deploy/helm/opwell --set tls.secret=example,autoscaling.enabled=true >/dev/null
 fi
 
-# It cannot parse the GPU sources, which are compiled with warnings as errors.
 say "clang-tidy"
-git ls-files -z '*.cc' | xargs -0 -n 1 -P "$(nproc)" \
-  clang-tidy -p build --quiet --extra-arg=-Wno-unknown-warning-option 2>&1 |
-  { grep -v ' warnings\? generated\.$' || true; }
+git ls-files -z '*.cc' | tidy

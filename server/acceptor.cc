@@ -39,6 +39,7 @@ int Acceptor::CountConnections() {
 
 void Acceptor::Work() {
   std::vector<pollfd> polled;
+  polled.reserve(listeners_.size() + 1);
   for (const Listener& listener : listeners_) polled.push_back({listener.socket.get(), POLLIN});
   polled.push_back({stop_.get(), POLLIN});
   while (true) {

@@ -37,7 +37,7 @@ absl::StatusOr<Tensor> DecodePicture(std::string_view file) {
                    BytesText(kMaxDecodedBytes));
   }
   const Shape shape = {info.height, info.width, info.channels};
-  OPWELL_ASSIGN_OR_RETURN(const Tensor samples,
+  OPWELL_ASSIGN_OR_RETURN(Tensor samples,
                           Tensor::Create(info.deep ? DType::kUint16 : DType::kUint8, shape));
   OPWELL_RETURN_IF_ERROR(codecs::Decode(file, info, /*upright=*/true, samples.data()));
   if (!info.deep) return samples;

@@ -87,7 +87,8 @@ class LoadReport {
     std::cout << absl::StrFormat("%10g %10.1f %11.1f %8.2f %9.3f %9.3f %9.3f %7.1f %7d",
                                  level.get<double>(), calls, items, bytes / 1e9, p50 / 1000,
                                  p99 / 1000, p999 / 1000, stats.MeanBatchSize(), error_count)
-              << std::endl;
+              << '\n'
+              << std::flush;
   }
 
   absl::Status Finish() {

@@ -59,8 +59,7 @@ std::vector<std::string> SplitElements(const std::string& text) {
 
 // Brackets around the outermost list may be left out. Reads one level of nesting at a time.
 absl::StatusOr<Numbers> ParseNumbers(const std::string& text) {
-  const absl::Status malformed =
-      Invalid(Quoted(text), " is not a number, or a regular list of them");
+  absl::Status malformed = Invalid(Quoted(text), " is not a number, or a regular list of them");
   Numbers numbers;
   std::vector<std::string> level = {SplitElements(text).size() > 1 ? '[' + text + ']' : text};
   while (level.front().starts_with('[')) {
@@ -130,6 +129,7 @@ absl::Status Apply(const OpSchema& op, const Setting& setting, Step& step) {
     return absl::OkStatus();
   }
   std::vector<std::string> keys;
+  keys.reserve(op.args.size() + op.attrs.size());
   for (const ArgSchema& arg : op.args) keys.push_back(arg.name);
   for (const AttrSchema& attr : op.attrs) keys.push_back(attr.name);
   return Invalid("there is no such key; the keys are ", Listed(keys, std::identity()));

@@ -64,14 +64,15 @@ absl::Status ShowTop(const Client& client, const TopOptions& options) {
     const absl::StatusOr<DaemonInfo> now = client.GetInfo();
     const std::chrono::duration<double> passed = Clock::now() - std::exchange(then, Clock::now());
     if (!now.ok()) {
-      std::cout << start << now.status().message() << std::endl;
+      std::cout << start << now.status().message() << '\n' << std::flush;
       continue;
     }
     // A daemon that has restarted counts from zero.
     if (now->requests < before.requests || now->devices.size() != before.devices.size())
       before = *now;
     std::cout << start << "opwelld " << now->version << " at " << client.address() << "\n\n"
-              << Screen(before, *now, passed.count()) << std::endl;
+              << Screen(before, *now, passed.count()) << '\n'
+              << std::flush;
     before = *now;
   }
   return absl::OkStatus();

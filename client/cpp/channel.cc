@@ -167,7 +167,7 @@ class Channel::Call final : public Reply {
 
 std::shared_ptr<Channel::Stub> Channel::CurrentStub() {
   const std::scoped_lock lock(mutex_);
-  if (stub_ == nullptr) stub_.reset(new Stub{OpenChannel(address_, tls_)});
+  if (stub_ == nullptr) stub_ = std::make_shared<Stub>(Stub{OpenChannel(address_, tls_)});
   return stub_;
 }
 

@@ -177,6 +177,7 @@ class Pipeline {
 
   void Transform() {
     std::vector<FftBatch> batches;
+    batches.reserve(runs_.size());
     for (const Run<Real>& run : runs_) {
       batches.push_back(
           {run.recipe.fft, run.lines(), run.before, run.after, run.work, run.work_bytes});
