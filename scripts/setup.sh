@@ -37,9 +37,18 @@ is_present() {
   fi
 }
 
+as_root() {
+  if ((EUID == 0)); then
+    "$@"
+  else
+    command -v sudo >/dev/null || { echo "That needs root, and there is no sudo." >&2; exit 1; }
+    sudo "$@"
+  fi
+}
+
 # need_packages NAME:SIGN...
 need_packages() {
-  local package missing=() as_root=()
+  local package missing=()
   for package; do is_present "$package" || missing+=("${package%%:*}"); done
   ((${#missing[@]} > 0)) || return 0
   if ! is_debian_12; then
@@ -48,12 +57,8 @@ need_packages() {
     exit 1
   fi
   say "Installing with apt: ${missing[*]}"
-  if ((EUID != 0)); then
-    command -v sudo >/dev/null || { echo "That needs root, and there is no sudo." >&2; exit 1; }
-    as_root=(sudo)
-  fi
-  "${as_root[@]}" apt-get update -qq
-  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+  as_root apt-get update -qq
+  as_root env DEBIAN_FRONTEND=noninteractive \
     apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 

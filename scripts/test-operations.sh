@@ -7,10 +7,11 @@ source "$(dirname "$0")/setup.sh"
 
 need_tools grpcurl:grpcurl || true
 # Unpacked and not installed, which would start a server.
+PATH=$PATH:$PWD/build/promtool/usr/bin
 if ! command -v promtool >/dev/null && is_debian_12; then
   mkdir -p build/promtool
+  as_root apt-get update -qq
   (cd build/promtool && apt-get download -qq prometheus && dpkg -x prometheus_*.deb .)
-  PATH=$PATH:$PWD/build/promtool/usr/bin
 fi
 # Apart, since it pins gRPC and protobuf.
 need_python_packages .venv-triton 'tritonclient[grpc]' -e client/python -r requirements-dev.txt

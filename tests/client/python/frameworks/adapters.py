@@ -19,7 +19,9 @@ class TensorFlow:
         if self._traced:
             function = self.xp.function(function, autograph=False)
         results = function(*map(self.xp.constant, arrays))
-        return self.xp.nest.map_structure(lambda x: None if x is None else np.asarray(x), results)
+        return self.xp.nest.map_structure(
+            lambda x: None if x is None else np.asarray(x.numpy()), results
+        )
 
     def gradients(self, function, *tensors):
         """Of the sum of `function`'s result."""
