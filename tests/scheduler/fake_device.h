@@ -51,6 +51,7 @@ class FakeDevice final : public Device {
   }
 
   std::atomic<int> launches = 0, launched_items = 0, uploads = 0, downloads = 0;
+  std::atomic<int64_t> uploaded_bytes = 0, downloaded_bytes = 0;
 
  private:
   class FakeStream final : public Stream {
@@ -59,10 +60,14 @@ class FakeDevice final : public Device {
 
     void Upload(std::span<const Copy> copies) override {
       device_.uploads += static_cast<int>(copies.size());
-      for (const Copy& copy : copies) std::memcpy(copy.device, copy.host, copy.bytes);
+      for (const Copy& copy : copies) {
+        device_.uploaded_bytes += copy.bytes;
+        std::memcpy(copy.device, copy.host, copy.bytes);
+      }
     }
     void Download(std::span<const Copy> copies) override {
       device_.downloads += static_cast<int>(copies.size());
+      for (const Copy& copy : copies) device_.downloaded_bytes += copy.bytes;
       pending_.insert(pending_.end(), copies.begin(), copies.end());
     }
     void Run(const KernelDef& kernel, const Launch& launch) override {

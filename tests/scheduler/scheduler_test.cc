@@ -188,9 +188,10 @@ TEST_F(SchedulerTest, IntermediatesStayOnTheDeviceAndASharedArgumentGoesUpOnce) 
   Call& call = Prepare(3, 100);
   call.AddProbe();
   EXPECT_OK(Submit(call).Finish());
-  // Up: the input, the addend, three host stages' tables, the failure flags. Down: flags, output.
-  EXPECT_EQ(device().uploads, 6);
-  EXPECT_EQ(device().downloads, 2);
+  // Bytes and not copies, since those that happen to be neighbours are joined.
+  constexpr int kImages = 3 * 100, kAddend = 100, kTables = 3 * 256, kFlags = 3 * sizeof(int32_t);
+  EXPECT_EQ(device().uploaded_bytes, kImages + kAddend + kTables + kFlags);
+  EXPECT_EQ(device().downloaded_bytes, kImages + kFlags);
 }
 
 TEST_F(SchedulerTest, ExpiredAndCancelledJobsNeverLaunch) {
