@@ -2,6 +2,7 @@
 #include <array>
 #include <csetjmp>
 #include <cstdio>
+#include <cstring>
 #include <vector>
 
 // clang-format off: jerror.h needs jpeglib.h.
@@ -38,7 +39,8 @@ class Decoder {
   ~Decoder() { jpeg_destroy_decompress(&jpeg_); }
 
   // Returns why it failed, or null.
-  const char* Decode(std::string_view file, const PictureInfo& stored, uint8_t* pixels) {
+  const char* Decode(std::string_view file, const PictureInfo& stored, const Window& window,
+                     uint8_t* pixels) {
     if (setjmp(escape_) != 0) return failure_;
     jpeg_create_decompress(&jpeg_);
     jpeg_.progress = &progress_;
@@ -52,18 +54,38 @@ class Decoder {
     const J_COLOR_SPACE colours = stored.channels == 3 ? JCS_EXT_RGB : JCS_EXT_RGBA;
     jpeg_.out_color_space = inks ? JCS_CMYK : (stored.channels == 1 ? JCS_GRAYSCALE : colours);
     jpeg_.dct_method = JDCT_ISLOW;
-    if (inks) ink_row_.resize(4 * stored.width);
     jpeg_start_decompress(&jpeg_);
-    while (jpeg_.output_scanline < jpeg_.output_height) {
-      uint8_t* row = pixels + jpeg_.output_scanline * stored.width * stored.channels;
-      JSAMPROW to = inks ? ink_row_.data() : row;
-      jpeg_read_scanlines(&jpeg_, &to, 1);
-      if (inks) FromInks(row, stored.channels);
+    ReadWindow(window, stored.channels, pixels);
+    // The rest is read only to find damage. A skip to the very end would not read it.
+    if (const JDIMENSION left = jpeg_.output_height - jpeg_.output_scanline; left > 0) {
+      jpeg_skip_scanlines(&jpeg_, left - 1);
+      ReadRow(row_.data());
     }
     return nullptr;
   }
 
  private:
+  void ReadRow(uint8_t* row) { jpeg_read_scanlines(&jpeg_, &row, 1); }
+
+  void ReadWindow(const Window& window, int channels, uint8_t* pixels) {
+    // Colours are smoothed between neighbours, so a cut edge must be clear of the window.
+    constexpr int64_t kMargin = 8;
+    auto left = static_cast<JDIMENSION>(std::max<int64_t>(window.left - kMargin, 0));
+    auto width = static_cast<JDIMENSION>(
+        std::min<int64_t>(window.left + window.width + kMargin, jpeg_.output_width) - left);
+    jpeg_crop_scanline(&jpeg_, &left, &width);
+    row_.resize(size_t{width} * jpeg_.output_components);
+    if (window.top > 0) jpeg_skip_scanlines(&jpeg_, window.top);
+
+    const bool inks = jpeg_.out_color_space == JCS_CMYK, direct = !inks && width == window.width;
+    const uint8_t* wanted = row_.data() + (window.left - left) * jpeg_.output_components;
+    for (int64_t y = 0; y < window.height; ++y, pixels += window.width * channels) {
+      ReadRow(direct ? pixels : row_.data());
+      if (inks) FromInks(wanted, window.width, pixels, channels);
+      if (!inks && !direct) std::memcpy(pixels, wanted, window.width * channels);
+    }
+  }
+
   static Decoder& Of(j_common_ptr jpeg) { return *static_cast<Decoder*>(jpeg->client_data); }
 
   [[noreturn]] void Fail(const char* why) {
@@ -81,12 +103,11 @@ class Decoder {
   }
 
   // As TensorFlow does. Adobe's programs store 255 for no ink.
-  void FromInks(uint8_t* row, int channels) const {
+  void FromInks(const uint8_t* inks, int64_t count, uint8_t* row, int channels) const {
     const int invert = jpeg_.saw_Adobe_marker != 0 ? 0 : 255;
-    for (size_t i = 0; i < ink_row_.size(); i += 4, row += channels) {
+    for (int64_t i = 0; i < 4 * count; i += 4, row += channels) {
       std::array<uint8_t, 4> rgba = {0, 0, 0, 255};
-      for (int c = 0; c < 3; ++c)
-        rgba[c] = (ink_row_[i + c] ^ invert) * (ink_row_[i + 3] ^ invert) / 255;
+      for (int c = 0; c < 3; ++c) rgba[c] = (inks[i + c] ^ invert) * (inks[i + 3] ^ invert) / 255;
       if (channels == 1) rgba[0] = Luma(rgba[0], rgba[1], rgba[2]);
       std::copy_n(rgba.begin(), channels, row);
     }
@@ -99,15 +120,20 @@ class Decoder {
   std::array<char, JMSG_LENGTH_MAX> message_{};
   const char* failure_ = nullptr;
   bool at_end_ = false, needs_its_end_ = true;
-  std::vector<uint8_t> ink_row_;
+  std::vector<uint8_t> row_;
 };
 
 }  // namespace
 
-absl::Status DecodeJpeg(std::string_view file, const PictureInfo& stored, uint8_t* pixels) {
+absl::Status DecodeWindow(std::string_view file, const PictureInfo& wanted, const Window& window,
+                          void* pixels) {
   Decoder decoder;
-  const char* failure = decoder.Decode(file, stored, pixels);
+  const char* failure = decoder.Decode(file, wanted, window, static_cast<uint8_t*>(pixels));
   return failure == nullptr ? absl::OkStatus() : Invalid("bad JPEG: ", failure);
+}
+
+absl::Status DecodeJpeg(std::string_view file, const PictureInfo& stored, uint8_t* pixels) {
+  return DecodeWindow(file, stored, {0, 0, stored.height, stored.width}, pixels);
 }
 
 }  // namespace opwell::codecs

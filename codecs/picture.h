@@ -26,6 +26,10 @@ struct PictureInfo {
   bool operator==(const PictureInfo&) const = default;
 };
 
+struct Window {
+  int64_t top, left, height, width;
+};
+
 bool IsJpeg(std::string_view file);
 bool IsPng(std::string_view file);
 
@@ -35,5 +39,10 @@ absl::StatusOr<PictureInfo> ReadHeader(std::string_view file);
 // Fills `pixels` with the picture in the channels and depth of `wanted`. Its size must be that in
 // the header, or with `upright` that of the header's Upright().
 absl::Status Decode(std::string_view file, const PictureInfo& wanted, bool upright, void* pixels);
+
+// As Decode and then a crop, errors included, but quicker. Only for a JPEG that is wanted as it is
+// stored, in 1, 3 or 4 channels of 8 bits.
+absl::Status DecodeWindow(std::string_view file, const PictureInfo& wanted, const Window& window,
+                          void* pixels);
 
 }  // namespace opwell::codecs

@@ -180,9 +180,10 @@ class StepPlanner {
     if (fusing_ != std::pair(&first, last_plan_)) {
       fusing_ = {&first, last_plan_};
       std::optional<Plan> both = request_.op->fuse(first, *last_plan_);
-      if (both) {
+      if (both) both->later_steps = first.later_steps + 1;
+      if (both && !both->host_stage) {
         both->host_stage = first.host_stage;
-        both->later_steps = first.later_steps + 1;
+        both->staged = first.staged;
       }
       fused_ = both ? &job_.plan_storage.emplace_back(*std::move(both)) : nullptr;
     }
@@ -310,6 +311,10 @@ absl::Status PlanItem(const Operand& input, std::span<StepPlanner> planners, Job
       job.plans[launched] = fused;
       job.plans.back() = &kFusedIntoEarlierStep;
       job.operands[source].bytes = 0;
+      if (fused->host_stage) {
+        const JobStep& first = job.steps[step - fused->later_steps];
+        job.operands[row + first.first_output - 1] = {&fused->staged, BytesOf(fused->staged)};
+      }
     } else {
       launched = job.plans.size() - 1;
     }

@@ -109,8 +109,8 @@ struct OpDef {
   // Its plan and its host stage read the input, and its kernel does not. It must be the first step.
   bool reads_input_on_host = false;
   // One plan for the step before and this one, to the same bit, if there is one. It takes the
-  // first's inputs, and keeps its host stage. An op that has this has one output and no data
-  // arguments.
+  // first's inputs, and its host stage unless it gives one that stages less. An op that has this
+  // has one output and no data arguments.
   std::optional<Plan> (*fuse)(const Plan& first, const Plan& second) = nullptr;
 };
 

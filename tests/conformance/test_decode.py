@@ -78,6 +78,45 @@ def test_exif_orientation_is_an_option(cpu_client, orientation, format):
     assert_array_equal(decode(cpu_client, file, upright=True), expected)
 
 
+@pytest.mark.parametrize(
+    ("mode", "options"),
+    [
+        *(("RGB", {"subsampling": s, "progressive": p}) for s in (0, 1, 2) for p in (False, True)),
+        ("RGB", {"restart_marker_blocks": 3}),
+        ("L", {}),
+        ("CMYK", {}),
+        ("RGB", {"format": "PNG"}),
+    ],
+)
+@pytest.mark.parametrize(("height", "width"), [(83, 101), (48, 64), (17, 3)])
+def test_a_crop_that_decodes_less_has_the_same_pixels(guarded, mode, options, height, width):
+    file = encoded(Image.fromarray(noise((height, width, 3))).convert(mode), **options)
+    corners = np.sort(rng("boxes").randint(0, [height, width], (300, 2, 2)), axis=1)
+    boxes = np.hstack([corners[:, 0], corners[:, 1] - corners[:, 0] + 1])
+    for channels in (1, 3, 4):
+        whole = decode(guarded, file, channels=channels)
+        result = guarded.run([file] * len(boxes), [steps.decode_image(channels), steps.crop(boxes)])
+        for (y, x, rows, columns), part in zip(boxes, result.outputs[0], strict=True):
+            assert_array_equal(part, whole[y : y + rows, x : x + columns])
+
+
+def test_two_crops_of_a_file(cpu_client):
+    chain = [
+        steps.decode_image(),
+        steps.crop([5, 20, 30, 35]),
+        steps.flip(),
+        steps.crop([9, 2, 8, 7]),
+    ]
+    expected = pillow(JPEG, "RGB")[5:35, 20:55][:, ::-1][9:17, 2:9]
+    assert_array_equal(cpu_client.apply([JPEG], *chain)[0], expected)
+
+
+@pytest.mark.parametrize("top", [0, 38])
+def test_a_file_that_is_cut_short_fails_wherever_the_crop_is(cpu_client, top):
+    with pytest.raises(opwell.InvalidArgumentError, match="truncated"):
+        cpu_client.apply([JPEG[:-40]], steps.decode_image(), steps.crop([top, 0, 2, 2]))
+
+
 def test_harmless_oddities(cpu_client):
     scan = JPEG.index(b"\xff\xda")
     for file in (JPEG[:-2], JPEG + b"trailer", JPEG[:scan] + b"\0\0\xff" + JPEG[scan:]):
@@ -124,6 +163,8 @@ def test_damaged_files_never_crash(cpu_client):
     result = cpu_client.run(files, chain, partial_results=True)
     assert 0 < len(result.errors) < len(files)
     assert all(isinstance(error, opwell.InvalidArgumentError) for error in result.errors.values())
+    chain.insert(1, steps.crop([0.5, 0.5, 0.3, 0.3], "fractions"))
+    assert cpu_client.run(files, chain, partial_results=True).errors.keys() == result.errors.keys()
 
 
 def test_it_must_be_the_first_step(cpu_client):

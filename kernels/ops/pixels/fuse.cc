@@ -1,5 +1,7 @@
 #include <cstring>
+#include <utility>
 
+#include "kernels/ops/pixels/decode_stage.h"
 #include "kernels/ops/pixels/draft.h"
 #include "kernels/ops/pixels/pixels.h"
 #include "kernels/ops/warp/finished.h"
@@ -102,6 +104,18 @@ std::optional<Plan> FinishWarp(const Plan& first, const Draft& next) {
   return plan;
 }
 
+// Decodes only the window that `draft` reads.
+Plan DecodeLess(Draft draft, DecodeStage stage) {
+  Axis &down = draft.geometry.down, &across = draft.geometry.across;
+  stage.window = {stage.window.top + std::exchange(down.start, 0),
+                  stage.window.left + std::exchange(across.start, 0), down.size, across.size};
+  draft.geometry.source_width = across.size;
+  Plan plan = draft.ToPlan();
+  plan.staged = MakeSpec(DType::kUint8, {down.size, across.size, stage.wanted.channels});
+  plan.host_stage = stage;
+  return plan;
+}
+
 }  // namespace
 
 std::optional<Plan> Fuse(const Plan& first, const Plan& second) {
@@ -110,7 +124,8 @@ std::optional<Plan> Fuse(const Plan& first, const Plan& second) {
   std::optional<Draft> draft = AsDraft(first);
   if (!draft) return FinishWarp(first, *next);
   if (!Extend(*draft, *next)) return std::nullopt;
-  return draft->ToPlan();
+  const auto* decode = first.host_stage.target<DecodeStage>();
+  return decode != nullptr && decode->narrows ? DecodeLess(*draft, *decode) : draft->ToPlan();
 }
 
 }  // namespace opwelld::pixels

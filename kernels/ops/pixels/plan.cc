@@ -1,11 +1,11 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <string>
 #include <utility>
 
 #include "codecs/picture.h"
 #include "kernels/core/schemas.h"
+#include "kernels/ops/pixels/decode_stage.h"
 #include "kernels/ops/pixels/draft.h"
 #include "kernels/ops/pixels/pixels.h"
 
@@ -33,21 +33,22 @@ absl::StatusOr<Plan> PlanDecode(const PlanRequest& request) {
                    ", over the limit of ", attrs.Int("max_pixels"), " pixels (max_pixels)");
   }
   if (!upright) info.orientation = 1;
+  const bool plain_jpeg =
+      request.input_data && codecs::IsJpeg(*request.input_data) && info.orientation == 1;
   info = info.Upright();
   if (attrs.Int("channels") > 0) info.channels = static_cast<int>(attrs.Int("channels"));
   const DType dtype = *ChosenDType(attrs);
   info.deep = dtype == DType::kUint16;
+  // A progressive file takes memory for the whole picture, so a huge one is admitted at its size.
+  const bool narrows =
+      plain_jpeg && !info.deep && info.channels != 2 && info.height * info.width <= 1 << 26;
 
   const TensorSpec image = MakeSpec(dtype, {info.height, info.width, info.channels});
   Draft draft = Draft::Of(image);
   draft.geometry.staged = true;
   Plan plan = draft.ToPlan();
   plan.staged = image;
-  plan.host_stage = [=](std::span<const TensorView> inputs, const TensorView& staged) {
-    // A copy, since the decoders may read a byte twice.
-    const std::string file(static_cast<const char*>(inputs[0].data), BytesOf(*inputs[0].spec));
-    return codecs::Decode(file, info, upright, staged.data);
-  };
+  plan.host_stage = DecodeStage{info, upright, narrows, {0, 0, info.height, info.width}};
   return plan;
 }
 
