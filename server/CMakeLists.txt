@@ -7,8 +7,8 @@ target_link_libraries(opwell_handlers
   PRIVATE prometheus-cpp::pull spdlog::spdlog)
 
 add_library(opwell_server STATIC
-  acceptor.cc access.cc daemon.cc devices.cc health_service.cc options.cc rpc_server.cc
-  stop_signal.cc)
+  acceptor.cc access.cc daemon.cc devices.cc health_service.cc library_logs.cc options.cc
+  rpc_server.cc stop_signal.cc)
 target_link_libraries(opwell_server
   PUBLIC opwell_handlers
   PRIVATE opwell_cpu opwell_gpu_loader opwell_inference_stubs opwell_stubs gRPC::grpc++_reflection

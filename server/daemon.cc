@@ -15,6 +15,7 @@
 #include "common/process.h"
 #include "server/backend.h"
 #include "server/devices.h"
+#include "server/library_logs.h"
 #include "server/listeners.h"
 #include "server/log.h"
 #include "server/options.h"
@@ -159,6 +160,7 @@ int RunDaemon(int argc, char** argv, const DaemonParts& parts) {
   Options options;
   if (const std::optional<int> status = ParseOptions(argc, argv, options)) return *status;
   StartLog(options.log_level, options.json_logs);
+  AdoptLibraryLogs();
   PrepareProcess();
   const absl::Status outcome = Serve(options, parts);
   // A lost device was logged as it happened.

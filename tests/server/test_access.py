@@ -152,3 +152,16 @@ def test_a_callers_strings_cannot_forge_a_log_line(log_format):
         (line,) = daemon.log.splitlines()[before:]
         assert line.isprintable()
         assert "unknown op" in (json.loads(line)["message"] if log_format == "json" else line)
+
+
+def test_the_libraries_complaints_are_json_too(pki):
+    with Daemon(*pki.flags, "--log-level=debug", "--log-format=json", listen=TCP) as daemon:
+        with pytest.raises(opwell.UnavailableError):
+            call(daemon)
+        request = (
+            pb.RunRequest(steps=[{"op": "bad"}]).SerializeToString().replace(b"bad", b"b\xffd")
+        )
+        with grpc.insecure_channel(daemon.addresses[1]) as channel, pytest.raises(grpc.RpcError):
+            channel.unary_unary("/opwell.v1.Opwell/Run")(request)
+        sources = {json.loads(line)["message"].split(":")[0] for line in daemon.log.splitlines()}
+        assert {"gRPC", "protobuf"} <= sources
