@@ -52,7 +52,9 @@ absl::StatusOr<TensorList> MakeTensor(const std::string& text, std::mt19937& ran
   Shape shape = {2};
   for (const absl::string_view size : absl::StrSplit(parts[1], 'x'))
     shape.push_back(std::stoi(std::string(size)));
-  OPWELL_ASSIGN_OR_RETURN(const Tensor tensor, Tensor::Create(*DTypeFromName(parts[0]), shape));
+  const std::optional<DType> dtype = DTypeFromName(parts[0]);
+  if (!dtype) return Invalid(parts[0], " is not a dtype");
+  OPWELL_ASSIGN_OR_RETURN(const Tensor tensor, Tensor::Create(*dtype, shape));
   const uint32_t high = parts.size() > 2 ? std::stoi(parts[2]) : 256;
   if (tensor.dtype() == DType::kUint8) {
     for (uint8_t& value : tensor.As<uint8_t>()) value = random() % high;

@@ -159,7 +159,7 @@ absl::StatusOr<Plan> PlanNormalize(const PlanRequest& request) {
   }
   draft.finish.moment_count = static_cast<int>(draft.moments.size());
   draft.finish.scale = static_cast<float>(request.attrs.Float("scale"));
-  draft.finish.out_dtype = *ChosenDType(request.attrs);
+  draft.finish.out_dtype = ChosenDType(request.attrs).value_or(DType::kFloat32);
   draft.finish.channels_first = request.attrs.Bool("channels_first");
   return draft.ToPlan();
 }
