@@ -94,6 +94,11 @@ void Operation::Send(const Todo& todo) {
     const int64_t space =
         todo.output_bytes > 0 ? todo.output_bytes : std::min(expected, kSharedPieceBytes);
     piece = Piece::Pack(request_, *splitter_, range, connection_.pool(), space, deadline_);
+    // The piece in flight will give its memory back.
+    if (!piece.ok() && !flights_.empty() && flights_.back().piece.shared()) {
+      one_at_a_time_ = true;
+      return todo_.push_front(todo);
+    }
   }
   const absl::Status why_not_shared =
       connection_.pool() != nullptr ? piece.status() : absl::OkStatus();

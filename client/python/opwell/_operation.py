@@ -128,6 +128,11 @@ class Operation:
         try:
             items, piece = self._pack(todo, wants_sharing and not why_not_shared)
         except OSError as error:
+            # The piece in flight will give its memory back.
+            if self._flights and self._flights[-1].piece.shared:
+                self._one_at_a_time = True
+                self._todo.appendleft(todo)
+                return
             why_not_shared = str(error)
             items, piece = self._pack(todo, shared=False)
         if rest := todo.items[len(items) :]:
