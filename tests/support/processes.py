@@ -56,11 +56,19 @@ def descriptor_count():
     return len(os.listdir("/proc/self/fd"))
 
 
-def mapped_regions():
-    """The sizes of the daemon's regions that this process has mapped."""
+def _region_addresses():
     lines = Path("/proc/self/maps").read_text().splitlines()
     ranges = [line.split()[0].split("-") for line in lines if "opwell-region" in line]
-    return [int(end, 16) - int(start, 16) for start, end in ranges]
+    return [range(int(start, 16), int(end, 16)) for start, end in ranges]
+
+
+def mapped_regions():
+    """The sizes of the daemon's regions that this process has mapped."""
+    return [len(addresses) for addresses in _region_addresses()]
+
+
+def is_shared(array):
+    return any(array.ctypes.data in addresses for addresses in _region_addresses())
 
 
 @contextlib.contextmanager

@@ -1,6 +1,7 @@
 """NumPy arrays, and their dtypes on the wire."""
 
 import functools
+import math
 import operator
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -12,6 +13,10 @@ from opwell._errors import ArgumentTypeError, InvalidArgumentError
 from opwell.v1 import opwell_pb2 as pb
 
 Array = NDArray[Any]
+
+# Of each tensor in a block, here and in the daemon, and of every result: TensorFlow copies an array
+# that is less aligned.
+ALIGNMENT = 64
 
 _NAMES = {
     number: name.removeprefix("D_TYPE_").lower() for name, number in pb.DType.items() if number
@@ -41,6 +46,17 @@ def wire_dtype(dtype: np.dtype[Any]) -> int:
     if dtype.name not in _NUMBERS:
         raise ArgumentTypeError(f"dtype is {dtype}; it must be a boolean or a number")
     return _NUMBERS[dtype.name]
+
+
+def aligned_empty(shape: Sequence[int], dtype: np.dtype[Any]) -> Array:
+    memory = np.empty(math.prod(shape) * dtype.itemsize + ALIGNMENT, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % ALIGNMENT)
+
+
+def aligned_copy(array: Array) -> Array:
+    copy = aligned_empty(array.shape, array.dtype)
+    copy[...] = array
+    return copy
 
 
 def as_array(value: ArrayLike, name: str) -> Array:

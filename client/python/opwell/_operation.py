@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from opwell._arrays import Array
+from opwell._arrays import ALIGNMENT, Array
 from opwell._background import Cancellation
 from opwell._channel import Call, CallError
 from opwell._connection import Connection
 from opwell._errors import Code, DeadlineExceededError, Error, InvalidArgumentError, error_for
 from opwell._patience import Outage, answered
-from opwell._piece import ALIGNMENT, Piece, describe
+from opwell._piece import Piece, describe
 from opwell._request import Items, Output, OutputRef, Result, Step
 from opwell._splitter import Splitter
 from opwell.v1 import opwell_pb2 as pb

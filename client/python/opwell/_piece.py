@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from opwell._arrays import Array, numpy_dtype, wire_dtype
+from opwell._arrays import ALIGNMENT, Array, aligned_copy, numpy_dtype, wire_dtype
 from opwell._channel import MAX_MESSAGE_BYTES
 from opwell._errors import ArgumentTypeError, InvalidArgumentError
 from opwell._pool import Block, Link, Pool, Region, round_up
@@ -16,8 +16,6 @@ from opwell.v1 import opwell_pb2 as pb
 
 # A list this small, such as angles, goes in the message.
 _LARGEST_INLINE_LIST = 4096
-# Of each tensor in a block, here and in the daemon.
-ALIGNMENT = 64
 _INLINE_OUTPUT_LIMIT = 64 << 20
 
 
@@ -143,7 +141,7 @@ class Piece:
         ]
         if self._pool.try_hold(self._output):
             return outputs
-        return [[view.copy() for view in views] for views in outputs]
+        return [[aligned_copy(view) for view in views] for views in outputs]
 
     def retire_regions(self) -> None:
         """For when the daemon has forgotten them, or may still be writing to one."""
@@ -176,5 +174,5 @@ class Piece:
 
 def _inline_array(tensor: pb.Tensor) -> Array:
     # Copied, so that the caller may write to it.
-    memory = np.frombuffer(tensor.data, np.uint8).copy()
+    memory = aligned_copy(np.frombuffer(tensor.data, np.uint8))
     return view_of(memory, 0, numpy_dtype(tensor.dtype), tensor.shape)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from opwell._arrays import Array
+from opwell._arrays import Array, aligned_empty
 from opwell._errors import Error, InvalidArgumentError
 
 Items = Array | Sequence[Array | bytes]
@@ -61,7 +61,8 @@ class Output:
                 )
         if len(self._batches) == 1:
             return first
-        return np.concatenate(self._batches)
+        joined = aligned_empty((len(self), *first.shape[1:]), first.dtype)
+        return np.concatenate(self._batches, out=joined)
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from numpy.testing import assert_array_equal
 import opwell
 from tests.support.daemons import Daemon, wait_until
 from tests.support.data import noise, probe, shift, shifted
-from tests.support.processes import in_fresh_process, mapped_regions, paused
+from tests.support.processes import in_fresh_process, is_shared, mapped_regions, paused
 
 pytestmark = pytest.mark.usefixtures("default_daemon")
 
@@ -160,7 +160,7 @@ def test_parent_and_child_each_have_their_own_copy_of_an_array(source, closed):
     array = client.apply(IMAGES, shift(0)) if source == "result" else client.empty(IMAGES.shape)
     array[:] = IMAGES
     assert mapped_regions()
-    assert not array.flags.owndata
+    assert is_shared(array)
     if closed:
         client.close()
     read, write = os.pipe()

@@ -15,6 +15,7 @@ from tests.support.data import noise, rng, shift, shifted
 from tests.support.processes import (
     descriptor_count,
     in_fresh_process,
+    is_shared,
     mapped_regions,
     resident_bytes,
 )
@@ -29,8 +30,21 @@ def test_held_results_stay_valid_and_do_not_use_up_the_shared_memory():
         assert client.info().shared_memory_bytes == 16 << 20
     for dx, result in enumerate(held):
         assert_array_equal(result, shifted(IMAGES, dx % 50))
-    assert not held[0].flags.owndata
-    assert held[-1].flags.owndata
+    assert is_shared(held[0])
+    assert not is_shared(held[-1])
+
+
+@pytest.mark.parametrize("shared_memory", [True, False])
+@pytest.mark.parametrize("count", [1, 3, 60])
+def test_results_are_aligned_so_that_tensorflow_need_not_copy_them(
+    cpu_daemon, shared_memory, count
+):
+    images = noise((count, 101, 300, 3))
+    with opwell.Client(cpu_daemon.address, shared_memory=shared_memory) as client:
+        held = [client.apply(images, shift(1)) for _ in range(12)]
+        held += [client.apply(images[:, :size, :size], shift(1)) for size in range(1, 9)]
+    assert {result.ctypes.data % 64 for result in held} == {0}
+    assert all(result.flags.writeable for result in held)
 
 
 def test_held_errors_do_not_use_up_the_shared_memory():
