@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from opwell import image, steps
+from tests.conformance.mask_cases import distances
 
 
 @pytest.mark.parametrize(
@@ -18,6 +19,17 @@ def test_float16_distances_are_rounded_once(guarded):
     row = np.arange(3000)[None]
     result = image.euclidean_dist_transform(np.uint8(row != 0), np.float16, client=guarded)
     np.testing.assert_array_equal(result, row.astype(np.float16))
+
+
+@pytest.mark.parametrize("side", [90, 91, 127, 128, 129])
+@pytest.mark.parametrize("corner", [(0, 0), (0, -1), (-1, 0), (-1, -1)])
+def test_distances_around_127_where_the_cpu_changes_its_search(guarded, side, corner):
+    masks = [np.ones((*size, 2), np.uint8) for size in [(1, side), (side, 1), (side, side)]]
+    for mask in masks:
+        mask[(*corner, 0)] = mask[len(mask) // 2, :, 1] = 0
+    results = guarded.run(masks, [steps.euclidean_dist_transform()]).outputs[0]
+    for mask, result in zip(masks, results, strict=True):
+        np.testing.assert_array_equal(result, distances(mask, np.float32))
 
 
 def test_regions_are_of_equal_values_and_numbered_in_raster_order(guarded):

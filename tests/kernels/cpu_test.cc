@@ -46,7 +46,18 @@ TEST(Float16, RoundsToNearestEven) {
   EXPECT_EQ(ToFloat16(-65520).bits, 0xFC00);
 }
 
-// The conformance suite holds the best target to TensorFlow; this holds the others to the best.
+using Results = std::vector<std::vector<uint8_t>>;
+
+// The conformance suite holds the best target to the references; this holds the others to the best.
+void ExpectTheSameOnEveryTarget(absl::FunctionRef<Results()> run) {
+  const Results best = run();
+  for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
+    hwy::SetSupportedTargetsForTest(target);
+    EXPECT_TRUE(run() == best) << hwy::TargetName(target);
+  }
+  hwy::SetSupportedTargetsForTest(0);
+}
+
 TEST(WarpOnCpu, EveryVectorTargetGivesTheSameBytes) {
   const OpList ops = BuiltinOps();
   const OpDef& rotate = **FindOp(ops, "rotate");
@@ -59,7 +70,7 @@ TEST(WarpOnCpu, EveryVectorTargetGivesTheSameBytes) {
   const std::vector<double> angle = {0.7};
 
   const auto run_everything = [&] {
-    std::vector<std::vector<uint8_t>> results;
+    Results results;
     for (const DType dtype : warp::Types::kDTypes) {
       for (int variant = 0; variant < 20; ++variant) {
         const Attrs attrs = *Attrs::Check(
@@ -75,12 +86,33 @@ TEST(WarpOnCpu, EveryVectorTargetGivesTheSameBytes) {
     }
     return results;
   };
-  const auto best = run_everything();
-  for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
-    hwy::SetSupportedTargetsForTest(target);
-    EXPECT_TRUE(run_everything() == best) << hwy::TargetName(target);
-  }
-  hwy::SetSupportedTargetsForTest(0);
+  ExpectTheSameOnEveryTarget(run_everything);
+}
+
+TEST(DistanceOnCpu, EveryVectorTargetGivesTheSameBytes) {
+  const OpList ops = BuiltinOps();
+  const OpDef& op = **FindOp(ops, "euclidean_dist_transform");
+  ThreadPool pool(1);
+  const TensorSpec mask = MakeSpec(DType::kUint8, {70, 333, 3});
+  std::mt19937 random(3);
+  std::vector<uint8_t> pixels(BytesOf(mask));
+  for (uint8_t& pixel : pixels) pixel = random() % 1500 == 0 ? 0 : 1;
+
+  ExpectTheSameOnEveryTarget([&] {
+    Results results;
+    for (const char* dtype : {"float16", "float32", "float64"}) {
+      const Attrs attrs = *Attrs::Check(op.schema.attrs, {{"dtype", dtype}});
+      const Plan plan = *op.plan({mask, attrs, {}});
+      const TensorSpec& distances = plan.outputs[0];
+      const TensorView in{pixels.data(), &mask};
+      const TensorView out{results.emplace_back(BytesOf(distances)).data(), &distances};
+      std::vector<uint8_t> scratch(plan.scratch_bytes);
+      Item item{&in, &out, 1, 1, plan.params.data(), plan.params.bytes()};
+      item.scratch = scratch.data();
+      plan.kernel->run_on_cpu(pool, {&item, 1, plan.variant});
+    }
+    return results;
+  });
 }
 
 }  // namespace
