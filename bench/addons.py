@@ -214,6 +214,8 @@ def main() -> int:
     parser.add_argument("--seconds", type=float, default=2, help="to spend on each pair of times")
     options = parser.parse_args()
 
+    # It takes our many functions of one name for one that keeps being traced again.
+    tf.get_logger().setLevel("ERROR")
     losers = []
     with opwell.serve(options.device) as client:
         print(f"{client.info().devices[0].model}, {os.cpu_count()} cores, TF {tf.__version__}\n")
