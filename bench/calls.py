@@ -9,9 +9,17 @@ from pathlib import Path
 from typing import Any
 
 
-def load(programs: Path, *flags: str, seconds: float = 3, may_fail: bool = False) -> Any:
+def load(
+    programs: Path, *flags: str, seconds: float = 3, warmup: float = 0.5, may_fail: bool = False
+) -> Any:
     """One run of `opwell load`, against the default daemon."""
-    command = [str(programs / "opwell"), "load", "--json", "--warmup=0.5", f"--duration={seconds}"]
+    command = [
+        str(programs / "opwell"),
+        "load",
+        "--json",
+        f"--warmup={warmup}",
+        f"--duration={seconds}",
+    ]
     errors = subprocess.DEVNULL if may_fail else None
     done = subprocess.run(
         [*command, *flags], stdout=subprocess.PIPE, stderr=errors, check=not may_fail

@@ -75,7 +75,8 @@ def measure(programs: Path) -> Iterator[Row]:
     with serve(flags=["--queue-memory=256MiB"]):
         work = ("--op=median_filter2d:filter_shape=5", "--batch=16", "--connections=1")
         peak = load(*work, "--concurrency=8")["calls_per_second"]
-        flood = load(*work, f"--rate={10 * peak}", may_fail=True)["calls_per_second"]
+        # The flood's first seconds go on making shared memory for its calls.
+        flood = load(*work, f"--rate={10 * peak}", warmup=5, may_fail=True)["calls_per_second"]
     yield Row(
         "throughput at ten times capacity", flood, "its peak", peak, "calls/s", flood / peak, 0.9
     )
