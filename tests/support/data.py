@@ -27,6 +27,12 @@ def noise(shape, dtype="uint8", seed=0):
     return values if dtype == np.float64 else values.astype(np.float32).astype(dtype)
 
 
+def assert_close_and_alike(actual, expected, rtol, atol=0):
+    """In dtype and shape too, which NumPy 1's `assert_allclose` cannot be asked for."""
+    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+    np.testing.assert_allclose(actual, expected, rtol, atol)
+
+
 def shifted(images, dx):
     """What translating right by a whole `dx` gives: a reference that needs no arithmetic."""
     result = np.zeros_like(images)

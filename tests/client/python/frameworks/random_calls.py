@@ -23,7 +23,7 @@ class Call:
 
     def __str__(self):
         def brief(x):
-            return f"{x.dtype}{list(x.shape)}" if np.size(x) > 8 and hasattr(x, "dtype") else x
+            return f"{x.dtype}{list(x.shape)}" if hasattr(x, "dtype") and np.size(x) > 8 else x
 
         return str({name: brief(value) for name, value in self.arguments.items()})
 
@@ -260,8 +260,9 @@ MAKERS = {
     "translate_xy": lambda dice: _replacing(dice, translate_to=dice.whole(-9, 9, 2).tolist()),
     "mean_filter2d": lambda dice: _filter(dice, (*NUMBERS, "bfloat16")),
     "equalize": lambda dice: Call({"image": dice.images(NUMBERS, least=10, most=40)}),
+    # The draws are Addons' own only with a box that fits, and a seed that it has not seen before.
     "random_cutout": lambda dice: _cutout(
-        dice, dice.images(NUMBERS, (4,)), seed=dice.pick(None, 4)
+        dice, dice.images(NUMBERS, (4,), least=30, most=40), seed=dice.whole(1, 2**30)
     ),
     "translations_to_projective_transforms": lambda dice: Call(
         {"translations": dice.real(-9, 9, *dice.pick((), (3,)), 2)}, 0, ("translations",)

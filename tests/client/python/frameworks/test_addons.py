@@ -97,3 +97,14 @@ def test_random_calls(name):
             traced, expected = trace(ours, call), tf.nest.flatten(peer(name)(**call.arguments))
             assert [x.shape for x in traced.outputs] == [x.shape for x in expected], message
             assert_agree(tf.nest.flatten(traced()), expected, call, message)
+
+
+@pytest.mark.parametrize("seed", [None, 4])
+@pytest.mark.parametrize("size", [(8, 7), (8, 3), (3, 8), (4, 7), (5, 4), (2, 2)])
+def test_random_cutout_draws_from_the_same_boxes(size, seed):
+    def boxes(module):
+        tf.random.set_seed(1)
+        images = module.random_cutout(np.ones((400, *size, 1), np.uint8), 4, seed=seed)
+        return {image.tobytes() for image in images.numpy()}
+
+    assert boxes(tfa.image) == boxes(addons.image)

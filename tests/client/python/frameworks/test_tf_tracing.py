@@ -17,7 +17,7 @@ from tests.client.python.frameworks.samples import (
     SAMPLES,
 )
 from tests.support.daemons import IMAGES
-from tests.support.data import shifted
+from tests.support.data import assert_close_and_alike, shifted
 
 tf = pytest.importorskip("tensorflow")
 tfa = pytest.importorskip("opwell.tf")
@@ -69,7 +69,7 @@ def test_gradients_work_with_unknown_ranks(sample):
     traced = trace(gradients, sample.arrays, lambda shape: None)
     eager = gradients(*map(tf.constant, sample.arrays))
     for result, wanted in zip(traced(*sample.arrays), eager, strict=True):
-        assert_allclose(result, wanted, 1e-6, 1e-9, strict=True)
+        assert_close_and_alike(result, wanted, 1e-6, 1e-9)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import pickle
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 
 import opwell
 from opwell._bridge.arguments import CHOICES
@@ -18,7 +18,7 @@ from tests.client.python.frameworks.samples import (
     PIXELS,
     SAMPLES,
 )
-from tests.support.data import noise
+from tests.support.data import assert_close_and_alike, noise
 
 FUNCTIONS = [x for x in opwell.image.__all__ if inspect.isfunction(getattr(opwell.image, x))]
 
@@ -151,14 +151,14 @@ def test_a_matrix_helper(framework, messages, name, arguments):
 
     expected = getattr(opwell.image, name, None) or getattr(opwell.image.transform_ops, name)
     result = framework.run(find(framework), *map(np.asarray, arguments))
-    assert_allclose(result, expected(*arguments), rtol=1e-6, atol=1e-6, strict=True)
+    assert_close_and_alike(result, expected(*arguments), rtol=1e-6, atol=1e-6)
     assert messages() == 0
 
 
 def test_compose_transforms_converts_and_broadcasts(framework):
     parts = [MATRIX, np.int64([[1, 0, 2, 0, 1, 3, 0, 0]] * 2), MATRIX[None]]
     result = framework.run(lambda *x: framework.image.compose_transforms(list(x)), *parts)
-    assert_allclose(result, opwell.image.compose_transforms(parts), rtol=1e-5, strict=True)
+    assert_close_and_alike(result, opwell.image.compose_transforms(parts), rtol=1e-5)
 
 
 @pytest.mark.parametrize("image", [GREY, IMAGE, PIXELS], ids=np.ndim)
