@@ -176,6 +176,13 @@ def measure(workload: Workload, count: int, options: argparse.Namespace) -> list
     return median_seconds(functions, options.seconds)
 
 
+def images_per_second(dataset: Any) -> float:
+    """Up to the last batch: an iterator's end can wait many seconds for tf.data's autotuner."""
+    start = time.perf_counter()
+    arrivals = [(len(batch), time.perf_counter()) for batch in dataset]
+    return sum(count for count, _ in arrivals) / (arrivals[-1][1] - start)
+
+
 def pipeline_rows(options: argparse.Namespace) -> Iterator[str]:
     """Images a second from a parallel map of bilinear rotations."""
     count = 2 * options.shuffle
@@ -192,10 +199,7 @@ def pipeline_rows(options: argparse.Namespace) -> Iterator[str]:
         "batch, map": lambda m: turned(images.batch(options.batch), m),
     }
     for name, make in pipelines.items():
-        rates = []
-        for module in (opwell.tf.image, ADDONS):
-            dataset, start = make(module), time.perf_counter()
-            rates.append(sum(map(len, dataset)) / (time.perf_counter() - start))
+        rates = [images_per_second(make(module)) for module in (opwell.tf.image, ADDONS)]
         yield f"| {name} | {rates[0]:,.0f} | {rates[1]:,.0f} | {rates[0] / rates[1]:.2f} |"
 
 
