@@ -31,7 +31,7 @@ def run_python(code, seconds=120):
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()
         output.seek(0)
-        assert status == 0, output.read()
+        assert status == 0, f"status: {status}\n{output.read()}"
 
 
 def in_fresh_process(test=None, *, seconds=120):

@@ -1,9 +1,11 @@
 """What a client's calls share."""
 
+import contextlib
 import logging
 import os
 import sys
 import threading
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from opwell._address import socket_path
@@ -16,6 +18,7 @@ from opwell._pool import Pool
 from opwell._relay import RelayedChannel
 
 _log = logging.getLogger("opwell")
+_FORK_SETTING = "GRPC_ENABLE_FORK_SUPPORT"
 
 
 @dataclass(frozen=True)
@@ -30,8 +33,21 @@ class TransportCounts:
 
 def _grpc_handles_forks() -> bool:
     # Its handler hangs in the child, before any of ours runs, if a call was in flight.
-    setting = os.environ.get("GRPC_ENABLE_FORK_SUPPORT", "")
+    setting = os.environ.get(_FORK_SETTING, "")
     return hasattr(os, "fork") and setting.lower() in ("1", "true", "yes")
+
+
+@contextlib.contextmanager
+def _fork_handlers_off() -> Iterator[None]:
+    """For gRPC's start. By default some are on, and can leave a call of the parent's hanging."""
+    if _FORK_SETTING in os.environ:
+        yield
+        return
+    os.environ[_FORK_SETTING] = "0"
+    try:
+        yield
+    finally:
+        os.environ.pop(_FORK_SETTING, None)
 
 
 class _Grpc:
@@ -40,15 +56,20 @@ class _Grpc:
     def __init__(self) -> None:
         self._wanted = False
         self._inherited = False
+        self._started = False
+        self._lock = threading.Lock()
 
     def open_channel(self, target: Target) -> Channel:
         if self._inherited or _grpc_handles_forks():
             return RelayedChannel(target)
         # First, for a fork in the middle of the import.
         self._wanted = True
-        from opwell._grpc_channel import GrpcChannel  # noqa: PLC0415
+        with self._lock, contextlib.nullcontext() if self._started else _fork_handlers_off():
+            from opwell._grpc_channel import GrpcChannel  # noqa: PLC0415
 
-        return GrpcChannel(target)
+            channel = GrpcChannel(target)
+            self._started = True
+        return channel
 
     def note_fork(self) -> None:
         # Another library's use of it counts too.

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import gc
+import importlib
 import multiprocessing
 import os
 import signal
@@ -91,6 +92,24 @@ def test_the_child_of_a_parent_that_used_grpc_for_something_else():
     with grpc.insecure_channel(os.environ["OPWELL_ADDRESS"]) as channel:
         channel.unary_unary("/opwell.v1.Opwell/Ping")(b"")
         fork(check_a_call)()
+
+
+@pytest.mark.parametrize("imported", [False, True])
+@in_fresh_process
+def test_grpc_starts_without_its_fork_handlers_and_the_environment_is_left_as_it_was(imported):
+    if imported:
+        importlib.import_module("grpc")
+    check_a_call()
+    assert "GRPC_ENABLE_FORK_SUPPORT" not in os.environ
+
+    # The handlers end gRPC's threads before a fork, and start new ones.
+    def grpcs_threads():
+        tasks = Path("/proc/self/task").iterdir()
+        return {task for task in tasks if "event_engine" in (task / "comm").read_text()}
+
+    before = grpcs_threads()
+    fork(lambda: None)()
+    assert before & grpcs_threads()
 
 
 @pytest.mark.parametrize("grpc_fork_support", [None, "1"])
