@@ -17,8 +17,8 @@ from opwell._errors import ArgumentTypeError, Error, InvalidArgumentError
 from opwell._random import AreaBox, Batch, Chance, Given, PerImage, Uniform
 from opwell._request import Output, Result, Step
 
-Images = Array | Sequence["Array | bytes | os.PathLike[str]"]
-"""A dense batch, or a list of images, of files' contents, or of paths."""
+Images = Array | Sequence["Array | bytes | os.PathLike[str]"] | Output
+"""A dense batch; a list of images, of files' contents, or of paths; or a call's output."""
 ItemShape = tuple[int | None, ...] | None
 
 

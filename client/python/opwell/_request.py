@@ -10,26 +10,10 @@ import numpy as np
 from opwell._arrays import Array, aligned_empty
 from opwell._errors import Error, InvalidArgumentError
 
-Items = Array | Sequence[Array | bytes]
-"""An array whose axis 0 counts items, or a list of items of any shapes, or of files' contents."""
-
 AttrValue = bool | int | float | str | Sequence[int]
 
 OutputRef = str | tuple[int, str]
 """An output of the last step by name, or of any step as (index, name)."""
-
-
-@dataclass(frozen=True)
-class Step:
-    """One op of a chain. `opwell.steps` builds these for the built-in ops.
-
-    An attribute holds for every item. An argument has an item for each input item, or one that
-    they all share.
-    """
-
-    op: str
-    attrs: Mapping[str, AttrValue] = field(default_factory=dict)
-    args: Mapping[str, Items] = field(default_factory=dict)
 
 
 class Output:
@@ -63,6 +47,24 @@ class Output:
             return first
         joined = aligned_empty((len(self), *first.shape[1:]), first.dtype)
         return np.concatenate(self._batches, out=joined)
+
+
+Items = Array | Sequence[Array | bytes] | Output
+"""An array whose axis 0 counts items; a list of items of any shapes, or of files' contents; or an
+earlier call's output."""
+
+
+@dataclass(frozen=True)
+class Step:
+    """One op of a chain. `opwell.steps` builds these for the built-in ops.
+
+    An attribute holds for every item. An argument has an item for each input item, or one that
+    they all share.
+    """
+
+    op: str
+    attrs: Mapping[str, AttrValue] = field(default_factory=dict)
+    args: Mapping[str, Items] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

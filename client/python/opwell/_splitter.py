@@ -9,7 +9,7 @@ import numpy as np
 
 from opwell._arrays import Array, as_array, wire_dtype
 from opwell._errors import ArgumentTypeError, InvalidArgumentError
-from opwell._request import Items, Step
+from opwell._request import Items, Output, Step
 
 # So that the longest chain stays within the daemon's limit on items times steps.
 _MAX_PIECE_ITEMS = 8192
@@ -33,6 +33,8 @@ class _ItemList:
     """One dense batch, or a batch of one for each item."""
 
     def __init__(self, items: Items, name: str) -> None:
+        if isinstance(items, Output):
+            items = list(items) or items.dense()
         if isinstance(items, list | tuple):
             self._dense = None
             self._batches = [item[None] for item in _item_arrays(items, name)]

@@ -177,6 +177,13 @@ def test_mixed_sizes_cannot_be_made_dense(local):
         output.dense()
 
 
+def test_an_output_can_be_the_next_calls_input(local):
+    mixed = local.run([IMAGES[0], IMAGES[1, :9]], [shift(1)]).outputs[0]
+    assert_array_equal(local.run(mixed, [shift(2)]).outputs[0][1], shifted(IMAGES[:, :9], 3)[1])
+    empty = local.run(IMAGES[:0], [shift(1)]).outputs[0]
+    assert local.apply(empty, shift(2)).shape == IMAGES[:0].shape
+
+
 def test_serve_is_the_default_inside_its_block_alone(monkeypatch):
     monkeypatch.setenv("OPWELL_ADDRESS", "unix:/nonexistent/before.sock")
     with opwell.serve("cpu", executable=BIN / "opwelld") as client:
