@@ -81,10 +81,13 @@ void ThreadPool::ForEachBand(int items, absl::FunctionRef<Rows(int)> rows_of,
   struct Band {
     int item, begin, end;
   };
+  // With plenty of items, each thread keeps to one that its cache holds.
+  constexpr int64_t kCachedCost = 512 * opwell::kKiB;
+  const int64_t band_cost = items >= 4 * (std::ssize(workers_) + 1) ? kCachedCost : kBandCost;
   std::vector<Band> bands;
   for (int item = 0; item < items; ++item) {
     const Rows rows = rows_of(item);
-    const int64_t parts = std::min<int64_t>(rows.count, 1 + rows.count * rows.cost / kBandCost);
+    const int64_t parts = std::min<int64_t>(rows.count, 1 + rows.count * rows.cost / band_cost);
     for (int64_t part = 0; part < parts; ++part) {
       bands.push_back({item, static_cast<int>(rows.count * part / parts),
                        static_cast<int>(rows.count * (part + 1) / parts)});

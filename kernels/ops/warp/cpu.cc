@@ -1,6 +1,7 @@
 // A vector of pixels at a time. Lanes whose taps all lie in the image are gathered; the others are
 // blanked, or done again by the general code.
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <vector>
 
@@ -35,6 +36,17 @@ HWY_INLINE uint32_t BitsOf(Mask mask) {
   uint64_t bits = 0;
   hn::StoreMaskBits(kFloats, mask, reinterpret_cast<uint8_t*>(&bits));
   return static_cast<uint32_t>(bits);
+}
+
+// For numbers that an int holds. Highway's conversion spends four more steps on the others.
+HWY_INLINE Ints Truncate(Floats value) {
+#if HWY_ARCH_X86 && HWY_TARGET == HWY_AVX2
+  return Ints{_mm256_cvttps_epi32(value.raw)};
+#elif HWY_ARCH_X86 && HWY_TARGET < HWY_AVX2
+  return Ints{_mm512_cvttps_epi32(value.raw)};
+#else
+  return hn::ConvertTo(kInts, value);
+#endif
 }
 
 // Remap for the first mirror image, which is where most of a reflecting warp's outer pixels lie.
@@ -79,16 +91,35 @@ HWY_INLINE Points Locate(const Image<T>& image, int x, int y) {
           image.blank_outside ? BitsOf(blank) : 0};
 }
 
+// One axis's weights for a vector of pixels.
 struct VectorWeights {
   Floats low, high;
 
-  HWY_INLINE VectorWeights(Floats c, Ints whole) {
-    const Floats floor = hn::ConvertTo(kFloats, whole);
-    low = floor + Splat(1) - c;
-    high = c - floor;
-  }
   HWY_INLINE Floats Mix(Floats a, Floats b) const { return low * a + high * b; }
 };
+
+// What a vector of output pixels reads.
+struct Sources {
+  VectorWeights x, y;
+  // Of the top left tap, or the nearest, in elements.
+  HWY_ALIGN int32_t offsets[kMaxLanes];
+  uint32_t inner, blank;
+};
+
+template <Interpolation kInterpolation>
+HWY_INLINE void FindSources(const Points& points, int below, int channels, Sources& sources) {
+  constexpr bool kNearest = kInterpolation == Interpolation::kNearest;
+  const auto whole = [](Floats c)
+                         HWY_ATTR { return Truncate(kNearest ? c + Splat(kJustUnderHalf) : c); };
+  const Ints column = whole(points.u), row = whole(points.v);
+  hn::Store(row * hn::Set(kInts, below) + column * hn::Set(kInts, channels), kInts,
+            sources.offsets);
+  if constexpr (!kNearest) {
+    const Floats left = hn::ConvertTo(kFloats, column), top = hn::ConvertTo(kFloats, row);
+    sources.x = {left + Splat(1) - points.u, points.u - left};
+    sources.y = {top + Splat(1) - points.v, points.v - top};
+  }
+}
 
 // The four bytes at each offset.
 HWY_INLINE Ints GatherWords(const void* base, Ints byte_offsets) {
@@ -106,76 +137,103 @@ HWY_INLINE Ints GatherWords(const void* base, Ints byte_offsets) {
 }
 
 HWY_INLINE Floats ByteOf(Ints words, int byte) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  // An index with its top bit set gives zero.
+  const Ints place = hn::ShiftLeft<2>(hn::Iota(kInts, 0) & hn::Set(kInts, 3));
+  return hn::ConvertTo(kFloats,
+                       hn::TableLookupBytesOr0(words, place | hn::Set(kInts, ~0xFF | byte)));
+#else
   return hn::ConvertTo(kFloats, hn::ShiftRightSame(words, 8 * byte) & hn::Set(kInts, 0xFF));
+#endif
 }
 
-// The eight bytes at each offset. A gather costs by the element, whatever its size.
+// The eight bytes at each offset. By plain loads, since most processors' gathers are slower.
 struct WordPairs {
   Ints first, second;
 
-  HWY_INLINE WordPairs(const uint8_t* base, Ints byte_offsets) {
-#if HWY_ARCH_X86 && HWY_TARGET == HWY_AVX2
-    // Plain loads, since the gathers of most processors without AVX-512 are slower.
-    HWY_ALIGN int32_t at[kMaxLanes];
-    hn::Store(byte_offsets, kInts, at);
+  HWY_INLINE WordPairs(const uint8_t* base, const int32_t* byte_offsets) {
     const auto pair = [&](int lane) {
       int64_t bits = 0;
-      std::memcpy(&bits, base + at[lane], sizeof(bits));
-      return _mm256_set1_epi64x(bits);
+      std::memcpy(&bits, base + static_cast<uint32_t>(byte_offsets[lane]), sizeof(bits));
+      return bits;
     };
-    const auto four = [&](int lane) {
-      return _mm256_castsi256_ps(
-          _mm256_blend_epi32(_mm256_blend_epi32(pair(lane), pair(lane + 1), 0x0C),
-                             _mm256_blend_epi32(pair(lane + 4), pair(lane + 5), 0xC0), 0xF0));
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+    // The pairs of two lanes, then of the two that are `gap` further on.
+    const auto four = [&](int lane, int gap) {
+      const auto all = [&](int offset) { return _mm256_set1_epi64x(pair(lane + offset)); };
+      return _mm256_blend_epi32(_mm256_blend_epi32(all(0), all(1), 0x0C),
+                                _mm256_blend_epi32(all(gap), all(gap + 1), 0xC0), 0xF0);
     };
-    const __m256 low = four(0), high = four(2);
+#if HWY_TARGET == HWY_AVX2
+    const __m256 low = _mm256_castsi256_ps(four(0, 4)), high = _mm256_castsi256_ps(four(2, 4));
     first = Ints{_mm256_castps_si256(_mm256_shuffle_ps(low, high, 0x88))};
     second = Ints{_mm256_castps_si256(_mm256_shuffle_ps(low, high, 0xDD))};
-#elif HWY_ARCH_X86 && HWY_TARGET < HWY_AVX2
-    const hn::Repartition<int64_t, decltype(kInts)> pairs;
-    const auto* from = reinterpret_cast<const int64_t*>(base);
-    const auto lower = hn::PromoteTo(pairs, hn::LowerHalf(byte_offsets));
-    const auto upper =
-        hn::PromoteTo(pairs, hn::UpperHalf(hn::Half<decltype(kInts)>(), byte_offsets));
-    const Ints low = hn::BitCast(kInts, hn::GatherOffset(pairs, from, lower));
-    const Ints high = hn::BitCast(kInts, hn::GatherOffset(pairs, from, upper));
+#else
+    const auto eight = [&](int lane) {
+      return Ints{_mm512_inserti64x4(_mm512_castsi256_si512(four(lane, 2)), four(lane + 4, 2), 1)};
+    };
+    const Ints low = eight(0), high = eight(8);
     first = hn::ConcatEven(kInts, high, low);
     second = hn::ConcatOdd(kInts, high, low);
+#endif
 #else
-    first = GatherWords(base, byte_offsets);
-    second = GatherWords(base + 4, byte_offsets);
+    HWY_ALIGN int32_t words[2][kMaxLanes];
+    for (int lane = 0; lane < static_cast<int>(hn::Lanes(kInts)); ++lane) {
+      const auto both = BitCast<std::array<int32_t, 2> >(pair(lane));
+      words[0][lane] = both[0];
+      words[1][lane] = both[1];
+    }
+    first = hn::Load(kInts, words[0]);
+    second = hn::Load(kInts, words[1]);
 #endif
   }
 
   HWY_INLINE Floats Byte(int index) const { return ByteOf(index < 4 ? first : second, index % 4); }
 };
 
+// Stores the first kChannels bytes of each of `count` lanes.
+template <int kChannels>
+HWY_INLINE void StorePixels(Ints words, uint8_t* out, int count) {
+#if HWY_ARCH_X86 && HWY_TARGET < HWY_AVX2
+  if constexpr (kChannels == 3) {
+    const __m512i in_quarters =
+        _mm512_shuffle_epi8(words.raw, _mm512_set4_epi32(0, 0x0E0D0C0A, 0x09080605, 0x04020100));
+    const __m512i order = _mm512_setr_epi32(0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14, 0, 0, 0, 0);
+    return _mm512_mask_storeu_epi8(out, (uint64_t{1} << 3 * count) - 1,
+                                   _mm512_permutexvar_epi32(order, in_quarters));
+  }
+#endif
+  HWY_ALIGN int32_t pixels[kMaxLanes];
+  hn::Store(words, kInts, pixels);
+  // A three-byte pixel goes as a whole word, whose last byte the next pixel overwrites.
+  constexpr int kStore = kChannels == 1 ? 1 : 4;
+  for (int i = 0; i < count - 1; ++i, out += kChannels) std::memcpy(out, &pixels[i], kStore);
+  std::memcpy(out, &pixels[count - 1], kChannels);
+}
+
 // No word reaches past the bottom right tap, which may be the image's last byte.
 template <int kChannels>
-HWY_INLINE void MixBytes(const uint8_t* in, int below, Ints taps, const VectorWeights& x,
-                         const VectorWeights& y, uint8_t* out, int count) {
+HWY_INLINE void MixBytes(const uint8_t* in, int below, const Sources& sources, uint8_t* out,
+                         int count) {
+  const VectorWeights &x = sources.x, &y = sources.y;
   Ints mixed = hn::Zero(kInts);
   if constexpr (kChannels == 1) {
+    const Ints taps = hn::Load(kInts, sources.offsets);
     const Ints top = GatherWords(in, taps), bottom = GatherWords(in + below - 2, taps);
-    mixed = hn::ConvertTo(kInts, y.Mix(x.Mix(ByteOf(top, 0), ByteOf(top, 1)),
-                                       x.Mix(ByteOf(bottom, 2), ByteOf(bottom, 3))));
+    mixed = Truncate(
+        y.Mix(x.Mix(ByteOf(top, 0), ByteOf(top, 1)), x.Mix(ByteOf(bottom, 2), ByteOf(bottom, 3))));
   } else {
     constexpr int kSpare = 8 - 2 * kChannels;
-    const WordPairs top(in, taps), bottom(in + below - kSpare, taps);
+    const WordPairs top(in, sources.offsets), bottom(in + below - kSpare, sources.offsets);
     HWY_UNROLL(4)
     for (int c = 0; c < kChannels; ++c) {
       const Floats value =
           y.Mix(x.Mix(top.Byte(c), top.Byte(kChannels + c)),
                 x.Mix(bottom.Byte(kSpare + c), bottom.Byte(kSpare + kChannels + c)));
-      mixed = mixed | hn::ShiftLeftSame(hn::ConvertTo(kInts, value), 8 * c);
+      mixed = mixed | hn::ShiftLeftSame(Truncate(value), 8 * c);
     }
   }
-  HWY_ALIGN int32_t pixels[kMaxLanes];
-  hn::Store(mixed, kInts, pixels);
-  // A three-byte pixel goes as a whole word, whose last byte the next pixel overwrites.
-  constexpr int kStore = kChannels == 1 ? 1 : 4;
-  for (int i = 0; i < count - 1; ++i, out += kChannels) std::memcpy(out, &pixels[i], kStore);
-  std::memcpy(out, &pixels[count - 1], kChannels);
+  StorePixels<kChannels>(mixed, out, count);
 }
 
 // The element at each byte offset. A 16-bit one comes in a word with the element after it, or if
@@ -198,9 +256,10 @@ HWY_INLINE Floats GatherFloats(const T* base, Ints byte_offsets) {
 
 // Returns a bit for each lane in which a NaN came out.
 template <class T>
-HWY_INLINE uint32_t MixFloats(const T* in, int below, int channels, Ints taps,
-                              const VectorWeights& x, const VectorWeights& y, T* out, int count) {
-  const Ints at = hn::ShiftLeft<sizeof(T) / 2>(taps);
+HWY_INLINE uint32_t MixFloats(const T* in, int below, int channels, const Sources& sources, T* out,
+                              int count) {
+  const VectorWeights &x = sources.x, &y = sources.y;
+  const Ints at = hn::ShiftLeft<sizeof(T) / 2>(hn::Load(kInts, sources.offsets));
   uint32_t not_numbers = 0;
   for (int c = 0; c < channels; ++c, ++in) {
     const Floats value =
@@ -217,29 +276,18 @@ HWY_INLINE uint32_t MixFloats(const T* in, int below, int channels, Ints taps,
 
 // Writes `count` pixels, rightly where they are inner. Returns a bit for each one that is right.
 template <class Path, class T = typename Path::Element>
-HWY_INLINE uint32_t SampleInner(const Image<T>& image, int channels, const Points& points, T* out,
-                                int count) {
-  constexpr bool kNearest = Path::kInterpolation == Interpolation::kNearest;
-  const Floats nudge = Splat(kNearest ? kJustUnderHalf : 0);
-  const Ints column = hn::ConvertTo(kInts, points.u + nudge);
-  const Ints row = hn::ConvertTo(kInts, points.v + nudge);
-  const int below = image.in_width * channels;
-  const Ints taps = row * hn::Set(kInts, below) + column * hn::Set(kInts, channels);
-  if constexpr (kNearest) {
-    HWY_ALIGN int32_t offsets[kMaxLanes];
-    hn::Store(taps, kInts, offsets);
+HWY_INLINE uint32_t SampleInner(const T* in, int below, int channels, const Sources& sources,
+                                T* out, int count) {
+  if constexpr (Path::kInterpolation == Interpolation::kNearest) {
     for (int i = 0; i < count; ++i, out += channels) {
-      std::memcpy(out, image.in + offsets[i], channels * sizeof(T));
+      std::memcpy(out, in + sources.offsets[i], channels * sizeof(T));
     }
-    return points.inner;
+    return sources.inner;
+  } else if constexpr (std::is_same_v<T, uint8_t>) {
+    MixBytes<Path::kChannels>(in, below, sources, out, count);
+    return sources.inner;
   } else {
-    const VectorWeights x(points.u, column), y(points.v, row);
-    if constexpr (std::is_same_v<T, uint8_t>) {
-      MixBytes<Path::kChannels>(image.in, below, taps, x, y, out, count);
-      return points.inner;
-    } else {
-      return points.inner & ~MixFloats(image.in, below, channels, taps, x, y, out, count);
-    }
+    return sources.inner & ~MixFloats(in, below, channels, sources, out, count);
   }
 }
 
@@ -267,40 +315,80 @@ class Prefetcher {
   int down_, across_;
 };
 
-// Row `begin` goes to `rows`.
+// Memory is read far faster in order, so an input that the cache holds is fetched first, if `rows`
+// of the output are likely to read most of it.
+template <class T>
+void PrefetchIfSmall(const Image<T>& image, int rows) {
+  constexpr int64_t kCachedBytes = 512 << 10, kLineBytes = 64;
+  const int64_t pixels = int64_t{image.in_height} * image.in_width;
+  const int64_t bytes = pixels * image.channels * int64_t{sizeof(T)};
+  if (bytes > kCachedBytes || pixels > int64_t{2} * rows * image.out_width) return;
+  for (int64_t at = 0; at < bytes; at += kLineBytes) {
+    __builtin_prefetch(reinterpret_cast<const char*>(image.in) + at, 0, 2);
+    // GCC drops a loop that only prefetches.
+    asm volatile("");
+  }
+}
+
+// The vectors that are located before any is read. In one loop, each would wait for its own long
+// chain from coordinates to addresses to pixels.
+constexpr int kVectorsInRun = 16;
+
+// Writes up to kVectorsInRun vectors of row y, from column `first` on.
 template <class Path, class T = typename Path::Element>
-void SampleRows(const Image<T> image, int begin, int end, T* rows) {
+HWY_INLINE void SampleRun(const Image<T>& image, const Prefetcher<T>& prefetcher, int first, int y,
+                          T* pixels) {
   constexpr bool kHasVectorCode =
       Path::kInterpolation == Interpolation::kNearest ||
       (std::is_same_v<Wide<T>, float> && (Path::kChannels != 0 || !std::is_same_v<T, uint8_t>));
   const int channels = Path::kChannels != 0 ? Path::kChannels : image.channels;
-  const auto lanes = static_cast<int>(hn::Lanes(kFloats));
+  const int lanes = static_cast<int>(hn::Lanes(kFloats)), below = image.in_width * channels;
+  const int width = std::min(kVectorsInRun * lanes, image.out_width - first);
+
+  Sources run[kVectorsInRun];
+  Sources* sources = run;
+  for (int x = 0; x < width; x += lanes, ++sources) {
+    const Points points = Locate(image, first + x, y);
+    sources->inner = kHasVectorCode ? points.inner : 0;
+    sources->blank = points.blank;
+    if (sources->inner == 0) continue;
+    prefetcher.Fetch(points);
+    FindSources<Path::kInterpolation>(points, below, channels, *sources);
+  }
+
+  sources = run;
+  for (int x = 0; x < width; x += lanes, ++sources) {
+    const int count = std::min(lanes, width - x);
+    T* out = pixels + x * channels;
+    uint32_t left = (1U << count) - 1;
+    if ((left & ~sources->blank) == 0) {
+      std::fill_n(out, count * channels, T{});
+      continue;
+    }
+    if constexpr (kHasVectorCode) {
+      if (sources->inner != 0)
+        left &= ~SampleInner<Path>(image.in, below, channels, *sources, out, count);
+    }
+    for (; left != 0; left &= left - 1) {
+      const int lane = __builtin_ctz(left);
+      T* pixel = out + lane * channels;
+      if ((sources->blank >> lane & 1) != 0) {
+        std::fill_n(pixel, channels, T{});
+      } else {
+        SamplePixel<T, Path::kInterpolation, Path::kChannels>(image, first + x + lane, y, pixel);
+      }
+    }
+  }
+}
+
+// Row `begin` goes to `rows`.
+template <class Path, class T = typename Path::Element>
+void SampleRows(const Image<T> image, int begin, int end, T* rows) {
   const Prefetcher<T> prefetcher(image);
-  for (int y = begin; y < end; ++y) {
-    for (int x = 0; x < image.out_width; x += lanes) {
-      const int count = std::min(lanes, image.out_width - x);
-      T* out = rows + ((y - begin) * image.out_width + x) * channels;
-      const Points points = Locate(image, x, y);
-      uint32_t left = (1U << count) - 1;
-      if ((left & ~points.blank) == 0) {
-        std::fill_n(out, count * channels, T{});
-        continue;
-      }
-      if constexpr (kHasVectorCode) {
-        if (points.inner != 0) {
-          prefetcher.Fetch(points);
-          left &= ~SampleInner<Path>(image, channels, points, out, count);
-        }
-      }
-      for (; left != 0; left &= left - 1) {
-        const int lane = __builtin_ctz(left);
-        T* pixel = out + lane * channels;
-        if ((points.blank >> lane & 1) != 0) {
-          std::fill_n(pixel, channels, T{});
-        } else {
-          SamplePixel<T, Path::kInterpolation, Path::kChannels>(image, x + lane, y, pixel);
-        }
-      }
+  const int run_width = kVectorsInRun * static_cast<int>(hn::Lanes(kFloats));
+  for (int y = begin; y < end; ++y, rows += image.out_width * image.channels) {
+    for (int x = 0; x < image.out_width; x += run_width) {
+      SampleRun<Path>(image, prefetcher, x, y, rows + x * image.channels);
     }
   }
 }
@@ -310,6 +398,7 @@ void SampleRows(const Image<T> image, int begin, int end, T* rows) {
 void SampleBand(const Launch& launch, int item, int begin, int end) {
   VisitPath(launch, [&]<class Path>(Path) {
     const auto image = ImageOf<typename Path::Element>(launch.items[item]);
+    PrefetchIfSmall(image, end - begin);
     SampleRows<Path>(image, begin, end, image.out + begin * image.out_width * image.channels);
   });
 }
@@ -319,6 +408,7 @@ void FinishBand(const Launch& launch, int item, const pixels::Target& target, in
   VisitFinishedPath(launch, [&]<class Path>(Path) {
     using T = typename Path::Element;
     const Image<T> image = UnfinishedImageOf<T>(launch.items[item]);
+    PrefetchIfSmall(image, end - begin);
     std::vector<T> row(size_t{3} * image.out_width);
     for (int y = begin; y < end; ++y) {
       SampleRows<Path>(image, y, y + 1, row.data());
