@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <type_traits>
 #include <vector>
 
 #include "kernels/cpu/thread_pool.h"
@@ -70,10 +69,9 @@ class NearSearch {
   template <class T>
   bool Solve(const uint8_t* gaps, T* HWY_RESTRICT out) {
     if (!FindSquares(gaps)) return false;
-    using Real = std::conditional_t<std::is_same_v<T, double>, double, float>;
     const int16_t* HWY_RESTRICT least = least_.data();
     for (int64_t i = 0; i < columns_; ++i)
-      out[i] = Narrow<T>(std::sqrt(static_cast<Real>(least[i])));
+      out[i] = Narrow<T>(std::sqrt(static_cast<Wide<T>>(least[i])));
     return true;
   }
 
