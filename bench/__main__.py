@@ -8,6 +8,7 @@ import argparse
 import importlib
 import os
 import sys
+import traceback
 from pathlib import Path
 
 import opwell
@@ -26,7 +27,7 @@ def main() -> int:
 
     with opwell.serve(executable=programs / "opwelld") as client:
         device = client.info().devices[0]
-    lines, rows = list[str](), list[Row]()
+    lines, rows, failed = list[str](), list[Row](), False
 
     def say(line: str) -> None:
         lines.append(line)
@@ -38,14 +39,19 @@ def main() -> int:
             say(f"\n{name}: skipped, since it needs an NVIDIA card")
             continue
         say(f"\n{HEADER}")
-        for row in importlib.import_module(f"bench.{name}").measure(programs):
-            rows.append(row)
-            say(row.markdown())
+        try:
+            for row in importlib.import_module(f"bench.{name}").measure(programs):
+                rows.append(row)
+                say(row.markdown())
+        except Exception as error:  # One missing peer should not cost the other suites' figures.
+            traceback.print_exc()
+            say(f"\n{name}: FAILED: {error}")
+            failed = True
     if options.write:
         options.write.mkdir(parents=True, exist_ok=True)
         (options.write / "table.md").write_text("\n".join(lines) + "\n")
         (options.write / "chart.svg").write_text(chart(rows))
-    return 0 if all(row.met for row in rows) else 1
+    return 0 if not failed and all(row.met for row in rows) else 1
 
 
 if __name__ == "__main__":
