@@ -31,20 +31,34 @@ def measure(programs: Path) -> Iterator[Row]:
         * 1e6
     )
 
-    decode = opwell.Pipeline().decode_image(3)
+    with opwell.serve("cuda:0", executable=programs / "opwelld"):
+        expected = np.asarray(Image.open(file), int)
+        for decoder, most_error in (("auto", 2), ("libjpeg", 0)):
+            decode = opwell.Pipeline().decode_image(3, decoder=decoder)
+            require(np.abs(decode(files) - expected).mean() <= most_error, "decode")
+            ours = _images_per_second(decode, files)
+            what = f"JPEG 500x375: decode ({decoder}), crop, resize, rotate, normalize"
+            target = 1 if decoder == "auto" else None
+            yield Row(
+                what,
+                ours,
+                "torchvision's nvJPEG decode alone",
+                peer,
+                "images/s",
+                ours / peer,
+                target,
+            )
+
+
+def _images_per_second(decode: opwell.Pipeline, files: list[bytes]) -> float:
     train = (
         decode.random_resized_crop(224)
         .rotate(opwell.Uniform(-0.5, 0.5), "bilinear")
         .normalize(127.5, 127.5, dtype="float16")
     )
-    with (
-        opwell.serve("cuda:0", executable=programs / "opwelld"),
-        ThreadPoolExecutor(_CALLERS) as threads,
-    ):
-        require(np.array_equal(decode(files[:1])[0], np.asarray(Image.open(file))), "decode")
+    with ThreadPoolExecutor(_CALLERS) as threads:
+        # The first round warms up.
         for _ in range(2):
             start = time.perf_counter()
             images = sum(threads.map(lambda seed: len(train(files, seed=seed)), range(_CALLS)))
-            ours = images / (time.perf_counter() - start)
-    what = "JPEG 500x375: decode, crop, resize, rotate, normalize"
-    yield Row(what, ours, "torchvision's nvJPEG decode alone", peer, "images/s", ours / peer, 1)
+    return images / (time.perf_counter() - start)

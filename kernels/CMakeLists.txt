@@ -24,8 +24,8 @@ add_library(opwell_ops STATIC
   ops/distance/cpu.cc ops/distance/plan.cc
   ops/filter/cpu.cc ops/filter/plan.cc
   ops/patches/cpu.cc ops/patches/plan.cc
-  ops/pixels/cpu.cc ops/pixels/draft.cc ops/pixels/fuse.cc ops/pixels/plan.cc
-  ops/pixels/row_finisher.cc
+  ops/pixels/cpu.cc ops/pixels/decode.cc ops/pixels/draft.cc ops/pixels/fuse.cc
+  ops/pixels/plan.cc ops/pixels/row_finisher.cc
   ops/sample/cpu.cc ops/sample/plan.cc
   ops/spectral/cpu.cc ops/spectral/plan_cosine.cc ops/spectral/plan_fourier.cc
   ops/spectral/plan_frames.cc ops/spectral/planning.cc

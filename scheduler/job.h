@@ -26,6 +26,8 @@ struct Operand {
   std::byte* host = nullptr;
   // Identifies the pinned range that `host` lies in, if any. No copy may span two.
   const void* pinned_range = nullptr;
+  // Only host code reads it.
+  bool stays_on_host = false;
 };
 
 // Every item of a job has the same row of operands: its input, then for each step the data

@@ -75,7 +75,8 @@ absl::Status Lane::Run(std::span<const Piece> pieces, PhaseSeconds* seconds) {
 absl::Status Lane::RunPhases(std::span<const Piece> pieces, std::byte* memory, bool timed) {
   ForEachOperand([&](const Row&, const Operand& operand, size_t index, bool) {
     const int64_t offset = offsets_[index];
-    views_[index] = {offset == kOnHost ? operand.host : memory + offset, operand.spec};
+    views_[index] = {offset == kOnHost ? operand.host : memory + offset, operand.spec,
+                     operand.stays_on_host};
   });
   size_t steps = 0;
   for (const Piece& piece : pieces) steps = std::max(steps, piece.job->steps.size());
@@ -111,10 +112,12 @@ int64_t Lane::LayOut() {
   bool last_was_output = false;
   ForEachOperand([&](const Row&, const Operand& operand, size_t index, bool output) {
     const bool on_host = operand.host != nullptr;
-    const bool alike = on_host && last.host != nullptr && output == last_was_output;
-    if (on_host && in_place_) {
+    if (on_host && (in_place_ || operand.stays_on_host)) {
       offsets_[index] = kOnHost;
-    } else if (alike && !output && operand.host == last.host && operand.bytes == last.bytes) {
+      return;
+    }
+    const bool alike = on_host && last.host != nullptr && output == last_was_output;
+    if (alike && !output && operand.host == last.host && operand.bytes == last.bytes) {
       // An argument that the items share.
       offsets_[index] = used - operand.bytes;
     } else {
@@ -147,7 +150,7 @@ void Lane::Transfer(bool upload) {
   const void* last_range = nullptr;
   ForEachOperand([&](const Row& row, const Operand& operand, size_t index, bool output) {
     if (output == upload || operand.host == nullptr || operand.bytes == 0 || row.failed()) return;
-    if (index == row.first && row.job->steps[0].op->reads_input_on_host) return;
+    if (operand.stays_on_host) return;
     auto* device = static_cast<std::byte*>(views_[index].data);
     if (!copies_.empty() && operand.pinned_range == last_range) {
       Copy& last = copies_.back();

@@ -138,11 +138,17 @@ absl::StatusOr<int64_t> BytesOfItemTensor(const TensorSpec& spec, const std::str
   return bytes;
 }
 
+Operand StagedOperand(const Plan& plan) {
+  return {.spec = &plan.staged,
+          .bytes = BytesOf(plan.staged),
+          .stays_on_host = plan.staged_stays_on_host};
+}
+
 // Plans one step for item after item.
 class StepPlanner {
  public:
-  StepPlanner(const StepRequest& request, Job& job)
-      : request_(request), schema_(request.op->schema), job_(job) {
+  StepPlanner(const StepRequest& request, Device* device, Job& job)
+      : request_(request), schema_(request.op->schema), device_(device), job_(job) {
     args_.reserve(schema_.args.size());
     for (size_t i = 0; i < schema_.args.size(); ++i) {
       Arg& arg = args_.emplace_back(Arg{ItemCursor(request.args[i])});
@@ -184,6 +190,7 @@ class StepPlanner {
       if (both && !both->host_stage) {
         both->host_stage = first.host_stage;
         both->staged = first.staged;
+        both->staged_stays_on_host = first.staged_stays_on_host;
       }
       fused_ = both ? &job_.plan_storage.emplace_back(*std::move(both)) : nullptr;
     }
@@ -206,7 +213,7 @@ class StepPlanner {
     OPWELL_RETURN_IF_ERROR(CheckInput(schema_, input));
     OPWELL_RETURN_IF_ERROR(BytesOfItemTensor(input, kInput).status());
     OPWELL_RETURN_IF_ERROR(GatherArgs());
-    PlanRequest asked{input, request_.attrs, values_};
+    PlanRequest asked{input, request_.attrs, values_, std::nullopt, device_};
     if (request_.op->reads_input_on_host && job_.item_count > 0) {
       asked.input_data.emplace(reinterpret_cast<const char*>(operand.host), operand.bytes);
     }
@@ -214,8 +221,8 @@ class StepPlanner {
 
     const Plan& plan = job_.plan_storage.emplace_back(std::move(planned));
     if (request_.op->has_host_stage) {
-      OPWELL_ASSIGN_OR_RETURN(const int64_t bytes, BytesOfItemTensor(plan.staged, kStaged));
-      operands_.push_back({&plan.staged, bytes});
+      OPWELL_RETURN_IF_ERROR(BytesOfItemTensor(plan.staged, kStaged).status());
+      operands_.push_back(StagedOperand(plan));
     }
     for (const TensorSpec& output : plan.outputs) {
       OPWELL_ASSIGN_OR_RETURN(const int64_t bytes, BytesOfItemTensor(output, kOutput));
@@ -245,6 +252,7 @@ class StepPlanner {
 
   const StepRequest& request_;
   const OpSchema& schema_;
+  Device* device_;
   Job& job_;
   std::vector<Arg> args_;
   std::vector<ArgValue> values_;
@@ -300,7 +308,7 @@ std::vector<JobStep> LayOutSteps(const JobRequest& request) {
 // Appends a row of plans and operands to the job, or part of one if it fails.
 absl::Status PlanItem(const Operand& input, std::span<StepPlanner> planners, Job& job) {
   const size_t row = job.operands.size();
-  job.operands.push_back(input);
+  job.operands.emplace_back(input).stays_on_host = job.steps[0].op->reads_input_on_host;
   size_t launched = job.plans.size();
   for (size_t step = 0; step < planners.size(); ++step) {
     const size_t source = row + job.steps[step].input;
@@ -313,7 +321,7 @@ absl::Status PlanItem(const Operand& input, std::span<StepPlanner> planners, Job
       job.operands[source].bytes = 0;
       if (fused->host_stage) {
         const JobStep& first = job.steps[step - fused->later_steps];
-        job.operands[row + first.first_output - 1] = {&fused->staged, BytesOf(fused->staged)};
+        job.operands[row + first.first_output - 1] = StagedOperand(*fused);
       }
     } else {
       launched = job.plans.size() - 1;
@@ -376,7 +384,7 @@ absl::Status PlanJob(const JobRequest& request, int64_t max_item_bytes, Job& job
   ItemCursor inputs(request.inputs);
   std::vector<StepPlanner> planners;
   planners.reserve(request.steps.size());
-  for (const StepRequest& step : request.steps) planners.emplace_back(step, job);
+  for (const StepRequest& step : request.steps) planners.emplace_back(step, request.device, job);
 
   int64_t held_bytes = 0;
   for (int item = 0; std::cmp_less(item, rows); ++item) {

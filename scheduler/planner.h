@@ -45,6 +45,8 @@ struct JobRequest {
   int64_t first_item = 0;
   // The caller can send fewer items at a time; see Job::fitting_items.
   bool may_be_cut = false;
+  // As PlanRequest::device.
+  Device* device = nullptr;
 };
 
 absl::Status CheckStepCount(int64_t steps);

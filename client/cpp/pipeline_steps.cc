@@ -21,10 +21,12 @@ TensorList EncodedFiles(std::vector<std::string> files) {
 namespace steps {
 
 Step DecodeImage(const Decoding& decoding) {
+  constexpr std::array kDecoders = {"auto", "libjpeg", "nvjpeg"};
   return {"decode_image",
           {{"channels", decoding.channels},
            {"dtype", NameOf(decoding.dtype)},
-           {"upright", decoding.upright}}};
+           {"upright", decoding.upright},
+           {"decoder", kDecoders[static_cast<size_t>(decoding.decoder)]}}};
 }
 
 Step Crop(std::vector<Box> boxes, BoxUnits units) {

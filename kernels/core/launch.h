@@ -33,6 +33,8 @@ inline int64_t BytesOf(const TensorSpec& spec) { return ElementsOf(spec) * SizeO
 struct TensorView {
   void* data;
   const TensorSpec* spec;
+  // For the kernel's host code: it is in host memory whatever the device.
+  bool stays_on_host = false;
 };
 
 // One image, with everything that it does not share with the others in its launch.

@@ -24,6 +24,7 @@ using opwell::ArgKind;
 using opwell::ArgSchema;
 using opwell::OpSchema;
 
+class Device;
 class ThreadPool;
 
 // Every tensor of one item stays below this, so kernels index with int.
@@ -78,6 +79,8 @@ struct Plan {
   // Only for an op that has_host_stage. What it makes is the kernel's last input.
   HostStage host_stage;
   TensorSpec staged;
+  // It is not uploaded, since only the kernel's host code reads it.
+  bool staged_stays_on_host = false;
   // Set by the planner: how many of the steps after this one it does too. Theirs have no kernel.
   int later_steps = 0;
 };
@@ -97,6 +100,8 @@ struct PlanRequest {
   std::span<const ArgValue> args;
   // For an op that reads_input_on_host, unless the batch is empty. The caller may be changing it.
   std::optional<std::string_view> input_data;
+  // One of the kind that will run it, to be asked for its libraries; or null.
+  Device* device = nullptr;
 };
 
 struct OpDef {

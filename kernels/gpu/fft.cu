@@ -1,12 +1,10 @@
-#include <dlfcn.h>
-
 #include <algorithm>
-#include <cstdlib>
 #include <iterator>
 #include <vector>
 
 #include "kernels/gpu/fft.cuh"
 #include "kernels/gpu/fft_library.cuh"
+#include "kernels/gpu/library.cuh"
 
 namespace opwelld::gpu {
 namespace {
@@ -14,53 +12,9 @@ namespace {
 constexpr size_t kMostPlans = 64;
 constexpr int64_t kMostPlanBytes = 32 << 20;
 
-struct Loaded {
-  fft::Library functions{};
-  std::string failure;
-};
-
-bool Bind(void* library, fft::Library& functions) {
-  bool found = true;
-  const auto bind = [&](auto& function, const char* name) {
-    void* symbol = dlsym(library, (std::string(kFftPrefix) + name).c_str());
-    function = reinterpret_cast<std::remove_reference_t<decltype(function)>>(symbol);
-    found = found && symbol != nullptr;
-  };
-  bind(functions.Create, "Create");
-  bind(functions.Destroy, "Destroy");
-  bind(functions.SetAutoAllocation, "SetAutoAllocation");
-  bind(functions.MakePlanMany, "MakePlanMany");
-  bind(functions.SetStream, "SetStream");
-  bind(functions.SetWorkArea, "SetWorkArea");
-  bind(functions.ExecC2C, "ExecC2C");
-  bind(functions.ExecZ2Z, "ExecZ2Z");
-  bind(functions.ExecR2C, "ExecR2C");
-  bind(functions.ExecD2Z, "ExecD2Z");
-  bind(functions.ExecC2R, "ExecC2R");
-  bind(functions.ExecZ2D, "ExecZ2D");
-  return found;
-}
-
-Loaded Load() {
-  std::vector<const char*> names(std::begin(kFftLibraryNames), std::end(kFftLibraryNames));
-  if (const char* chosen = std::getenv("OPWELL_FFT_LIBRARY"); chosen != nullptr && *chosen != 0) {
-    names = {chosen};
-  }
-  Loaded loaded;
-  std::string tried;
-  for (const char* name : names) {
-    void* library = dlopen(name, RTLD_NOW | RTLD_LOCAL);
-    if (library != nullptr && Bind(library, loaded.functions)) return loaded;
-    tried += (tried.empty() ? "" : ", ") + std::string(name);
-    if (library != nullptr) tried += " (which lacks a function)";
-  }
-  loaded.failure = "the daemon could not load " + std::string(kFftPrefix) + "; it tried " + tried +
-                   ". Install it, or give its path in OPWELL_FFT_LIBRARY, and restart the daemon";
-  return loaded;
-}
-
-const Loaded& TheLibrary() {
-  static const Loaded loaded = Load();
+const LoadedLibrary<fft::Library>& TheLibrary() {
+  static const auto loaded = OpenLibrary<fft::Library>(
+      kFftPrefix, {std::begin(kFftLibraryNames), std::end(kFftLibraryNames)}, "OPWELL_FFT_LIBRARY");
   return loaded;
 }
 

@@ -27,6 +27,22 @@ struct Library {
   int (*ExecD2Z)(FftHandle, void*, void*);
   int (*ExecC2R)(FftHandle, void*, void*);
   int (*ExecZ2D)(FftHandle, void*, void*);
+
+  template <class Visit>
+  void ForEach(Visit visit) {
+    visit(Create, "Create");
+    visit(Destroy, "Destroy");
+    visit(SetAutoAllocation, "SetAutoAllocation");
+    visit(MakePlanMany, "MakePlanMany");
+    visit(SetStream, "SetStream");
+    visit(SetWorkArea, "SetWorkArea");
+    visit(ExecC2C, "ExecC2C");
+    visit(ExecZ2Z, "ExecZ2Z");
+    visit(ExecR2C, "ExecR2C");
+    visit(ExecD2Z, "ExecD2Z");
+    visit(ExecC2R, "ExecC2R");
+    visit(ExecZ2D, "ExecZ2D");
+  }
 };
 
 }  // namespace opwelld::gpu::fft

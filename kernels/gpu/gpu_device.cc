@@ -46,7 +46,7 @@ class GpuDevice final : public Device {
   }
 
   absl::Status LoadLibrary(const char* name) override {
-    const char* failure = module_.load_library(name);
+    const char* failure = module_.load_library(index_, name);
     return failure != nullptr ? absl::FailedPreconditionError(failure) : absl::OkStatus();
   }
 

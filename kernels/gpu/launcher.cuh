@@ -9,6 +9,7 @@
 
 #include "kernels/core/launch.h"
 #include "kernels/gpu/fft.cuh"
+#include "kernels/gpu/jpeg.cuh"
 #include "kernels/gpu/vendor.cuh"
 
 namespace opwelld::gpu {
@@ -66,15 +67,23 @@ OPWELL_DEVICE Tile<Work> TileOfBlock(const Tiled<Work>* __restrict__ items) {
   return {item.work, static_cast<int>(x), static_cast<int>(y)};
 }
 
+// What a stream keeps for the vendor's libraries.
+struct StreamLibraries {
+  explicit StreamLibraries(GPU(Stream_t) stream) : ffts(stream), jpegs(stream) {}
+
+  StreamFfts ffts;
+  StreamJpegs jpegs;
+};
+
 // Enqueues the kernels of one Launch, and keeps the first error.
 class Launcher {
  public:
   // `buffer` is only storage that is kept between launches.
-  Launcher(GPU(Stream_t) stream, void* table, std::vector<char>& buffer, StreamFfts& ffts)
+  Launcher(GPU(Stream_t) stream, void* table, std::vector<char>& buffer, StreamLibraries& libraries)
       : stream_(stream),
         device_table_(static_cast<char*>(table)),
         host_table_(buffer),
-        ffts_(ffts) {
+        libraries_(libraries) {
     host_table_.clear();
   }
 
@@ -118,7 +127,11 @@ class Launcher {
   }
 
   void Transform(const FftBatch& batch) {
-    if (error_ == kSuccess && library_failure_.empty()) library_failure_ = ffts_.Enqueue(batch);
+    if (is_ok()) library_failure_ = libraries_.ffts.Enqueue(batch);
+  }
+
+  void Decode(const std::vector<JpegJob>& jobs) {
+    if (is_ok()) library_failure_ = libraries_.jpegs.Enqueue(jobs);
   }
 
   Error error() const { return error_; }
@@ -139,6 +152,8 @@ class Launcher {
     return count;
   }
 
+  bool is_ok() const { return error_ == kSuccess && library_failure_.empty(); }
+
   void Check(Error error) {
     if (error_ == kSuccess) error_ = error;
   }
@@ -146,7 +161,7 @@ class Launcher {
   GPU(Stream_t) stream_;
   char* device_table_;
   std::vector<char>& host_table_;
-  StreamFfts& ffts_;
+  StreamLibraries& libraries_;
   std::string library_failure_;
   size_t uploaded_ = 0;
   Error error_ = kSuccess;

@@ -8,7 +8,7 @@
 namespace opwelld {
 
 // Raise it when this file, launch.h or any kernel's params change.
-inline constexpr uint32_t kModuleVersion = 1;
+inline constexpr uint32_t kModuleVersion = 2;
 
 // The module exports `const GpuModule* opwell_gpu_module()`.
 inline constexpr char kModuleEntryPoint[] = "opwell_gpu_module";
@@ -51,8 +51,8 @@ struct GpuModule {
   int (*mark)(GpuStream* stream, int index);
   double (*seconds_after_mark)(GpuStream* stream, int index);
 
-  // Why the library that a KernelDef names cannot be used, or null if it can.
-  const char* (*load_library)(const char* name);
+  // As Device::LoadLibrary: why it cannot be used, or null if it can.
+  const char* (*load_library)(int device, const char* name);
 };
 
 }  // namespace opwelld

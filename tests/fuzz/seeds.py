@@ -26,6 +26,8 @@ def seeds():
     exif[0x112] = 6
     pictures = [
         encoded(small, exif=exif),
+        encoded(PHOTO, optimize=True, restart_marker_blocks=2, quality=30),
+        encoded(small, optimize=True, subsampling=0, quality=100),
         encoded(small, progressive=True),
         encoded(small.convert("CMYK")),
     ]

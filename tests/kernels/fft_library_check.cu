@@ -7,6 +7,7 @@
 #include "kernels/core/fft.h"
 #include "kernels/gpu/fft_library.cuh"
 #include "kernels/gpu/module.h"
+#include "tests/kernels/declarations.h"
 
 #if OPWELL_USES_HIP
 #include <hipfft/hipfft.h>
@@ -25,16 +26,6 @@ static_assert(THEIR(R2C) == fft::kFromReal && THEIR(D2Z) == fft::kFromReal + fft
 static_assert(THEIR(C2R) == fft::kToReal && THEIR(Z2D) == fft::kToReal + fft::kDouble);
 static_assert(THEIR(FORWARD) == fft::kForward && THEIR(SUCCESS) == 0);
 
-template <class A, class B>
-constexpr bool kPassedAlike =
-    sizeof(A) == sizeof(B) && std::is_pointer_v<A> == std::is_pointer_v<B>;
-
-template <class R, class... A, class S, class... B>
-bool Agree(R (*theirs)(A...), S (*)(B...)) {
-  static_assert(kPassedAlike<R, S> && (kPassedAlike<A, B> && ...));
-  return theirs != nullptr;
-}
-
 #define AGREE(name) Agree(THEIRS(name), fft::Library{}.name)
 
 int main(int argc, char** argv) {
@@ -47,7 +38,7 @@ int main(int argc, char** argv) {
   if (module != nullptr) {
     using Entry = const opwelld::GpuModule* (*)();
     failure = reinterpret_cast<Entry>(dlsym(module, opwelld::kModuleEntryPoint))()->load_library(
-        opwelld::kFftLibrary);
+        0, opwelld::kFftLibrary);
   }
   puts(failure != nullptr ? failure
                           : "The module loads the FFT library, and agrees with its header.");

@@ -13,6 +13,10 @@ ROOT = Path(__file__).resolve().parents[2]
 BIN = Path(os.environ.get("OPWELL_BIN", ROOT / "build/bin")).resolve()
 MODULES = BIN.parent / "lib/opwell"
 IMAGES = ROOT / "examples/images"
+_EMULATED_LIBRARIES = {
+    f"OPWELL_{name.upper()}_LIBRARY": str(MODULES / f"libopwell_test_{name}_emulated.so")
+    for name in ("fft", "jpeg")
+}
 # A program to run each daemon under, such as compute-sanitizer.
 _LAUNCHER = shlex.split(os.environ.get("OPWELL_TEST_LAUNCHER", ""))
 
@@ -46,8 +50,7 @@ class Daemon:
         self._listen = [address.format(socket=self.socket) for address in listen]
         self._command = [*launcher, BIN / program, "--device", device, "--stop-with-stdin", *flags]
         self._command += [f"--listen={address}" for address in self._listen]
-        emulated_fft = {"OPWELL_FFT_LIBRARY": str(MODULES / "libopwell_test_fft_emulated.so")}
-        self._env = os.environ | (emulated_fft if device == "emulated" else {}) | (env or {})
+        self._env = os.environ | (_EMULATED_LIBRARIES if device == "emulated" else {}) | (env or {})
         try:
             self.start()
         except StartError:

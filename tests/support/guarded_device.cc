@@ -68,6 +68,7 @@ class GuardedStream final : public WrappedStream {
   absl::StatusOr<std::vector<TensorView>> Move(const TensorView* views, int count, Use use) {
     std::vector<TensorView> moved(views, views + count);
     for (TensorView& view : moved) {
+      if (view.stays_on_host) continue;
       OPWELL_ASSIGN_OR_RETURN(view.data, Move(view.data, BytesOf(*view.spec), use));
     }
     return moved;

@@ -43,10 +43,11 @@ Plan Draft::ToPlan() const {
   Plan plan{.kernel = &kKernel, .variant = BitCast<uint32_t>(variant), .outputs = {Output()}};
   plan.params.Append(geometry);
   AppendFinish(plan.params);
+  plan.scratch_bytes = geometry.decoded_bytes;
   if (variant.mode == Mode::kTaps) {
-    plan.scratch_bytes = (int64_t{finish.height} * geometry.EntryWords(geometry.down) +
-                          int64_t{finish.width} * geometry.EntryWords(geometry.across)) *
-                         int64_t{sizeof(int32_t)};
+    plan.scratch_bytes += (int64_t{finish.height} * geometry.EntryWords(geometry.down) +
+                           int64_t{finish.width} * geometry.EntryWords(geometry.across)) *
+                          int64_t{sizeof(int32_t)};
   }
   return plan;
 }

@@ -1,7 +1,7 @@
 #include <cstring>
 #include <utility>
 
-#include "kernels/ops/pixels/decode_stage.h"
+#include "kernels/ops/pixels/decode.h"
 #include "kernels/ops/pixels/draft.h"
 #include "kernels/ops/pixels/pixels.h"
 #include "kernels/ops/warp/finished.h"

@@ -88,7 +88,19 @@ struct Enqueuer {
   }
 };
 
+std::vector<gpu::JpegJob> JpegsOf(const Launch& launch) {
+  std::vector<gpu::JpegJob> jobs;
+  for (int i = 0; i < launch.count; ++i) {
+    const Item& item = launch.items[i];
+    if (static_cast<const Recipe*>(item.params)->geometry.decoded_bytes == 0) continue;
+    jobs.push_back(
+        {static_cast<const StagedJpeg*>(item.inputs[1].data), static_cast<uint8_t*>(item.scratch)});
+  }
+  return jobs;
+}
+
 void Enqueue(gpu::Launcher& launcher, const Launch& launch) {
+  launcher.Decode(JpegsOf(launch));
   const auto variant = BitCast<Variant>(launch.variant);
   gpu::GpuRunner runner(launcher);
   const std::vector<Work> works = WorksOf(runner, launch);

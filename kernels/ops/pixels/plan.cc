@@ -3,9 +3,8 @@
 #include <cmath>
 #include <utility>
 
-#include "codecs/picture.h"
 #include "kernels/core/schemas.h"
-#include "kernels/ops/pixels/decode_stage.h"
+#include "kernels/ops/pixels/decode.h"
 #include "kernels/ops/pixels/draft.h"
 #include "kernels/ops/pixels/pixels.h"
 
@@ -18,38 +17,6 @@ enum class Fit { kStretch, kInside, kCover };
 // A choice that is a dtype's name, or "auto".
 std::optional<DType> ChosenDType(const Attrs& attrs) {
   return opwell::DTypeFromName(attrs.ChoiceName("dtype"));
-}
-
-absl::StatusOr<Plan> PlanDecode(const PlanRequest& request) {
-  namespace codecs = opwell::codecs;
-  const Attrs& attrs = request.attrs;
-  const bool upright = attrs.Bool("upright");
-  codecs::PictureInfo info{1, 1, 3};
-  if (request.input_data) {
-    OPWELL_ASSIGN_OR_RETURN(info, codecs::ReadHeader(*request.input_data));
-  }
-  if (info.height * info.width > attrs.Int("max_pixels")) {
-    return Invalid("the file declares a size of ", info.width, 'x', info.height,
-                   ", over the limit of ", attrs.Int("max_pixels"), " pixels (max_pixels)");
-  }
-  if (!upright) info.orientation = 1;
-  const bool plain_jpeg =
-      request.input_data && codecs::IsJpeg(*request.input_data) && info.orientation == 1;
-  info = info.Upright();
-  if (attrs.Int("channels") > 0) info.channels = static_cast<int>(attrs.Int("channels"));
-  const DType dtype = *ChosenDType(attrs);
-  info.deep = dtype == DType::kUint16;
-  // A progressive file takes memory for the whole picture, so a huge one is admitted at its size.
-  const bool narrows =
-      plain_jpeg && !info.deep && info.channels != 2 && info.height * info.width <= 1 << 26;
-
-  const TensorSpec image = MakeSpec(dtype, {info.height, info.width, info.channels});
-  Draft draft = Draft::Of(image);
-  draft.geometry.staged = true;
-  Plan plan = draft.ToPlan();
-  plan.staged = image;
-  plan.host_stage = DecodeStage{info, upright, narrows, {0, 0, info.height, info.width}};
-  return plan;
 }
 
 // [top, left, height, width] in whole pixels, which may lie outside the image.
@@ -200,7 +167,12 @@ void AddDecode(OpList& ops) {
                        .type = AttrType::kInt,
                        .default_value = 1 << 27,
                        .min = 1,
-                       .max = INT32_MAX}},
+                       .max = INT32_MAX},
+                      Choice("decoder",
+                             "For JPEG. libjpeg gives the same pixels on every device. auto gives "
+                             "common files to the card's JPEG engines where there are some, which "
+                             "differ slightly. nvjpeg is auto, but fails where there are none.",
+                             {"auto", "libjpeg", "nvjpeg"})},
             .outputs = {{"images", "[height, width, channels]."}}},
        .plan = PlanDecode,
        .has_host_stage = true,

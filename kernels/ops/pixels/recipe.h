@@ -59,6 +59,8 @@ struct alignas(8) Geometry {
   bool staged;
   DType source_dtype;
   int source_width;
+  // If not zero, the host stage made a StagedJpeg, which is decoded into this much of the scratch.
+  int decoded_bytes;
 
   OPWELL_HOST_DEVICE float Radius(const Axis& axis) const {
     const float widening = method == Method::kBicubic ? 1 : fmaxf(axis.scale(), 1);
@@ -99,12 +101,13 @@ std::vector<Work> WorksOf(Runner& runner, const Launch& launch) {
     const Recipe& recipe = *static_cast<const Recipe*>(item.params);
     const Geometry& geometry = recipe.geometry;
     const bool has_taps = geometry.method >= Method::kBicubic;
-    return Work{geometry,
-                TargetOf(runner, recipe.finish, item),
-                item.inputs[geometry.staged ? 1 : 0].data,
-                static_cast<int32_t*>(item.scratch),
-                has_taps ? geometry.EntryWords(geometry.down) : 0,
-                has_taps ? geometry.EntryWords(geometry.across) : 0};
+    return Work{
+        geometry,
+        TargetOf(runner, recipe.finish, item),
+        geometry.decoded_bytes > 0 ? item.scratch : item.inputs[geometry.staged ? 1 : 0].data,
+        static_cast<int32_t*>(item.scratch) + geometry.decoded_bytes / sizeof(int32_t),
+        has_taps ? geometry.EntryWords(geometry.down) : 0,
+        has_taps ? geometry.EntryWords(geometry.across) : 0};
   });
 }
 

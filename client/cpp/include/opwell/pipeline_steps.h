@@ -11,6 +11,15 @@
 
 namespace opwell {
 
+enum class JpegDecoder {
+  // The card's JPEG engines for common files, where there are some. Their pixels differ slightly.
+  kAuto,
+  // The same pixels on every device.
+  kLibjpeg,
+  // As kAuto, but it fails where there are none.
+  kNvjpeg,
+};
+
 struct Decoding {
   // 1 is grey, 3 RGB and 4 RGBA; 0 keeps the file's.
   int64_t channels = 0;
@@ -18,6 +27,7 @@ struct Decoding {
   DType dtype = DType::kUint8;
   // By the EXIF orientation.
   bool upright = false;
+  JpegDecoder decoder = JpegDecoder::kAuto;
 };
 
 enum class BoxUnits {

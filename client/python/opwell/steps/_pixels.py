@@ -14,6 +14,7 @@ def decode_image(
     dtype: DTypeLike = np.uint8,
     upright: bool = False,
     max_pixels: int = 1 << 27,
+    decoder: str = "auto",
 ) -> Step:
     """Its items are the bytes of JPEG or PNG files, and it must be the first step.
 
@@ -22,9 +23,12 @@ def decode_image(
         dtype: uint8 or uint16, to whose range the samples are scaled.
         upright: turn each picture as its EXIF orientation says.
         max_pixels: a file that declares more is refused.
+        decoder: for JPEG. "libjpeg" gives the same pixels on every device. "auto" gives common
+            files to the card's JPEG engines where there are some, which differ slightly. "nvjpeg"
+            is "auto", but fails where there are none.
     """
     attrs = {"channels": channels or 0, "upright": bool(upright), "max_pixels": max_pixels}
-    return Step("decode_image", {**attrs, "dtype": _name_of(dtype)})
+    return Step("decode_image", {**attrs, "dtype": _name_of(dtype), "decoder": decoder})
 
 
 def crop(box: ArrayLike, units: str = "pixels") -> Step:
