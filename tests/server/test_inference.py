@@ -1,5 +1,9 @@
 """The Open Inference Protocol, through Triton's own client."""
 
+import re
+import shutil
+import subprocess
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -127,3 +131,13 @@ def test_it_has_the_same_access_rules(tmp_path):
         token = {"authorization": f"Bearer {certificates.TOKEN}"}
         result = client.infer("flip", inputs(input=IMAGES), headers=token)
         assert_array_equal(result.as_numpy("images"), IMAGES[:, :, ::-1])
+
+
+@pytest.mark.skipif(not shutil.which("perf_analyzer"), reason="perf_analyzer is not installed")
+def test_perf_analyzer():
+    with Daemon(listen=["127.0.0.1:0"]) as daemon:
+        command = f"perf_analyzer -i grpc -u {daemon.address} -m rotate --request-count 50"
+        command += " --shape input:4,32,32,3 --shape angles:4"
+        command += " --request-parameter interpolation:bilinear:string"
+        report = subprocess.check_output(command.split(), text=True, timeout=100)
+    assert re.search(r"Request count: 50\b", report)
