@@ -56,7 +56,9 @@ def measure(programs: Path) -> Iterator[Row]:
         on_gpu = client.info().devices[0].name != "cpu"
         yield from _scale(client)
 
-        run = load(f"--address={tcp}", "--batch=256", "--concurrency=8", "--connections=8")
+        run = load(
+            f"--address={tcp}", "--batch=256", "--concurrency=8", "--connections=8", warmup=3
+        )
         rate = run["input_bytes_per_second"] / 1e9
         what = "train batches inline over TCP, 8 callers, each way"
         yield Row(what, rate, _BUDGET, 4, "GB/s", rate / 4, 1 if on_gpu else None)
