@@ -108,7 +108,8 @@ std::string StreamJpegs::Enqueue(const std::vector<JpegJob>& jobs) {
 }
 
 std::string StreamJpegs::EnqueueTogether(const std::vector<JpegJob>& jobs) {
-  if (decoder_ == nullptr) decoder_ = std::make_unique<JpegDecoder>();
+  // One that failed to start may only have lacked memory.
+  if (decoder_ == nullptr || decoder_->status() != 0) decoder_ = std::make_unique<JpegDecoder>();
   if (decoder_->Enqueue(jobs, stream_)) return "";
   // It does not say which file it refused, and the others must get the pixels that they get alone.
   for (const JpegJob& job : jobs) {

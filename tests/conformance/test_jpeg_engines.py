@@ -1,6 +1,7 @@
 """decode_image on a card's JPEG engines, against Pillow and against its own libjpeg path."""
 
 import io
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -114,13 +115,21 @@ def test_every_transport(engines, client):
     assert_array_equal(client.apply(files, ENGINES), engines.apply(files, ENGINES))
 
 
+def test_decoding_spoils_no_other_callers_memory(engines, daemon):
+    images = noise((2, 131, 203, 3))
+    calls = [([JPEG] * 3, ENGINES), (images, steps.gaussian_filter2d(9)), ([JPEG], ENGINES)]
+    expected = [engines.apply(*call) for call in calls]
+    with opwell.Client(daemon.address) as client, ThreadPoolExecutor(6) as threads:
+        for i, result in enumerate(threads.map(lambda call: client.apply(*call), calls * 20)):
+            assert_array_equal(result, expected[i % len(calls)])
+
+
 def test_damage_gets_the_errors_that_it_gets_on_the_host(engines):
     random, files = rng("engines"), []
     for file in [JPEG, encoded(PHOTO, restart_marker_blocks=2, optimize=True)] * 60:
         damaged = np.frombuffer(file, np.uint8).copy()
-        damaged[random.randint(2, random.choice([SCAN + 14, len(file)]) - 1) % len(file)] ^= 1 << (
-            random.randint(8)
-        )
+        end = random.choice([SCAN, len(file)])
+        damaged[random.randint(2, end)] ^= 1 << random.randint(8)
         cut = file[: random.randint(SCAN, len(file) - 3)]
         files += [damaged, cut, cut + b"\xff\xd9"]
 

@@ -48,12 +48,9 @@ absl::Status StageJpeg(std::string file, const codecs::PictureInfo& wanted, void
   return absl::OkStatus();
 }
 
-absl::StatusOr<bool> MayUseEngines(const PlanRequest& request) {
-  const auto decoder = request.attrs.Choice<Decoder>("decoder");
-  if (decoder == Decoder::kLibjpeg || request.device == nullptr) return false;
-  const absl::Status loaded = request.device->LoadLibrary(kJpegLibrary);
-  if (decoder == Decoder::kNvjpeg) OPWELL_RETURN_IF_ERROR(loaded);
-  return loaded.ok();
+absl::Status LoadEngines(Device* device) {
+  return device != nullptr ? device->LoadLibrary(kJpegLibrary)
+                           : absl::FailedPreconditionError("there is no device");
 }
 
 bool SuitsEngines(std::string_view file, const codecs::PictureInfo& wanted) {
@@ -106,8 +103,10 @@ absl::StatusOr<Plan> PlanDecode(const PlanRequest& request) {
   const TensorSpec image = MakeSpec(dtype, {info.height, info.width, info.channels});
   Draft draft = Draft::Of(image);
   draft.geometry.staged = true;
-  OPWELL_ASSIGN_OR_RETURN(const bool has_engines, MayUseEngines(request));
-  if (has_engines && plain_jpeg && SuitsEngines(*request.input_data, info)) {
+  const auto decoder = attrs.Choice<Decoder>("decoder");
+  if (decoder == Decoder::kNvjpeg) OPWELL_RETURN_IF_ERROR(LoadEngines(request.device));
+  if (decoder != Decoder::kLibjpeg && plain_jpeg && SuitsEngines(*request.input_data, info) &&
+      LoadEngines(request.device).ok()) {
     return PlanForEngines(draft, info, std::ssize(*request.input_data));
   }
   Plan plan = draft.ToPlan();
