@@ -12,5 +12,6 @@ build fuzz opwell_fuzzers
 for name in request files op_parser side_socket; do
   say "Fuzzing $name"
   "build-fuzz/bin/opwell_fuzz_$name" -seed=1 -max_total_time="${1:-15}" -max_len=4096 -timeout=30 \
-    -verbosity=0 -print_funcs=0 -print_final_stats=1 -artifact_prefix="build-fuzz/$name-" "build-fuzz/corpus/$name"
+    -verbosity=0 -print_funcs=0 -print_final_stats=1 -artifact_prefix="build-fuzz/$name-" \
+    "build-fuzz/corpus/$name" 2>&1 | grep -av '^\[libprotobuf ERROR'
 done
