@@ -147,6 +147,11 @@ class Channel::Call final : public Reply {
     const std::scoped_lock lock(channel_.mutex_);
     if (channel_.stub_ == stub_) channel_.stub_ = nullptr;
     const std::string& address = channel_.address_;
+    if (SocketPathOf(address) && absl::StrContains(status.message(), "Permission denied")) {
+      return absl::UnavailableError(
+          Text("this user may not reach ", address,
+               ". Call as the daemon's user, or as a member of its --group"));
+    }
     return absl::UnavailableError(
         Text("no daemon is serving at ", address, ". Start one with `opwelld --listen ",
              address.starts_with("dns:") ? "HOST:PORT" : address,

@@ -3,6 +3,8 @@
 import json
 import os
 import stat
+import subprocess
+import sys
 
 import grpc
 import numpy as np
@@ -13,7 +15,7 @@ import opwell
 from opwell import Credentials
 from opwell.v1 import opwell_pb2 as pb
 from tests.support import certificates
-from tests.support.daemons import Daemon, cli, start_error
+from tests.support.daemons import BIN, Daemon, cli, start_error
 from tests.support.data import noise, probe, shift, shifted
 
 IMAGES = noise((2, 9, 9, 3))
@@ -110,6 +112,22 @@ def test_a_group_may_use_the_socket():
         modes = {(stat.S_IMODE(path.stat().st_mode), path.stat().st_gid) for path in made}
         assert modes == {(0o710, group), (0o660, group)}
     assert "no such group" in start_error("--group=no-such-group")
+
+
+def test_a_caller_who_may_not_use_the_socket_is_told_so():
+    unprivileged = [] if os.getuid() else ["setpriv", "--bounding-set=-all", "--inh-caps=-all"]
+    ping = [sys.executable, "-c", "import opwell; opwell.Client().ping()"]
+    with Daemon() as daemon:
+        daemon.socket.chmod(0)
+        for command in ([BIN / "opwell", "health"], ping):
+            done = subprocess.run(
+                [*unprivileged, *command],
+                env=os.environ | {"OPWELL_ADDRESS": daemon.address},
+                capture_output=True,
+                text=True,
+                check=False,
+            )
+            assert f"this user may not reach {daemon.address}" in done.stderr
 
 
 @as_root

@@ -106,6 +106,11 @@ class Connection:
         """The exception to raise for a call that failed."""
         if error.code != Code.UNAVAILABLE:
             return error_for(error.code, error.details)
+        if socket_path(self.address) and "Permission denied" in error.details:
+            return UnavailableError(
+                f"this user may not reach {self.address}. Call as the daemon's user, or as a "
+                "member of its --group"
+            )
         listen = "HOST:PORT" if self.address.startswith("dns:") else self.address
         otherwise = "or `with opwell.serve():`" if sys.platform == "linux" else "on a Linux host"
         tls = "" if socket_path(self.address) else "If one is, check that both ends agree on TLS. "
