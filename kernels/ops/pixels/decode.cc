@@ -1,9 +1,9 @@
 #include "kernels/ops/pixels/decode.h"
 
 #include <algorithm>
-#include <array>
 #include <new>
 #include <string>
+#include <vector>
 
 #include "codecs/baseline.h"
 #include "kernels/core/device.h"
@@ -22,13 +22,15 @@ std::string PrivateCopy(const TensorView& file) {
   return {static_cast<const char*>(file.data), static_cast<size_t>(BytesOf(*file.spec))};
 }
 
+absl::Status DecodeWhole(std::string_view file, const codecs::PictureInfo& wanted,
+                         uint8_t* pixels) {
+  return codecs::DecodeWindow(file, wanted, {0, 0, wanted.height, wanted.width}, pixels);
+}
+
 bool DecodeOnHost(const StagedJpeg& jpeg, uint8_t* pixels) {
   const std::string_view file(reinterpret_cast<const char*>(jpeg.file()), jpeg.file_bytes);
-  const auto decode = [&] {
-    return codecs::DecodeWindow(file, {jpeg.height, jpeg.width, 3}, {0, 0, jpeg.height, jpeg.width},
-                                pixels);
-  };
-  return UnlessOutOfMemory(decode).ok();
+  const codecs::PictureInfo wanted{jpeg.height, jpeg.width, 3};
+  return UnlessOutOfMemory([&] { return DecodeWhole(file, wanted, pixels); }).ok();
 }
 
 // Fails the files that DecodeStage fails, in the same words.
@@ -38,9 +40,9 @@ absl::Status StageJpeg(std::string file, const codecs::PictureInfo& wanted, void
   if (is_sound) {
     file = *std::move(bare);
   } else {
-    // libjpeg names the damage, or reads past it.
-    std::array<uint8_t, 3> pixel{};
-    OPWELL_RETURN_IF_ERROR(codecs::DecodeWindow(file, wanted, {0, 0, 1, 1}, pixel.data()));
+    // libjpeg names the damage, or reads past it. A failure in the lane would spoil a whole batch.
+    std::vector<uint8_t> pixels(wanted.bytes());
+    OPWELL_RETURN_IF_ERROR(DecodeWhole(file, wanted, pixels.data()));
   }
   auto* jpeg = new (staged) StagedJpeg{std::ssize(file), static_cast<int32_t>(wanted.height),
                                        static_cast<int32_t>(wanted.width), is_sound, DecodeOnHost};
@@ -54,8 +56,7 @@ absl::Status LoadEngines(Device* device) {
 }
 
 bool SuitsEngines(std::string_view file, const codecs::PictureInfo& wanted) {
-  // The host is as quick at small pictures. The library's memory for large ones is not in the
-  // arena.
+  // Small pictures have little to gain. The library's memory for large ones is not in the arena.
   constexpr int64_t kShortestSide = 64, kLongestSide = 8192, kMostPixels = 1 << 24;
   return wanted.channels == 3 && !wanted.deep &&
          std::min(wanted.height, wanted.width) >= kShortestSide &&
