@@ -150,7 +150,7 @@ class Channel::Call final : public Reply {
     if (SocketPathOf(address) && absl::StrContains(status.message(), "Permission denied")) {
       return absl::UnavailableError(
           Text("this user may not reach ", address,
-               ". Call as the daemon's user, or as a member of its --group"));
+               " (Permission denied). Call as the daemon's user, or as a member of its --group"));
     }
     return absl::UnavailableError(
         Text("no daemon is serving at ", address, ". Start one with `opwelld --listen ",

@@ -108,8 +108,8 @@ class Connection:
             return error_for(error.code, error.details)
         if socket_path(self.address) and "Permission denied" in error.details:
             return UnavailableError(
-                f"this user may not reach {self.address}. Call as the daemon's user, or as a "
-                "member of its --group"
+                f"this user may not reach {self.address} (Permission denied). Call as the daemon's "
+                "user, or as a member of its --group"
             )
         listen = "HOST:PORT" if self.address.startswith("dns:") else self.address
         otherwise = "or `with opwell.serve():`" if sys.platform == "linux" else "on a Linux host"
