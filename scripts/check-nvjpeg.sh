@@ -4,7 +4,7 @@ set -euo pipefail
 # shellcheck source=scripts/setup.sh
 source "$(dirname "$0")/setup.sh"
 
-prepare
+need_packages g++:c++ python3-venv:python3
 need_nvcc
 need_python_packages .venv --upgrade --target build/nvjpeg 'cuda-toolkit[nvjpeg]==13.0.*'
 nvjpeg=$PWD/build/nvjpeg/nvidia/cu13
