@@ -1,10 +1,14 @@
 add_library(opwell_kernels_core STATIC core/attrs.cc core/op.cc)
 target_link_libraries(opwell_kernels_core PUBLIC opwell_common absl::inlined_vector)
 
-add_library(opwell_cpu STATIC cpu/cpu_device.cc cpu/fft.cc cpu/thread_pool.cc)
+add_library(opwell_cpu STATIC cpu/cpu_device.cc cpu/fft.cc cpu/mirror.cc cpu/thread_pool.cc)
 target_link_libraries(opwell_cpu PUBLIC opwell_kernels_core hwy::hwy Threads::Threads
   PRIVATE Eigen3::Eigen)
 target_compile_definitions(opwell_cpu PRIVATE EIGEN_MPL2_ONLY)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  # Without this, each complex product is checked for a NaN that could be made an infinity.
+  set_source_files_properties(cpu/fft.cc PROPERTIES COMPILE_OPTIONS "-fcx-limited-range;$<$<CONFIG:Release>:-O3>")
+endif()
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   # Each vector target compiles every kernel once more. These leave AVX-512, AVX2 and plain C++.
   target_compile_definitions(opwell_cpu PUBLIC "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4)")
@@ -22,7 +26,8 @@ add_library(opwell_ops STATIC
   ops/color/cpu.cc ops/color/plan.cc
   ops/components/cpu.cc ops/components/plan.cc
   ops/distance/cpu.cc ops/distance/plan.cc
-  ops/filter/cpu.cc ops/filter/plan.cc
+  ops/filter/linear_cpu.cc ops/filter/median_cpu.cc ops/filter/median_histograms.cc
+  ops/filter/median_ranks.cc ops/filter/plan.cc
   ops/patches/cpu.cc ops/patches/plan.cc
   ops/pixels/cpu.cc ops/pixels/decode.cc ops/pixels/draft.cc ops/pixels/fuse.cc
   ops/pixels/plan.cc ops/pixels/row_finisher.cc
@@ -31,7 +36,8 @@ add_library(opwell_ops STATIC
   ops/spectral/plan_frames.cc ops/spectral/planning.cc
   ops/spline/cpu.cc ops/spline/fit.cc ops/spline/plan.cc
   ops/warp/cpu.cc ops/warp/gradients_cpu.cc ops/warp/plan.cc)
-target_link_libraries(opwell_ops PUBLIC opwell_kernels_core PRIVATE opwell_codecs opwell_cpu Eigen3::Eigen)
+target_link_libraries(opwell_ops PUBLIC opwell_kernels_core
+  PRIVATE opwell_codecs opwell_cpu Eigen3::Eigen hwy::hwy_contrib)
 # Nothing reads the floating-point flags, and keeping them exact stops loops from vectorising.
 target_compile_options(opwell_ops PRIVATE $<$<CONFIG:Release>:-O3> -fno-trapping-math)
 target_compile_definitions(opwell_ops PRIVATE EIGEN_MPL2_ONLY)

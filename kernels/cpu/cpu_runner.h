@@ -52,11 +52,16 @@ class CpuRunner {
     return 1;
   }
 
-  // The copy tells the compiler that the pass's stores leave `work` alone.
+  // The copy tells the compiler that the pass's stores leave `work` alone. A pass that has
+  // something to prepare can take its range whole.
   template <class Pass, class Work>
   [[gnu::flatten]] static void ApplyPlainly(const Work& original, int begin, int end) {
     const Work work = original;
-    for (int i = begin; i < end; ++i) Pass::Apply(work, i);
+    if constexpr (requires { Pass::ApplyToRange(work, begin, end); }) {
+      Pass::ApplyToRange(work, begin, end);
+    } else {
+      for (int i = begin; i < end; ++i) Pass::Apply(work, i);
+    }
   }
 
 #if defined(__x86_64__)

@@ -119,6 +119,8 @@ void TransformRows(const FftBatch& batch, int begin, int end) {
   }
 }
 
+constexpr int kColumnsTogether = 8;
+
 // In place, along one of the two outer axes of the complex side.
 template <class Real>
 void TransformColumns(const FftBatch& batch, int axis, int begin, int end) {
@@ -128,13 +130,22 @@ void TransformColumns(const FftBatch& batch, int axis, int begin, int end) {
   const int64_t stride = shape.bins() * (axis == 0 ? shape.lengths.sizes[1] : 1);
   auto* data = static_cast<Complex*>(shape.writes_real() ? batch.in : batch.out);
   LineFft<Real> fft(static_cast<int>(length));
-  std::vector<Complex> before(length), after(length);
-  for (int column = begin; column < end; ++column) {
+  // Neighbouring columns move together, since they share their cache lines.
+  const int64_t most = std::min<int64_t>({kColumnsTogether, stride, end - begin});
+  std::vector<Complex> before(most * length), after(most * length);
+  for (int64_t column = begin, count = 0; column < end; column += count) {
+    count = std::min({most, end - column, stride - column % stride});
     Complex* first = data + column / stride * length * stride + column % stride;
-    for (int64_t i = 0; i < length; ++i) before[i] = first[i * stride];
-    fft.Transform(before.data(), after.data(),
-                  shape.kind == FftKind::kInverse || shape.writes_real());
-    for (int64_t i = 0; i < length; ++i) first[i * stride] = after[i];
+    for (int64_t i = 0; i < length; ++i) {
+      for (int64_t j = 0; j < count; ++j) before[j * length + i] = first[i * stride + j];
+    }
+    for (int64_t j = 0; j < count; ++j) {
+      fft.Transform(&before[j * length], &after[j * length],
+                    shape.kind == FftKind::kInverse || shape.writes_real());
+    }
+    for (int64_t i = 0; i < length; ++i) {
+      for (int64_t j = 0; j < count; ++j) first[i * stride + j] = after[j * length + i];
+    }
   }
 }
 

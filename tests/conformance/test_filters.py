@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import opwell
 from opwell import image, steps
-from tests.conformance.filter_cases import PADDINGS, SIGMA, gaussian_weights
+from tests.conformance.filter_cases import PADDINGS, SIGMA, gaussian_weights, windows_of
 from tests.support.data import noise
 
 LINEAR = {
@@ -69,6 +69,27 @@ def test_the_median_networks_are_right_for_all_zeros_and_ones(guarded, side):
     squares = np.concatenate([squares, with_order]).astype(np.uint8)
     result = image.median_filter2d(np.concatenate(squares), side, client=guarded)
     assert_array_equal(result[side // 2 :: side, side // 2], np.median(squares, axis=(1, 2)))
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int8", "int16", "float16", "float32", "int64"])
+@pytest.mark.parametrize("window", [(11, 11), (10, 13), (1, 90), (85, 1), (33, 4)], ids=str)
+@pytest.mark.parametrize("kind", ["noise", "few levels", "ramp"])
+def test_a_large_median_over_several_tiles(cpu_client, dtype, window, kind):
+    shape = (175, 9, 2) if window[0] > 11 else (67, 365, 1)
+    pixels = {
+        "noise": noise(shape, dtype),
+        "few levels": noise(shape) // 100 * 60,
+        "ramp": np.indices(shape).sum(0) * 3 % 128,
+    }[kind].astype(dtype)
+    expected = np.median(windows_of(np.float64(pixels), window, "SYMMETRIC"), axis=(3, 4))
+    result = image.median_filter2d(pixels, window, "SYMMETRIC", client=cpu_client)
+    assert_array_equal(result, expected.astype(dtype), strict=True)
+
+
+@pytest.mark.parametrize("level", [0, 255])
+def test_the_largest_median_counts_every_pixel(cpu_client, level):
+    flat = np.full((3, 300), level, np.uint8)
+    assert_array_equal(image.median_filter2d(flat, 255, client=cpu_client), flat)
 
 
 def test_sigma_may_be_zero_and_may_differ_by_image_and_axis(guarded):

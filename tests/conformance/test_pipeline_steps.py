@@ -22,6 +22,16 @@ def test_crop_and_flip(guarded, dtype, channels):
     assert_array_equal(flipped, [images[0, :, ::-1], images[1, ::-1]], strict=True)
 
 
+@pytest.mark.parametrize("channels", [1, 2, 3, 5, 7, 8, 15, 16, 17])
+def test_flipping_pixels_of_any_size(guarded, channels):
+    images = [noise((2, width, channels)) for width in (1, 2, 5, 6, 16, 17, 50)]
+    for result, image in zip(guarded.run(images, [steps.flip()]).outputs[0], images, strict=True):
+        assert_array_equal(result, image[:, ::-1])
+    chain = [steps.flip(), steps.normalize(dtype="float16", channels_first=True)]
+    for result, image in zip(guarded.run(images, chain).outputs[0], images, strict=True):
+        assert_array_equal(result, np.moveaxis(image[:, ::-1], 2, 0))
+
+
 @pytest.mark.parametrize(
     ("box", "units", "rows", "columns"),
     [
@@ -40,11 +50,13 @@ def test_boxes_that_do_not_know_the_size(cpu_client, box, units, rows, columns):
     assert_array_equal(cpu_client.apply(image, steps.crop(box, units)), expected)
 
 
-@pytest.mark.parametrize("dtype", ["uint8", "uint16", "int32", "float16", "float32", "float64"])
+@pytest.mark.parametrize(
+    "dtype", ["bool", "uint8", "uint16", "int32", "float16", "float32", "float64"]
+)
 @pytest.mark.parametrize("to", ["float32", "float16", "bfloat16"])
 @pytest.mark.parametrize("channels", [1, 3, 6])
 def test_normalize(guarded, dtype, to, channels):
-    images, mean = noise((2, 5, 7, channels), dtype), np.arange(channels, dtype=np.float32)
+    images, mean = noise((2, 5, 77, channels), dtype), np.arange(channels, dtype=np.float32)
     with np.errstate(over="ignore"):
         expected = ((np.float32(images) * np.float32(1 / 255) - mean) / np.float32(0.3)).astype(to)
     for first in (False, True):

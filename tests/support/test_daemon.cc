@@ -1,9 +1,14 @@
 // opwelld with the probe op and --device emulated. OPWELL_TEST_DEVICE may be "guarded", or for a
-// device that goes wrong at each launch: "lost", "hung" or "wrong".
+// device that goes wrong at each launch: "lost", "hung" or "wrong". With
+// OPWELL_TEST_VECTOR_TARGET=N the CPU uses its Nth best vector instructions, counted from 0.
 #include <chrono>
 #include <cstdlib>
+#include <iostream>
 #include <string_view>
 #include <thread>
+#include <vector>
+
+#include <hwy/targets.h>
 
 #include "server/daemon.h"
 #include "tests/support/guarded_device.h"
@@ -56,5 +61,14 @@ int main(int argc, char** argv) {
   if (kind == "lost") parts.wrap_device = opwelld::WrappedDevice<opwelld::DyingStream>::Wrap;
   if (kind == "hung") parts.wrap_device = opwelld::WrappedDevice<opwelld::HungStream>::Wrap;
   if (kind == "wrong") parts.wrap_device = opwelld::WrappedDevice<opwelld::WrongStream>::Wrap;
+  if (const char* place = std::getenv("OPWELL_TEST_VECTOR_TARGET")) {
+    const std::vector<int64_t> targets = hwy::SupportedAndGeneratedTargets();
+    const size_t index = std::strtoul(place, nullptr, 10);
+    if (index >= targets.size()) {
+      std::cerr << "this processor has no such vector target\n";
+      return 1;
+    }
+    hwy::SetSupportedTargetsForTest(targets[index]);
+  }
   return opwelld::RunDaemon(argc, argv, parts);
 }

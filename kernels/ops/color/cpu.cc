@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "kernels/cpu/cpu_runner.h"
+#include "kernels/cpu/narrow.h"
 #include "kernels/ops/color/color.h"
 #include "kernels/ops/color/passes.h"
 
@@ -15,17 +16,6 @@ struct RowPass {
   static int Count(const Work& picture) { return picture.channels > 0 ? picture.height : 0; }
   static int64_t Cost(const Work& picture) { return picture.row_length(); }
 };
-
-// Narrow, without a branch for bytes.
-template <class T>
-T NarrowInLoop(Wide<T> value) {
-  if constexpr (!std::is_same_v<T, uint8_t>) {
-    return Narrow<T>(value);
-  } else {
-    value = value > 0 ? value : 0;
-    return static_cast<T>(static_cast<int>(value < 255 ? value : 255));
-  }
-}
 
 // The loops below are in runs, through a buffer, since that is the form that GCC vectorises.
 constexpr int kRun = 512;
@@ -81,18 +71,29 @@ struct SharpenRow : RowPass<Picture<T, Blend>> {
 
   static void InnerRun(const Picture<T, Blend>& picture, int start, int count) {
     const T* centre = picture.in + start;
-    Wide<T> sums[kRun];
-    for (int i = 0; i < count; ++i) sums[i] = 4 * Widen(centre[i]);
+    // Bytes add up exactly in half the width.
+    constexpr bool kBytes = std::is_same_v<T, uint8_t>;
+    using Total = std::conditional_t<kBytes, uint16_t, Wide<T>>;
+    const auto wide = [](T value) -> Total {
+      if constexpr (kBytes) return value;
+      return Widen(value);
+    };
+    Total sums[kRun];
+    for (int i = 0; i < count; ++i) sums[i] = 4 * wide(centre[i]);
     for (int row = -1; row <= 1; ++row) {
       const T *middle = centre + row * picture.row_length(), *left = middle - picture.channels;
       const T* right = middle + picture.channels;
       for (int i = 0; i < count; ++i)
-        sums[i] = sums[i] + Widen(left[i]) + Widen(middle[i]) + Widen(right[i]);
+        sums[i] = sums[i] + wide(left[i]) + wide(middle[i]) + wide(right[i]);
     }
-    for (int i = 0; i < count; ++i) sums[i] = Widen(NarrowInLoop<T>(sums[i] / 13));
-    BlendRun(picture.params, sums, centre, count);
+    Wide<T> values[kRun];
+    for (int i = 0; i < count; ++i) {
+      const Total mean = sums[i] / 13;
+      values[i] = kBytes ? mean : Widen(NarrowInLoop<T>(mean));
+    }
+    BlendRun(picture.params, values, centre, count);
     T* out = static_cast<T*>(picture.out) + start;
-    for (int i = 0; i < count; ++i) out[i] = NarrowInLoop<T>(sums[i]);
+    for (int i = 0; i < count; ++i) out[i] = NarrowInLoop<T>(values[i]);
   }
 };
 
@@ -111,17 +112,53 @@ struct CutOutRow : RowPass<Picture<T, Box>> {
   }
 };
 
+constexpr int kByteLevels = 256;
+
 template <class T>
 struct CountAndMakeTables : MakeTables<T> {
   static int64_t Cost(const Picture<T, Levels>& picture) { return picture.pixels(); }
 
   static void Apply(const Picture<T, Levels>& picture, int channel) {
     std::fill_n(picture.scratch + channel * picture.params.bins, picture.params.bins, 0);
-    for (int pixel = 0; pixel < picture.pixels(); ++pixel) {
-      const int32_t level = Levels::Of(picture.in[pixel * picture.channels + channel]);
-      ++picture.scratch[picture.params.SlotOf(channel, level)];
+    const T* in = picture.in + channel;
+    const int step = picture.channels;
+    int pixel = 0;
+    if constexpr (std::is_same_v<T, uint8_t>) {
+      // Neighbours are often equal, and would wait for each other's count.
+      constexpr int kWays = 4;
+      if (picture.pixels() > kWays * kByteLevels) {
+        int32_t counts[kWays][kByteLevels] = {};
+        for (; pixel <= picture.pixels() - kWays; pixel += kWays) {
+          for (int way = 0; way < kWays; ++way) ++counts[way][in[(pixel + way) * step]];
+        }
+        for (int level = 0; level < kByteLevels; ++level) {
+          int32_t& total = picture.scratch[picture.params.SlotOf(channel, level)];
+          for (const auto& way : counts) total += way[level];
+        }
+      }
+    }
+    for (; pixel < picture.pixels(); ++pixel) {
+      ++picture.scratch[picture.params.SlotOf(channel, Levels::Of(in[pixel * step]))];
     }
     MakeTables<T>::Apply(picture, channel);
+  }
+};
+
+struct EqualizeBytes : Equalize<uint8_t> {
+  static void ApplyToRange(const Work& picture, int begin, int end) {
+    if (end - begin < kByteLevels) {
+      for (int pixel = begin; pixel < end; ++pixel) Apply(picture, pixel);
+      return;
+    }
+    const int step = picture.channels;
+    for (int c = 0; c < step; ++c) {
+      uint8_t table[kByteLevels];
+      for (int level = 0; level < kByteLevels; ++level) table[level] = Of(picture, c, level);
+      const uint8_t* in = picture.in + c;
+      uint8_t* out = static_cast<uint8_t*>(picture.out) + c;
+      OPWELL_UNROLL
+      for (int pixel = begin; pixel < end; ++pixel) out[pixel * step] = table[in[pixel * step]];
+    }
   }
 };
 
@@ -152,7 +189,8 @@ struct OnCpu {
   template <class T, class Pictures>
   void operator()(Equalize<T>, const Pictures& pictures) {
     runner.Run<CountAndMakeTables<T>>(pictures);
-    runner.Run<Equalize<T>>(pictures);
+    runner.Run<std::conditional_t<std::is_same_v<T, uint8_t>, EqualizeBytes, Equalize<T>>>(
+        pictures);
   }
 };
 

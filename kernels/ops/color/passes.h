@@ -258,16 +258,20 @@ struct MakeTables {
 
 template <class T>
 struct Equalize : PixelPass<T, Levels> {
+  OPWELL_HOST_DEVICE static T Of(const Picture<T, Levels>& picture, int channel, T value) {
+    const int32_t level = Levels::Of(value);
+    const int32_t entry = picture.scratch[picture.params.SlotOf(channel, level)];
+    const int32_t result = entry == Levels::kUnchanged ? level : entry;
+    if constexpr (std::is_same_v<T, uint8_t>) {
+      return static_cast<T>(result < UINT8_MAX ? result : UINT8_MAX);
+    } else {
+      return Narrow<T>(static_cast<Wide<T>>(result));
+    }
+  }
+
   OPWELL_HOST_DEVICE static void Apply(const Picture<T, Levels>& picture, int pixel) {
     for (int c = 0, i = pixel * picture.channels; c < picture.channels; ++c, ++i) {
-      const int32_t level = Levels::Of(picture.in[i]);
-      const int32_t entry = picture.scratch[picture.params.SlotOf(c, level)];
-      const int32_t result = entry == Levels::kUnchanged ? level : entry;
-      if constexpr (std::is_same_v<T, uint8_t>) {
-        picture.Write(i, static_cast<T>(result < UINT8_MAX ? result : UINT8_MAX));
-      } else {
-        picture.Write(i, Narrow<T>(static_cast<Wide<T>>(result)));
-      }
+      picture.Write(i, Of(picture, c, picture.in[i]));
     }
   }
 };

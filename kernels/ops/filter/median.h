@@ -127,6 +127,16 @@ MedianImage<Key> MedianImageOf(const Item& item) {
           is_float ? static_cast<Key>(kTopBit - 1) : Key{0}};
 }
 
+// Calls visit(image), with the item's keys.
+template <class Visitor>
+void VisitMedianImage(const Item& item, Visitor visit) {
+  const int size = SizeOf(item.inputs[0].spec->dtype);
+  if (size == 1) visit(MedianImageOf<uint8_t>(item));
+  if (size == 2) visit(MedianImageOf<uint16_t>(item));
+  if (size == 4) visit(MedianImageOf<uint32_t>(item));
+  if (size == 8) visit(MedianImageOf<uint64_t>(item));
+}
+
 template <class T>
 using KeyFor = std::conditional_t<sizeof(T) == 2, uint16_t,
                                   std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>>;

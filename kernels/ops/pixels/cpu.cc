@@ -1,15 +1,189 @@
 // A row at a time: it is made as floats in a buffer that stays in the cache, and then finished.
 #include <algorithm>
 #include <cstring>
+#include <utility>
 #include <vector>
 
 #include "kernels/cpu/cpu_runner.h"
+#include "kernels/cpu/mirror.h"
 #include "kernels/ops/pixels/pixels.h"
 #include "kernels/ops/pixels/recipe.h"
 #include "kernels/ops/pixels/row_finisher.h"
 
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/ops/pixels/cpu.cc"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace opwelld::pixels::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+// Along a row, a vector holds channels of one pixel. Its spare lanes are overwritten by the next.
+constexpr hn::CappedTag<float, RowFinisher::kSlack> kPixel;
+constexpr int kPixelLanes = hn::MaxLanes(kPixel);
+
+template <class T>
+HWY_NOINLINE HWY_FLATTEN void WidenAll(const T* HWY_RESTRICT in, int count,
+                                       float* HWY_RESTRICT out) {
+  for (int i = 0; i < count; ++i) out[i] = static_cast<float>(Widen(in[i]));
+}
+
+template <class T>
+HWY_NOINLINE HWY_FLATTEN void RoundAll(int count, float* values) {
+  for (int i = 0; i < count; ++i) values[i] = Rounded<T>(values[i]);
+}
+
+template <class T>
+HWY_NOINLINE void AddScaled(float weight, const T* HWY_RESTRICT in, int count,
+                            float* HWY_RESTRICT sums) {
+  for (int i = 0; i < count; ++i) sums[i] += weight * in[i];
+}
+
+class RowMaker {
+ public:
+  explicit RowMaker(const Work& work)
+      : work_(work),
+        across_(work.geometry.across),
+        channels_(work.target.channels),
+        length_(work.target.width * channels_),
+        window_length_(across_.size * channels_) {
+    const Method method = work.geometry.method;
+    if (method == Method::kNone) return;
+    source_.resize(size_t{kPixelLanes} + window_length_);
+    if (method >= Method::kBicubic) sums_.resize(source_.size());
+    if (method != Method::kBilinear) return;
+    for (Line* line : {&top_, &bottom_}) line->values.resize(size_t{kPixelLanes} + length_);
+    for (int x = 0; x < work.target.width; ++x) {
+      Pair& pair = pairs_.emplace_back(across_, x);
+      pair.low = InWindow(pair.low);
+      pair.high = InWindow(pair.high);
+    }
+  }
+
+  void Make(int y, float* HWY_RESTRICT row) {
+    const Geometry& geometry = work_.geometry;
+    if (geometry.method == Method::kBilinear) return Interpolate(y, row);
+    if (geometry.method >= Method::kBicubic) return Filter(y, row);
+    if (across_.size == across_.resized) {
+      return Read(geometry.down.Nearest(y), across_.Nearest(0), length_, row);
+    }
+    ReadWindow(geometry.down.Nearest(y));
+    for (int x = 0; x < work_.target.width; ++x) {
+      row = std::copy_n(source_.data() + InWindow(across_.Nearest(x)), channels_, row);
+    }
+  }
+
+ private:
+  // A row of the source, interpolated along its length.
+  struct Line {
+    int y = -1;
+    std::vector<float> values;
+  };
+
+  int InWindow(int column) const { return (column - across_.start) * channels_; }
+
+  void Read(int y, int x, int count, float* out) const {
+    const DType dtype = work_.geometry.source_dtype;
+    RealTypes::Visit(dtype == DType::kBool ? DType::kUint8 : dtype, [&]<class T>(T) {
+      WidenAll(static_cast<const T*>(work_.in) + work_.IndexOf(y, x), count, out);
+    });
+  }
+
+  void ReadWindow(int y) { Read(y, across_.start, window_length_, source_.data()); }
+
+  void Stretch(int y, Line& line) {
+    if (std::exchange(line.y, y) == y) return;
+    ReadWindow(y);
+    const float* HWY_RESTRICT source = source_.data();
+    float* HWY_RESTRICT out = line.values.data();
+    const int channels = channels_;
+    const auto mix = [&](const Pair& pair, int c) HWY_ATTR {
+      const auto low = hn::LoadU(kPixel, source + pair.low + c);
+      const auto high = hn::LoadU(kPixel, source + pair.high + c);
+      hn::StoreU(low + (high - low) * hn::Set(kPixel, pair.share), kPixel, out + c);
+    };
+    for (const Pair& pair : pairs_) {
+      mix(pair, 0);
+      for (int c = kPixelLanes; HWY_UNLIKELY(c < channels); c += kPixelLanes) mix(pair, c);
+      out += channels;
+    }
+  }
+
+  void Interpolate(int y, float* HWY_RESTRICT row) {
+    const Pair down(work_.geometry.down, y);
+    if (bottom_.y == down.low) std::swap(top_, bottom_);
+    Stretch(down.low, top_);
+    Stretch(down.high, bottom_);
+    const float *top = top_.values.data(), *bottom = bottom_.values.data();
+    for (int i = 0; i < length_; ++i) row[i] = down.Mix(top[i], bottom[i]);
+  }
+
+  void Filter(int y, float* HWY_RESTRICT row) {
+    const int32_t* down = work_.RowEntry(y);
+    float* sums = sums_.data();
+    std::fill_n(sums, window_length_, 0);
+    for (int k = 0; k < down[1]; ++k) {
+      const auto weight = BitCast<float>(down[2 + k]);
+      if (work_.geometry.source_dtype == DType::kUint8) {
+        const int first = work_.IndexOf(down[0] + k, across_.start);
+        AddScaled(weight, static_cast<const uint8_t*>(work_.in) + first, window_length_, sums);
+      } else {
+        ReadWindow(down[0] + k);
+        AddScaled(weight, source_.data(), window_length_, sums);
+      }
+    }
+    const int channels = channels_, width = work_.target.width, words = work_.across_words;
+    const int32_t* across = work_.ColumnEntry(0);
+    for (int x = 0; x < width; ++x, across += words, row += channels) {
+      for (int c = 0; c < channels; c += kPixelLanes) {
+        const float* tap = sums + InWindow(across[0]) + c;
+        auto sum = hn::Zero(kPixel);
+        for (int k = 0; k < across[1]; ++k, tap += channels) {
+          sum += hn::Set(kPixel, BitCast<float>(across[2 + k])) * hn::LoadU(kPixel, tap);
+        }
+        hn::StoreU(sum, kPixel, row + c);
+      }
+    }
+  }
+
+  const Work& work_;
+  const Axis across_;
+  const int channels_, length_, window_length_;
+  // Their places count elements of the window.
+  std::vector<Pair> pairs_;
+  std::vector<float> source_, sums_;
+  Line top_, bottom_;
+};
+
+}  // namespace
+
+void ComputeRows(const Work& work, int begin, int end) {
+  const Target& target = work.target;
+  const bool rounds = work.geometry.method != Method::kNone && target.dtype != DType::kFloat32;
+  RowMaker maker(work);
+  RowFinisher finisher(target);
+  for (int y = begin; y < end; ++y) {
+    maker.Make(y, finisher.row());
+    if (rounds) {
+      VisitFinished(target.dtype, [&]<class T>(T) {
+        RoundAll<T>(target.width * target.channels, finisher.row());
+      });
+    }
+    finisher.Store(y);
+  }
+}
+
+}  // namespace opwelld::pixels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
 namespace opwelld::pixels {
 namespace {
+
+HWY_EXPORT(ComputeRows);
 
 // kBytes is a pixel's size, or zero if only the image knows it.
 template <int kBytes>
@@ -18,7 +192,7 @@ void CopyRows(const Work& work, int begin, int end) {
   const Axis& across = work.geometry.across;
   const int64_t element = SizeOf(target.dtype),
                 bytes = kBytes != 0 ? kBytes : element * target.channels;
-  const bool in_one_run = across.size == across.resized && !target.flips_columns;
+  const bool in_one_run = across.size == across.resized;
   std::vector<int> columns(in_one_run ? 0 : target.width);
   for (int x = 0; x < std::ssize(columns); ++x) {
     columns[x] = across.Nearest(target.flips_columns ? target.width - 1 - x : x);
@@ -27,7 +201,11 @@ void CopyRows(const Work& work, int begin, int end) {
     const char* in = static_cast<const char*>(work.in) +
                      work.IndexOf(work.geometry.down.Nearest(y), 0) * element;
     char* out = static_cast<char*>(target.out) + target.RowStart(y) * element;
-    if (in_one_run) std::memcpy(out, in + across.Nearest(0) * bytes, target.width * bytes);
+    if (in_one_run && target.flips_columns) {
+      MirrorRow(in + across.Nearest(0) * bytes, target.width, bytes, out);
+    } else if (in_one_run) {
+      std::memcpy(out, in + across.Nearest(0) * bytes, target.width * bytes);
+    }
     for (const int column : columns) {
       std::memcpy(out, in + column * bytes, bytes);
       out += bytes;
@@ -35,115 +213,10 @@ void CopyRows(const Work& work, int begin, int end) {
   }
 }
 
-// kChannels is zero if only the image knows it.
-template <class T, int kChannels>
-class RowMaker {
- public:
-  explicit RowMaker(const Work& work) : work_(work) {
-    const Geometry& geometry = work.geometry;
-    if (geometry.method == Method::kBilinear) {
-      for (int x = 0; x < work.target.width; ++x) pairs_.emplace_back(geometry.across, x);
-    } else if (geometry.method >= Method::kBicubic) {
-      sums_.resize(size_t{1} * geometry.across.size * channels());
-    }
-  }
-
-  void Make(int y, float* __restrict row) {
-    if (!pairs_.empty()) return Interpolate(y, row);
-    if (!sums_.empty()) return Filter(y, row);
-    const Work work = work_;
-    const Axis& across = work.geometry.across;
-    const int start = work.IndexOf(work.geometry.down.Nearest(y), 0);
-    if (across.size == across.resized) {
-      const int first = start + across.Nearest(0) * channels();
-      for (int i = 0; i < work.target.width * channels(); ++i) row[i] = Load<T>(work, first + i);
-      return;
-    }
-    for (int x = 0; x < work.target.width; ++x) {
-      const int first = start + across.Nearest(x) * channels();
-      for (int c = 0; c < channels(); ++c) *row++ = Load<T>(work, first + c);
-    }
-  }
-
- private:
-  int channels() const { return kChannels != 0 ? kChannels : work_.target.channels; }
-
-  void Interpolate(int y, float* __restrict row) const {
-    const Work work = work_;
-    const Pair down(work.geometry.down, y);
-    const int top = work.IndexOf(down.low, 0), bottom = work.IndexOf(down.high, 0);
-    for (const Pair across : pairs_) {
-      const int left = across.low * channels(), right = across.high * channels();
-      for (int c = 0; c < channels(); ++c) {
-        *row++ = down.Mix(
-            across.Mix(Load<T>(work, top + left + c), Load<T>(work, top + right + c)),
-            across.Mix(Load<T>(work, bottom + left + c), Load<T>(work, bottom + right + c)));
-      }
-    }
-  }
-
-  void Filter(int y, float* __restrict row) {
-    const Work work = work_;
-    const int32_t* down = work.RowEntry(y);
-    const int start = work.geometry.across.start, length = static_cast<int>(sums_.size());
-    float* __restrict sums = sums_.data();
-    std::fill_n(sums, length, 0);
-    for (int k = 0; k < down[1]; ++k) {
-      const auto weight = BitCast<float>(down[2 + k]);
-      const int first = work.IndexOf(down[0] + k, start);
-      for (int i = 0; i < length; ++i) sums[i] += weight * Load<T>(work, first + i);
-    }
-    constexpr int kTogether = kChannels != 0 ? kChannels : 1;
-    for (int x = 0; x < work.target.width; ++x) {
-      const int32_t* across = work.ColumnEntry(x);
-      for (int first = 0; first < channels(); first += kTogether) {
-        const float* taps = sums + (across[0] - start) * channels() + first;
-        float values[kTogether] = {};
-        for (int k = 0; k < across[1]; ++k) {
-          for (int c = 0; c < kTogether; ++c) {
-            values[c] += BitCast<float>(across[2 + k]) * taps[k * channels() + c];
-          }
-        }
-        row = std::copy_n(values, kTogether, row);
-      }
-    }
-  }
-
-  const Work& work_;
-  std::vector<Pair> pairs_;
-  std::vector<float> sums_;
-};
-
-template <class T, int kChannels>
-void ComputeRows(const Work& work, int begin, int end) {
-  const Target& target = work.target;
-  const bool rounds = work.geometry.method != Method::kNone && target.dtype != DType::kFloat32;
-  RowMaker<T, kChannels> maker(work);
-  RowFinisher finisher(target);
-  for (int y = begin; y < end; ++y) {
-    float* row = finisher.row();
-    maker.Make(y, row);
-    if (rounds) {
-      VisitFinished(target.dtype, [row, length = target.width * target.channels]<class U>(U) {
-        for (int i = 0; i < length; ++i) row[i] = Rounded<U>(row[i]);
-      });
-    }
-    finisher.Store(y);
-  }
-}
-
 void RunRows(const Variant& variant, const Work& work, int begin, int end) {
-  const int channels = work.target.channels;
-  if (variant.mode == Mode::kCopy) {
-    const int64_t bytes = int64_t{SizeOf(work.target.dtype)} * channels;
-    return (bytes == 3 ? CopyRows<3> : (bytes == 1 ? CopyRows<1> : CopyRows<0>))(work, begin, end);
-  }
-  VisitSource(variant, [&]<class T>(T) {
-    if constexpr (!std::is_same_v<T, AnyType>) {
-      if (channels == 3) return ComputeRows<T, 3>(work, begin, end);
-    }
-    ComputeRows<T, 0>(work, begin, end);
-  });
+  if (variant.mode != Mode::kCopy) return HWY_DYNAMIC_DISPATCH(ComputeRows)(work, begin, end);
+  const int64_t bytes = int64_t{SizeOf(work.target.dtype)} * work.target.channels;
+  (bytes == 3 ? CopyRows<3> : (bytes == 1 ? CopyRows<1> : CopyRows<0>))(work, begin, end);
 }
 
 }  // namespace
@@ -165,3 +238,4 @@ void RunOnCpu(ThreadPool& pool, const Launch& launch) {
 }
 
 }  // namespace opwelld::pixels
+#endif

@@ -105,48 +105,10 @@ std::vector<Work> WorksOf(Runner& runner, const Launch& launch) {
         geometry,
         TargetOf(runner, recipe.finish, item),
         geometry.decoded_bytes > 0 ? item.scratch : item.inputs[geometry.staged ? 1 : 0].data,
-        static_cast<int32_t*>(item.scratch) + geometry.decoded_bytes / sizeof(int32_t),
+        reinterpret_cast<int32_t*>(static_cast<std::byte*>(item.scratch) + geometry.decoded_bytes),
         has_taps ? geometry.EntryWords(geometry.down) : 0,
         has_taps ? geometry.EntryWords(geometry.across) : 0};
   });
-}
-
-// Stands for a source whose dtype is looked up as it is read.
-struct AnyType {};
-
-template <class T>
-OPWELL_HOST_DEVICE float Load(const Work& work, int index) {
-  const auto as = [&](auto type) {
-    return static_cast<float>(Widen(static_cast<const decltype(type)*>(work.in)[index]));
-  };
-  if constexpr (!std::is_same_v<T, AnyType>) {
-    return as(T{});
-  } else {
-    switch (work.geometry.source_dtype) {
-      case DType::kInt8:
-        return as(int8_t{});
-      case DType::kUint16:
-        return as(uint16_t{});
-      case DType::kInt16:
-        return as(int16_t{});
-      case DType::kUint32:
-        return as(uint32_t{});
-      case DType::kInt32:
-        return as(int32_t{});
-      case DType::kUint64:
-        return as(uint64_t{});
-      case DType::kInt64:
-        return as(int64_t{});
-      case DType::kFloat16:
-        return as(Float16{});
-      case DType::kBfloat16:
-        return as(Bfloat16{});
-      case DType::kFloat64:
-        return as(double{});
-      default:
-        return as(uint8_t{});
-    }
-  }
 }
 
 // A resized value, as it would be stored in T: integers round to nearest, and saturate.
@@ -219,13 +181,5 @@ struct MakeTaps {
       entry[2 + k] = BitCast<int32_t>(total != 0 ? weight(k) / total : 0);
   }
 };
-
-// Calls visit(T{}) with the source type of a launch.
-template <class Visitor>
-void VisitSource(const Variant& variant, Visitor visit) {
-  if (variant.dtype == static_cast<uint16_t>(DType::kUint8)) return visit(uint8_t{});
-  if (variant.dtype == static_cast<uint16_t>(DType::kFloat32)) return visit(float{});
-  visit(AnyType{});
-}
 
 }  // namespace opwelld::pixels

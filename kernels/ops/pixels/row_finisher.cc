@@ -1,59 +1,104 @@
+// Plain loops along a row, which the compiler vectorises once for each of Highway's targets.
 #include "kernels/ops/pixels/row_finisher.h"
 
-#include <cstring>
+#include "kernels/cpu/mirror.h"
+#include "kernels/cpu/narrow.h"
 
-namespace opwelld::pixels {
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/ops/pixels/row_finisher.cc"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace opwelld::pixels::HWY_NAMESPACE {
 namespace {
 
-constexpr int kLevels = 256;
+template <class T>
+HWY_NOINLINE HWY_FLATTEN void Mix(const color::ColorMatrix<float> matrix, int width, float* row) {
+  for (int x = 0; x < width; ++x, row += 3) {
+    const float red = row[0], green = row[1], blue = row[2];
+    OPWELL_UNROLL
+    for (int c = 0; c < 3; ++c) row[c] = matrix.Times(c, red, green, blue);
+  }
+  row -= 3 * width;
+  for (int i = 0; i < 3 * width; ++i) row[i] = Widen(NarrowInLoop<T>(row[i]));
+}
+
+void Normalize(float scale, const float* HWY_RESTRICT means, const float* HWY_RESTRICT deviations,
+               int length, float* HWY_RESTRICT row) {
+  for (int i = 0; i < length; ++i) row[i] = (row[i] * scale - means[i]) / deviations[i];
+}
+
+void Separate(const float* HWY_RESTRICT row, int width, int channels, float* HWY_RESTRICT planes) {
+  if (channels == 3) {
+    float *HWY_RESTRICT green = planes + width, *HWY_RESTRICT blue = green + width;
+    for (int x = 0; x < width; ++x, row += 3)
+      planes[x] = row[0], green[x] = row[1], blue[x] = row[2];
+    return;
+  }
+  for (int c = 0; c < channels; ++c) {
+    for (int x = 0; x < width; ++x) *planes++ = row[x * channels + c];
+  }
+}
+
+template <class T>
+HWY_NOINLINE HWY_FLATTEN void NarrowAll(const float* HWY_RESTRICT values, int count,
+                                        T* HWY_RESTRICT out) {
+  for (int i = 0; i < count; ++i) out[i] = NarrowInLoop<T>(values[i]);
+}
 
 }  // namespace
 
-RowFinisher::RowFinisher(const Target& target)
-    : target_(target), row_(size_t{1} * target.width * target.channels) {
-  if (target.dtype != DType::kUint8 || target.moment_count == 0 || target.channels > 4) return;
-  table_.resize(size_t{kLevels} * target.channels);
+void FinishRow(const Target& target, int y, RowFinisher::Buffers& buffers) {
+  const int length = target.width * target.channels;
+  float* values = buffers.row.data();
+  if (target.mixes) {
+    VisitFinished(target.dtype, [&]<class T>(T) { Mix<T>(target.matrix, target.width, values); });
+  }
+  if (target.moment_count > 0) {
+    Normalize(target.scale, buffers.means.data(), buffers.deviations.data(), length, values);
+  }
+  if (target.channels_first) {
+    Separate(values, target.width, target.channels, buffers.planes.data());
+    values = buffers.planes.data();
+  }
   VisitFinished(target.out_dtype, [&]<class T>(T) {
-    for (int i = 0; i < std::ssize(table_); ++i) {
-      const T result = Narrow<T>(target.Normalized(static_cast<float>(i % kLevels), i / kLevels));
-      std::memcpy(&table_[i], &result, sizeof(T));
+    const int run = target.width * target.pixel_stride();
+    auto* unflipped = reinterpret_cast<T*>(buffers.unflipped.data());
+    for (int plane = 0; plane * run < length; ++plane) {
+      T* out = static_cast<T*>(target.out) + target.RowStart(y) + plane * target.channel_stride();
+      NarrowAll(values + plane * run, run, target.flips_columns ? unflipped : out);
+      if (!target.flips_columns) continue;
+      MirrorRow(unflipped, target.width, target.pixel_stride() * int64_t{sizeof(T)}, out);
     }
   });
 }
 
-void RowFinisher::Store(int y) {
-  if (target_.mixes) {
-    VisitFinished(target_.dtype, [target = target_, row = row_.data()]<class T>(T) {
-      for (int x = 0; x < target.width; ++x) target.Mix<T>(row + 3 * x);
-    });
-  }
-  VisitFinished(target_.out_dtype, [&]<class T>(T) { StoreAs<T>(y); });
-}
+}  // namespace opwelld::pixels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
 
-template <class T>
-void RowFinisher::StoreAs(int y) {
-  const Target target = target_;
-  const int step = target.flips_columns ? -target.pixel_stride() : target.pixel_stride();
-  if (target.moment_count == 0 && step > 0) {
-    T* out = static_cast<T*>(target.out) + target.RowStart(y);
-    const float* in = row_.data();
-    for (int i = 0; i < target.width * target.channels; ++i) out[i] = Narrow<T>(in[i]);
-    return;
-  }
-  for (int c = 0; c < target.channels; ++c) {
-    T* out = static_cast<T*>(target.out) + target.PixelStart(y, 0) + c * target.channel_stride();
-    const float* in = row_.data() + c;
-    if (table_.empty()) {
-      for (int x = 0; x < target.width; ++x) {
-        out[x * step] = Narrow<T>(target.Normalized(in[x * target.channels], c));
-      }
-    } else {
-      const uint32_t* table = table_.data() + c * kLevels;
-      for (int x = 0; x < target.width; ++x) {
-        std::memcpy(out + x * step, table + static_cast<int>(in[x * target.channels]), sizeof(T));
-      }
+#if HWY_ONCE
+namespace opwelld::pixels {
+
+HWY_EXPORT(FinishRow);
+
+RowFinisher::RowFinisher(const Target& target) : target_(target) {
+  const int length = target.width * target.channels;
+  buffers_.row.resize(size_t{kSlack} + length);
+  if (target.channels_first) buffers_.planes.resize(length);
+  if (target.flips_columns) buffers_.unflipped.resize(length);
+  if (target.moment_count == 0) return;
+  buffers_.means.resize(length);
+  buffers_.deviations.resize(length);
+  for (int first = 0; first < length; first += target.moment_count) {
+    for (int c = 0; c < target.moment_count; ++c) {
+      buffers_.means[first + c] = target.moments[c].mean;
+      buffers_.deviations[first + c] = target.moments[c].deviation;
     }
   }
 }
 
+void RowFinisher::Store(int y) { HWY_DYNAMIC_DISPATCH(FinishRow)(target_, y, buffers_); }
+
 }  // namespace opwelld::pixels
+#endif

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstdint>
 #include <vector>
 
 #include "kernels/ops/pixels/finish.h"
@@ -10,20 +9,26 @@ namespace opwelld::pixels {
 // Target::Store for the CPU, a row at a time.
 class RowFinisher {
  public:
+  // The floats after a row that may be written too, so that a pixel can be stored as a vector.
+  static constexpr int kSlack = 4;
+
+  struct Buffers {
+    std::vector<float> row;
+    // For each element of a row.
+    std::vector<float> means, deviations;
+    // A channel at a time; and the results, if they are still to be flipped.
+    std::vector<float> planes, unflipped;
+  };
+
   explicit RowFinisher(const Target& target);
 
   // To be filled before each Store.
-  float* row() { return row_.data(); }
+  float* row() { return buffers_.row.data(); }
   void Store(int y);
 
  private:
-  template <class T>
-  void StoreAs(int y);
-
   Target target_;
-  std::vector<float> row_;
-  // For bytes that are normalized: each level's result in each channel, as its bits.
-  std::vector<uint32_t> table_;
+  Buffers buffers_;
 };
 
 }  // namespace opwelld::pixels
