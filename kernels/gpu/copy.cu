@@ -18,17 +18,29 @@ struct Move {
   uint32_t bytes;
 };
 
+constexpr int kFewMoves = 4;
+constexpr int kManyMoves = 128;
+
 // Passed by value, so it must fit a kernel's 4 KiB of parameters.
 template <int kCount>
 struct Moves {
   Move moves[kCount];
+
+  // Given a variable index, nvcc would copy a short list to each thread's stack.
+  OPWELL_DEVICE Move At(uint32_t index) const {
+    if constexpr (kCount > kFewMoves) return moves[index];
+    Move move = moves[0];
+#pragma unroll
+    for (uint32_t i = 1; i < kFewMoves; ++i) {
+      if (index == i) move = moves[i];
+    }
+    return move;
+  }
 };
-constexpr int kFewMoves = 4;
-constexpr int kManyMoves = 128;
 
 template <int kCount>
 __global__ void __launch_bounds__(kThreads) MoveKernel(const Moves<kCount> list) {
-  const Move move = list.moves[blockIdx.y];
+  const Move move = list.At(blockIdx.y);
   const uint32_t thread = blockIdx.x * kThreads + threadIdx.x;
   const uint32_t threads = gridDim.x * kThreads;
 

@@ -155,7 +155,8 @@ struct MakeTaps {
     const Geometry& geometry = work.geometry;
     const bool is_row = i < work.target.height;
     if (!is_row) i -= work.target.height;
-    const Axis& axis = is_row ? geometry.down : geometry.across;
+    Axis axis = geometry.across;
+    if (is_row) axis = geometry.down;
     int32_t* entry = is_row ? work.RowEntry(i) : work.ColumnEntry(i);
     const int room = (is_row ? work.down_words : work.across_words) - 2;
     const float radius = geometry.Radius(axis);
