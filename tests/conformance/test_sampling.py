@@ -31,6 +31,23 @@ def test_wild_points_stay_in_bounds(guarded):
     assert not guarded.apply(grid, steps.resampler_warp_gradient(ones, points)).any()
 
 
+@pytest.mark.parametrize("channels", [1, 2, 3, 4])
+def test_a_channel_is_sampled_alike_whatever_is_beside_it(guarded, channels):
+    # Up to four channels have code of their own.
+    images = noise((2, 9, 300, 5), "float32")
+    images[:, ::4, ::7] = np.inf
+    flow = np.round(noise((2, 9, 300, 2), "float32") / 10) / 4
+    points = np.indices((9, 300), np.float32).transpose(1, 2, 0) - flow
+    for step in (
+        steps.dense_image_warp(flow),
+        steps.dense_image_warp(flow[:, :1]),
+        steps.interpolate_bilinear(points.reshape(2, -1, 2)),
+        steps.resampler(points[..., ::-1]),
+    ):
+        expected = guarded.apply(images, step)[..., :channels]
+        assert_array_equal(guarded.apply(images[..., :channels], step), expected)
+
+
 def test_an_empty_image_resamples_to_zeros(guarded):
     result = image.resampler(np.ones((1, 0, 4, 2)), np.full((1, 3, 2), -0.5), client=guarded)
     assert_array_equal(result, np.zeros((1, 3, 2)), strict=True)

@@ -1,9 +1,11 @@
-#include "kernels/cpu/cpu_runner.h"
+#include "kernels/ops/sample/sampling_runner.h"
 #include "kernels/ops/spline/passes.h"
 #include "kernels/ops/spline/spline.h"
 
 namespace opwelld::spline {
 
-void RunOnCpu(ThreadPool& pool, const Launch& launch) { RunPasses(CpuRunner(pool), launch); }
+void RunOnCpu(ThreadPool& pool, const Launch& launch) {
+  spline::RunPasses(sample::SamplingRunner(pool), launch);
+}
 
 }  // namespace opwelld::spline
