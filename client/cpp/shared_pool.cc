@@ -86,13 +86,15 @@ absl::StatusOr<std::shared_ptr<SharedPool::Block>> SharedPool::Allocate(int64_t 
   RetireIf([](const Region& region) { return region.ranges.idle(); });
   // Room for an input, an output, and the last output, which the caller may still hold.
   const auto roomy = static_cast<int64_t>(std::bit_ceil<uint64_t>(std::max(4 * bytes, Capacity())));
+  plentiful_ = false;
   lock.unlock();
 
-  OPWELL_ASSIGN_OR_RETURN(
-      std::shared_ptr<Region> region,
-      RequestRegion(RoundUp(std::max<int64_t>(bytes, 1), kMiB),
-                    std::clamp(roomy, kSmallestRegion, kLargestSpareRegion), deadline));
+  const int64_t needed = RoundUp(std::max<int64_t>(bytes, 1), kMiB);
+  const int64_t preferred = std::clamp(roomy, kSmallestRegion, kLargestSpareRegion);
+  OPWELL_ASSIGN_OR_RETURN(std::shared_ptr<Region> region,
+                          RequestRegion(needed, preferred, deadline));
   lock.lock();
+  plentiful_ = region->size == preferred && preferred > needed;
   regions_.push_back(std::move(region));
   return AllocateFromRegions(bytes);
 }
@@ -114,7 +116,9 @@ bool SharedPool::TryHold(Block& block) {
   RetireIfForked();
   int64_t held = block.size_;
   for (const auto& region : regions_) held += region->held_bytes;
-  if (held > Capacity() / 2) return false;
+  // A loop holds its last result during the next call, and that may be somewhat larger.
+  const int64_t last_two = plentiful_ ? 5 * block.size_ / 2 : 0;
+  if (held > std::max(Capacity() / 2, last_two)) return false;
   block.held_ = true;
   block.region_->held_bytes += block.size_;
   return true;

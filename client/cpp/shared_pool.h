@@ -77,6 +77,8 @@ class SharedPool : public std::enable_shared_from_this<SharedPool> {
   std::timed_mutex growing_;
   std::mutex mutex_;
   std::vector<std::shared_ptr<Region>> regions_;
+  // The daemon last granted more than was needed, in full, so it has much more.
+  bool plentiful_ = false;
   int64_t forks_seen_;
 };
 

@@ -130,6 +130,8 @@ class Pool:
         self._regions: list[Region] = []
         self._freed: _Freed = collections.deque()
         self._retired: weakref.WeakSet[Region] = weakref.WeakSet()
+        # The daemon last granted more than was needed, in full, so it has much more.
+        self._plentiful = False
 
     def allocate(self, size: int, deadline: float) -> Block:
         """Raises OSError if there is no shared memory to be had by `deadline`, a monotonic time."""
@@ -163,7 +165,9 @@ class Pool:
         with self._lock:
             self._settle()
             held = sum(region.held_bytes for region in self._regions)
-            if held + block.length > self._capacity() // 2:
+            # A loop holds its last result during the next call, and that may be somewhat larger.
+            last_two = 5 * block.length // 2 if self._plentiful else 0
+            if held + block.length > max(self._capacity() // 2, last_two):
                 return False
             if self._retired and sum(x.size for x in self._retired) > _MOST_RETIRED_BYTES:
                 return False
@@ -202,7 +206,9 @@ class Pool:
             preferred_size=min(roomy, _LARGEST_SPARE_REGION),
             client=process_id(),
         )
+        self._plentiful = False
         region = Region(self._side_socket_path, request, seconds)
+        self._plentiful = region.size == request.preferred_size > request.size
         with self._lock:
             self._regions = [*self._regions, region]
 

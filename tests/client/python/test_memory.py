@@ -10,6 +10,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import opwell
+from opwell import steps
 from tests.support.daemons import Daemon, wait_until
 from tests.support.data import noise, rng, shift, shifted
 from tests.support.processes import (
@@ -32,6 +33,17 @@ def test_held_results_stay_valid_and_do_not_use_up_the_shared_memory():
         assert_array_equal(result, shifted(IMAGES, dx % 50))
     assert is_shared(held[0])
     assert not is_shared(held[-1])
+
+
+@pytest.mark.parametrize(("limit", "views"), [("2GiB", 2), ("256MiB", 0)])
+def test_two_huge_results_are_views_if_the_daemon_has_memory_to_spare(limit, views):
+    dots = noise((36, 1, 1, 1))
+    enlarge = steps.resize(2000, "nearest", dtype="uint8")
+    with Daemon(f"--shared-memory={limit}") as daemon, opwell.Client(daemon.address) as client:
+        held = [client.apply(dots[:count], enlarge) for count in (36, 35, 35)]
+        assert [is_shared(result) for result in held] == [i < views for i in range(3)]
+        assert client.transport_counts == opwell.TransportCounts(shared=3)
+    assert all((result == dots[: len(result)]).all() for result in held)
 
 
 @pytest.mark.parametrize("shared_memory", [True, False])
