@@ -1,8 +1,10 @@
 """The CPU device, called through shared memory, against OpenCV in process on as many threads."""
 
+import functools
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -16,94 +18,85 @@ from bench.kernels import WORKLOADS, require
 from bench.report import Row
 from opwell import steps
 
+# The libraries pad differently, so results are compared only this far from the edges.
+_MARGIN = 15
+
+
+@dataclass(frozen=True)
+class _Case:
+    what: str
+    images: Any
+    step: opwell.Step
+    peer: Callable[[Any], Any]
+    target: float | None = None
+    tolerance: float = 0
+    """For the mean difference from OpenCV's result, in the first image."""
+
+
+def _cases() -> Iterator[_Case]:
+    random = np.random.default_rng(0)
+    train = random.integers(0, 256, WORKLOADS["train"], np.uint8)
+    turn = cv2.getRotationMatrix2D((111.5, 111.5), np.degrees(0.5), 1)
+    rotate = steps.rotate(0.5, "bilinear")
+    yield _Case("rotate, train", train, rotate, lambda x: cv2.warpAffine(x, turn, (224, 224)), 1, 2)
+
+    for side, target in ((3, 0.5), (5, 0.5), (31, None)):
+        median = functools.partial(cv2.medianBlur, ksize=side)
+        yield _Case(
+            f"median {side}x{side}, train", train, steps.median_filter2d(side), median, target
+        )
+    blur = functools.partial(cv2.GaussianBlur, ksize=(7, 7), sigmaX=1.5)
+    yield _Case("Gaussian 7x7, train", train, steps.gaussian_filter2d(7, 1.5), blur, tolerance=1)
+    blur = functools.partial(cv2.blur, ksize=(5, 5))
+    yield _Case("mean 5x5, train", train, steps.mean_filter2d(5), blur, tolerance=1)
+
+    photos = random.integers(0, 256, (64, 375, 500, 3), np.uint8)
+    resize = functools.partial(cv2.resize, dsize=(224, 224))
+    what = "bilinear resize, 64 images of 500x375 to 224x224"
+    yield _Case(what, photos, steps.resize(224, dtype="uint8"), resize, tolerance=1)
+
+    smooth = ndimage.gaussian_filter(random.random((64, 512, 512, 1), np.float32), (0, 4, 4, 0))
+    masks = (smooth > 0.5).astype(np.uint8)
+    yield _Case(
+        "distance transform, 64x512x512",
+        masks,
+        steps.euclidean_dist_transform(),
+        lambda x: cv2.distanceTransform(x, cv2.DIST_L2, cv2.DIST_MASK_PRECISE),
+        target=0.5,
+        tolerance=1e-4,
+    )
+    yield _Case(
+        "connected components, 64x512x512",
+        masks,
+        steps.connected_components(),
+        lambda x: cv2.connectedComponents(x, connectivity=4)[1],
+        target=0.5,
+    )
+
+
+def _row(case: _Case, client: opwell.Client, threads: int) -> Row:
+    images = client.empty(case.images.shape)
+    images[:] = case.images
+    difference = client.apply(images, case.step)[0].squeeze() - np.float32(case.peer(images[0]))
+    require(
+        np.abs(difference[_MARGIN:-_MARGIN, _MARGIN:-_MARGIN]).mean() <= case.tolerance, case.what
+    )
+
+    parts = np.array_split(images, threads)
+    with ThreadPoolExecutor(threads) as pool:
+        ours, theirs = median_seconds(
+            lambda: client.run(images, [case.step]),
+            lambda: list(pool.map(lambda part: [case.peer(x).size for x in part], parts)),
+        )
+    peer_name = f"OpenCV {cv2.__version__}"
+    return Row(case.what, 1e3 * ours, peer_name, 1e3 * theirs, "ms", theirs / ours, case.target)
+
 
 def measure(programs: Path) -> Iterator[Row]:
-    random, count = np.random.default_rng(0), len(os.sched_getaffinity(0))
-    photos = random.integers(0, 256, WORKLOADS["train"], np.uint8)
-    masks = (
-        ndimage.gaussian_filter(random.random((64, 512, 512, 1), np.float32), (0, 4, 4, 0)) > 0.5
-    ).astype(np.uint8)
-    turn = cv2.getRotationMatrix2D((111.5, 111.5), np.degrees(0.5), 1)
-    # With the most by which the middle of the first image may differ from OpenCV's, on average.
-    cases: list[tuple[str, Any, opwell.Step, Callable[[Any], Any], float, float]] = [
-        (
-            "rotate, train",
-            photos,
-            steps.rotate(0.5, "bilinear"),
-            lambda x: cv2.warpAffine(x, turn, (224, 224)),
-            1,
-            2,
-        ),
-        (
-            "median 3x3, train",
-            photos,
-            steps.median_filter2d(3),
-            lambda x: cv2.medianBlur(x, 3),
-            0.5,
-            0,
-        ),
-        (
-            "median 5x5, train",
-            photos,
-            steps.median_filter2d(5),
-            lambda x: cv2.medianBlur(x, 5),
-            0.5,
-            0,
-        ),
-        (
-            "distance transform, 64x512x512",
-            masks,
-            steps.euclidean_dist_transform(),
-            lambda x: cv2.distanceTransform(x, cv2.DIST_L2, cv2.DIST_MASK_PRECISE),
-            0.5,
-            1e-4,
-        ),
-        (
-            "connected components, 64x512x512",
-            masks,
-            steps.connected_components(),
-            lambda x: cv2.connectedComponents(x, connectivity=4)[1],
-            0.5,
-            0,
-        ),
-    ]
+    threads = len(os.sched_getaffinity(0))
     # An image to each thread, which suits OpenCV better than its own threads do.
     cv2.setNumThreads(1)
-    with (
-        opwell.serve(
-            "cpu", flags=[f"--cpu-threads={count}"], executable=programs / "opwelld"
-        ) as client,
-        ThreadPoolExecutor(count) as threads,
-    ):
-
-        def row(
-            what: str,
-            given: Any,
-            step: opwell.Step,
-            peer: Callable[[Any], Any],
-            target: float,
-            tolerance: float,
-        ) -> Row:
-            images = client.empty(given.shape)
-            images[:] = given
-            difference = client.apply(images, step)[0].squeeze() - np.float32(peer(images[0]))
-            require(np.abs(difference[2:-2, 2:-2]).mean() <= tolerance, what)
-            ours, theirs = median_seconds(
-                lambda: client.run(images, [step]),
-                lambda: list(
-                    threads.map(
-                        lambda part: [peer(x).size for x in part], np.array_split(images, count)
-                    )
-                ),
-            )
-            return Row(
-                what,
-                1e3 * ours,
-                f"OpenCV {cv2.__version__}",
-                1e3 * theirs,
-                "ms",
-                theirs / ours,
-                target,
-            )
-
-        yield from (row(*case) for case in cases)
+    flags = [f"--cpu-threads={threads}"]
+    with opwell.serve("cpu", flags=flags, executable=programs / "opwelld") as client:
+        for case in _cases():
+            yield _row(case, client, threads)
