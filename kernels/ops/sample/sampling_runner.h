@@ -68,7 +68,7 @@ struct SampleFloats : Sample<float> {
       const auto y = static_cast<int>(inside ? down[i] : 0),
                  x = static_cast<int>(inside ? across[i] : 0);
       const int corner = y * below + x * s.channels;
-      corners[i] = inside & (corner <= last_corner) ? corner : -1;
+      corners[i] = (inside & (corner <= last_corner)) ? corner : -1;
       down[i] -= static_cast<float>(y);
       across[i] -= static_cast<float>(x);
     }
