@@ -18,9 +18,6 @@ from bench.kernels import WORKLOADS, require
 from bench.report import Row
 from opwell import steps
 
-# The libraries pad differently, so results are compared only this far from the edges.
-_MARGIN = 15
-
 
 @dataclass(frozen=True)
 class _Case:
@@ -31,6 +28,8 @@ class _Case:
     target: float | None = None
     tolerance: float = 0
     """For the mean difference from OpenCV's result, in the first image."""
+    margin: int = 2
+    """The libraries pad differently, so results are compared only this far from the edges."""
 
 
 def _cases() -> Iterator[_Case]:
@@ -42,9 +41,8 @@ def _cases() -> Iterator[_Case]:
 
     for side, target in ((3, 0.5), (5, 0.5), (31, None)):
         median = functools.partial(cv2.medianBlur, ksize=side)
-        yield _Case(
-            f"median {side}x{side}, train", train, steps.median_filter2d(side), median, target
-        )
+        what, step = f"median {side}x{side}, train", steps.median_filter2d(side)
+        yield _Case(what, train, step, median, target, margin=max(2, side // 2))
     blur = functools.partial(cv2.GaussianBlur, ksize=(7, 7), sigmaX=1.5)
     yield _Case("Gaussian 7x7, train", train, steps.gaussian_filter2d(7, 1.5), blur, tolerance=1)
     blur = functools.partial(cv2.blur, ksize=(5, 5))
@@ -78,9 +76,8 @@ def _row(case: _Case, client: opwell.Client, threads: int) -> Row:
     images = client.empty(case.images.shape)
     images[:] = case.images
     difference = client.apply(images, case.step)[0].squeeze() - np.float32(case.peer(images[0]))
-    require(
-        np.abs(difference[_MARGIN:-_MARGIN, _MARGIN:-_MARGIN]).mean() <= case.tolerance, case.what
-    )
+    inner = slice(case.margin, -case.margin)
+    require(np.abs(difference[inner, inner]).mean() <= case.tolerance, case.what)
 
     parts = np.array_split(images, threads)
     with ThreadPoolExecutor(threads) as pool:
