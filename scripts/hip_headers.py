@@ -26,7 +26,7 @@ def _wrong_lines(nvcc: str, folder: Path) -> list[int]:
 def _blank(lines: list[str], wrong: int) -> None:
     """A statement if that is all that is wrong, and otherwise the function around it."""
     first = last = wrong
-    if not re.match(r"\s+[\w>.-]+ = .*;$", lines[wrong]):
+    if not re.match(r"\s+[\w>.-]+ = .*;( //.*)?$", lines[wrong]):
         while "inline" not in lines[first]:
             first -= 1
         first -= lines[first - 1].startswith("template")
