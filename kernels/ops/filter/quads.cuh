@@ -82,4 +82,13 @@ OPWELL_DEVICE void StoreQuad(uint8_t* out, int room, uint32_t quad) {
   }
 }
 
+OPWELL_DEVICE void StoreQuads(uint8_t* out, int room, const uint32_t (&quads)[4]) {
+  if (room >= 4 * kQuad && reinterpret_cast<uintptr_t>(out) % sizeof(uint4) == 0) {
+    *reinterpret_cast<uint4*>(out) = {quads[0], quads[1], quads[2], quads[3]};
+    return;
+  }
+#pragma unroll
+  for (int i = 0; i < 4; ++i) StoreQuad(out + i * kQuad, room - i * kQuad, quads[i]);
+}
+
 }  // namespace opwelld::filter
