@@ -203,6 +203,22 @@ OPWELL_DEVICE T LoadReadOnly(const T* address) {
   }
 }
 
+// The same, for loads that are scattered now but whose neighbours will be wanted soon: a miss
+// brings the whole line into the L2 cache.
+template <class T>
+OPWELL_DEVICE T LoadWithItsLine(const T* address) {
+#if defined(__CUDACC__) && __CUDA_ARCH__ >= 800
+  if constexpr (sizeof(T) == 8 && alignof(T) == 8) {
+    unsigned long long word;
+    asm("ld.global.nc.L2::128B.b64 %0, [%1];" : "=l"(word) : "l"(address));
+    T value;
+    __builtin_memcpy(&value, &word, sizeof(T));
+    return value;
+  } else
+#endif
+    return LoadReadOnly(address);
+}
+
 // The aligned word that holds an element of an array, found with 32-bit arithmetic.
 template <class Word, class T = uint8_t>
 struct WordAt {

@@ -89,7 +89,7 @@ struct FloatPair {
     const bool skewed = at.skew() != 0;
     Two twos[kChannels + 1] = {};
 #pragma unroll
-    for (int i = 0; i < kChannels; ++i) twos[i] = LoadReadOnly(at.word + i);
+    for (int i = 0; i < kChannels; ++i) twos[i] = gpu::LoadWithItsLine(at.word + i);
     if (skewed) twos[kChannels] = LoadReadOnly(at.word + kChannels);
 #pragma unroll
     for (int i = 0; i < kChannels; ++i) {
