@@ -33,6 +33,13 @@ def pillow(file):
     return np.asarray(Image.open(io.BytesIO(file)).convert("RGB"))
 
 
+def assert_from_engines(device, picture, file):
+    """A card's pixels are libjpeg's but for the odd one. The stand-in changes them all by one."""
+    error = np.abs(picture.astype(int) - pillow(file))
+    assert error.max() <= 1
+    assert error.mean() == 1 if device == "emulated" else error.mean() < 0.001
+
+
 def each(client, files, *chain):
     return client.run(files, list(chain)).outputs[0]
 
@@ -48,16 +55,15 @@ def each(client, files, *chain):
         {"restart_marker_rows": 1, "comment": "x" * 60000},
     ],
 )
-def test_common_files_go_to_the_engines_and_differ_slightly(engines, subsampling, options):
+def test_common_files_go_to_the_engines_and_differ_slightly(engines, device, subsampling, options):
     file = encoded(PHOTO, subsampling=subsampling, **options)
-    error = np.abs(engines.apply([file], steps.decode_image())[0].astype(int) - pillow(file))
-    assert 0 < error.mean() < 2
+    assert_from_engines(device, engines.apply([file], steps.decode_image())[0], file)
     assert_array_equal(engines.apply([file], LIBJPEG)[0], pillow(file))
 
 
-def test_full_blocks_and_long_codes_go_to_the_engines(engines):
+def test_full_blocks_and_long_codes_go_to_the_engines(engines, device):
     file = encoded(Image.fromarray(noise((64, 72, 3))), quality=100, subsampling=0)
-    assert 0 < np.abs(engines.apply([file], ENGINES)[0].astype(int) - pillow(file)).mean() < 2
+    assert_from_engines(device, engines.apply([file], ENGINES)[0], file)
 
 
 @pytest.mark.parametrize(
