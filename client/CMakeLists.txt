@@ -18,5 +18,5 @@ target_link_libraries(opwell_cli_parts
   PUBLIC opwell::client PRIVATE opwell_codecs PkgConfig::turbojpeg absl::str_format PkgConfig::spng nlohmann_json::nlohmann_json)
 
 add_executable(opwell cli/main.cc)
-target_link_libraries(opwell PRIVATE opwell_cli_parts CLI11::CLI11)
+target_link_libraries(opwell PRIVATE opwell_cli_parts opwell_process CLI11::CLI11)
 target_compile_definitions(opwell PRIVATE OPWELL_VERSION="${PROJECT_VERSION}")

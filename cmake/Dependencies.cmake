@@ -19,3 +19,5 @@ find_package(JPEG REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(spng REQUIRED IMPORTED_TARGET spng)
 pkg_check_modules(turbojpeg REQUIRED IMPORTED_TARGET libturbojpeg)
+# Optional. The sanitizers bring their own malloc.
+pkg_check_modules(tcmalloc QUIET IMPORTED_TARGET libtcmalloc_minimal)

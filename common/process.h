@@ -6,4 +6,7 @@ namespace opwell {
 // and never the client library.
 void TuneProcessForGrpc();
 
+// Gives the system what malloc has kept beyond its reserve. Call it now and then.
+void ReturnSpareMemory();
+
 }  // namespace opwell

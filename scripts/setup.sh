@@ -16,7 +16,8 @@ BUILD_PACKAGES=(
   zlib1g-dev:zlib.h libturbojpeg0-dev:turbojpeg.h libgtest-dev:gtest/gtest.h
   libgmock-dev:gmock/gmock.h libeigen3-dev:eigen3/Eigen/Core
   prometheus-cpp-dev:prometheus/exposer.h libcivetweb-dev: libcurl4-openssl-dev:
-  openssl:openssl libssl-dev:openssl/pem.h libjpeg62-turbo-dev:jconfig.h libboost-context-dev:boost/context/fiber.hpp
+  openssl:openssl libssl-dev:openssl/pem.h libjpeg62-turbo-dev:jconfig.h libgoogle-perftools-dev:
+  libboost-context-dev:boost/context/fiber.hpp
 )
 HIP_PACKAGES=(hipcc:hipcc rocm-device-libs: libamdhip64-dev:)
 CUDA_WHEELS=('cuda-toolkit[nvcc,cudart,cccl,crt,nvvm]==13.0.*')

@@ -31,6 +31,8 @@ using Seconds = std::chrono::duration<double>;
 // For the replies to be sent, once nothing more can be done for the calls.
 constexpr Seconds kLastWords{1};
 constexpr Seconds kGpuStallTimeout{120};
+// Enough for a Python caller to come back with its next call.
+constexpr std::chrono::microseconds kCallPoll{500};
 
 void PrepareProcess() {
   // Sockets and their folders are for the owner alone.
@@ -86,10 +88,11 @@ absl::Status AwaitEnd(const Options& options, const Backend& backend, StopSignal
   const Seconds by_default =
       backend.device.info().shares_host_memory ? Seconds() : kGpuStallTimeout;
   const Seconds limit = options.stall_seconds ? Seconds(*options.stall_seconds) : by_default;
-  const Seconds pause = limit > Seconds() ? std::min(limit / 4, Seconds(1)) : Seconds(3600);
+  const Seconds pause = limit > Seconds() ? std::min(limit / 4, Seconds(1)) : Seconds(1);
   while (true) {
     if (std::optional<absl::Status> end = stop.Wait(options.stop_with_stdin, pause)) return *end;
     if (limit > Seconds()) backend.scheduler.CheckForStall(limit);
+    opwell::ReturnSpareMemory();
   }
 }
 
@@ -136,8 +139,13 @@ absl::Status Serve(const Options& options, const DaemonParts& parts) {
   const RegionServer region_server(regions, std::move(entrances.side_sockets),
                                    4 * options.rpc.max_connections);
   const Backend backend{parts.ops, regions, **scheduler, *devices.front(), metrics, health};
+  RpcOptions serving = options.rpc;
+  // The CPU device has a better use for the core.
+  if (!devices.front()->info().shares_host_memory) {
+    serving.poll_time = std::min(std::chrono::microseconds(options.poll_microseconds), kCallPoll);
+  }
   OPWELL_ASSIGN_OR_RETURN(const std::unique_ptr<RpcServer> rpc,
-                          RpcServer::Create(backend, options.rpc, std::move(entrances.tcp)));
+                          RpcServer::Create(backend, serving, std::move(entrances.tcp)));
   OPWELL_RETURN_IF_ERROR(Listen(options, claims, *rpc, metrics));
 
   absl::Status outcome = AwaitEnd(options, backend, stop);

@@ -90,7 +90,8 @@ void AddTuning(CLI::App& app, Options& options) {
            "For the CPU device, and for ops' host stages");
   AddCount(app, "--rpc-threads", options.rpc.threads, 2, 256, "For reading and planning requests");
   AddCount(app, "--poll-us", options.poll_microseconds, 0, 1000000,
-           "Microseconds for which a lane polls the GPU before it sleeps; 0 saves CPU time");
+           "Microseconds for which a GPU daemon polls, for its card or the next call, before it "
+           "sleeps; 0 saves CPU time");
 }
 
 }  // namespace

@@ -26,15 +26,34 @@
 #include "server/health_service.h"
 #include "server/inference.h"
 #include "server/log.h"
+#include "server/queue_watch.h"
+#include "server/reply_bytes.h"
 #include "server/run_handler.h"
 
 namespace opwelld {
 namespace {
 
-using Service = v1::Opwell::AsyncService;
+class Service : public v1::Opwell::AsyncService {
+ public:
+  // RequestRun, for a reply that is already serialized.
+  void RequestRunBytes(grpc::ServerContext* context, v1::RunRequest* request,
+                       grpc::ServerAsyncResponseWriter<grpc::ByteBuffer>* responder,
+                       grpc::CompletionQueue* call_queue, grpc::ServerCompletionQueue* queue,
+                       void* tag) {
+    static const int index = v1::RunRequest::descriptor()
+                                 ->file()
+                                 ->FindServiceByName("Opwell")
+                                 ->FindMethodByName("Run")
+                                 ->index();
+    RequestAsyncUnary(index, context, request, responder, call_queue, queue, tag);
+  }
+};
+
 using InferenceService = inference::GRPCInferenceService::AsyncService;
 // What the queue hands back. The argument says whether the operation succeeded.
 using Tag = std::function<void(bool)>;
+// What came of the event that this thread is handling. Its call may be gone by then.
+thread_local QueueEvent handled = QueueEvent::kNone;
 
 grpc::Status ToGrpc(const absl::Status& status) {
   return {static_cast<grpc::StatusCode>(status.code()), std::string(status.message())};
@@ -51,10 +70,19 @@ Time DeadlineOf(const grpc::ServerContext& context) {
   return left > std::chrono::years(1) ? Time::max() : std::chrono::steady_clock::now() + left;
 }
 
+template <class Response>
+Response& ToSend(Response& response) {
+  return response;
+}
+
+grpc::ByteBuffer ToSend(v1::RunResponse& response) { return TakeReplyBytes(response); }
+
 class GrpcServer final : public RpcServer {
  public:
   GrpcServer(const Backend& backend, const RpcOptions& options)
-      : backend_(backend), options_(options) {}
+      : backend_(backend),
+        options_(options),
+        watch_(options.poll_time, std::chrono::steady_clock::now) {}
   ~GrpcServer() override { GrpcServer::Stop({}); }
 
   absl::Status Start(std::shared_ptr<grpc::ServerCredentials> tcp);
@@ -71,9 +99,11 @@ class GrpcServer final : public RpcServer {
   // Keeps one more call of the method ready for a caller.
   template <class Method>
   void Expect() {
-    const std::scoped_lock lock(mutex_);
+    std::unique_lock lock(mutex_);
     if (stopping_) return;
     ++calls_;
+    // gRPC may hand over a waiting call from in here, and wake a thread for it.
+    lock.unlock();
     (new Call<Method>(*this))->Await();
   }
 
@@ -82,14 +112,23 @@ class GrpcServer final : public RpcServer {
     if (--calls_ == 0) no_calls_.notify_all();
   }
 
-  void Poll() {
+  QueueEvent HandleEvent(bool wait) {
     void* tag = nullptr;
     bool ok = false;
-    while (queue_->Next(&tag, &ok)) (*static_cast<Tag*>(tag))(ok);
+    const auto found =
+        queue_->AsyncNext(&tag, &ok, (wait ? gpr_inf_future : gpr_inf_past)(GPR_CLOCK_MONOTONIC));
+    if (found == grpc::CompletionQueue::SHUTDOWN) return QueueEvent::kClosed;
+    if (found == grpc::CompletionQueue::TIMEOUT) return QueueEvent::kNone;
+    handled = QueueEvent::kOther;
+    (*static_cast<Tag*>(tag))(ok);
+    return handled;
   }
+
+  void Poll() { watch_.Serve(std::bind_front(&GrpcServer::HandleEvent, this)); }
 
   const Backend backend_;
   const RpcOptions options_;
+  QueueWatch watch_;
   std::tuple<Service, InferenceService> services_;
   std::shared_ptr<grpc::Service> health_ = MakeHealthService(backend_.health);
   std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> tcp_;
@@ -121,13 +160,15 @@ class GrpcServer::Call {
   void Arrived(bool ok) {
     // A call that never began gets neither of its other events.
     if (!ok) return End();
+    handled = QueueEvent::kCallPassedOn;
     server_.Expect<Method>();
     method_.Start(server_, context_, request_, response_,
                   [this](const absl::Status& status) { Finish(status); });
   }
 
   void Finish(const absl::Status& status) {
-    if (status.ok()) return responder_.Finish(response_, grpc::Status::OK, &on_answered_);
+    handled = QueueEvent::kCallAnswered;
+    if (status.ok()) return responder_.Finish(ToSend(response_), grpc::Status::OK, &on_answered_);
     LogDebug("refused a call: ", status);
     responder_.FinishWithError(ToGrpc(status), &on_answered_);
   }
@@ -146,7 +187,8 @@ class GrpcServer::Call {
   grpc::ServerContext context_;
   typename Method::Request request_;
   typename Method::Response response_;
-  grpc::ServerAsyncResponseWriter<typename Method::Response> responder_{&context_};
+  grpc::ServerAsyncResponseWriter<std::remove_cvref_t<decltype(ToSend(response_))>> responder_{
+      &context_};
   Method method_;
   std::atomic<int> events_left_ = 2;
   Tag on_arrival_ = [this](bool ok) { Arrived(ok); };
@@ -161,7 +203,7 @@ struct RunMethod : RunHandler {
   using Request = v1::RunRequest;
   using Response = v1::RunResponse;
   using Owner = Service;
-  static constexpr auto kRequest = &Service::RequestRun;
+  static constexpr auto kRequest = &Service::RequestRunBytes;
 
   void Start(GrpcServer& server, const grpc::ServerContext& context, const Request& request,
              Response& response, Done done) {

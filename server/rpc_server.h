@@ -17,6 +17,8 @@ struct Backend;
 struct RpcOptions {
   // Two at least, since one may be running a job.
   int threads = 2;
+  // For how long a thread that has answered a lone call polls for the next.
+  std::chrono::microseconds poll_time{};
   int64_t max_message_bytes = 1 << 30;
   int max_connections = 512;
   // On each connection.
