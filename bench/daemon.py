@@ -75,13 +75,15 @@ def measure(programs: Path) -> Iterator[Row]:
         yield _from_python()
 
         rounds = [
-            [load(kind, seconds=1)["latency_us"] for kind in ("--ping", "--transport=shm")]
+            [load(kind, seconds=1, warmup=0.2) for kind in ("--ping", "--transport=shm")]
             for _ in range(_LATENCY_ROUNDS)
         ]
-        empty = statistics.median(ping["p50"] for ping, _ in rounds)
-        p50, p99 = (statistics.median(call[q] for _, call in rounds) for q in ("p50", "p99"))
+        empty = statistics.median(ping["latency_us"]["p50"] for ping, _ in rounds)
+        p50, p99 = (statistics.median(call["latency_us"][q] for _, call in rounds) for q in ("p50", "p99"))
         what = "one 224x224 image, 1 C++ caller"
         yield Row(f"{what}, p50", p50, "an empty call, p50", empty, "µs", p50 / empty, 1.6, True)
+        run = statistics.median(call["daemon_p50_us"]["run"] for _, call in rounds)
+        yield Row(f"{what}, on the card", run, "its own p50", p50, "µs", run / p50, None, True)
         yield Row(f"{what}, p99", p99, "its own p50", p50, "µs", p99 / p50, 3, True)
 
         empty = load("--ping", "--concurrency=64")["calls_per_second"]

@@ -41,6 +41,19 @@ def _scale(client: opwell.Client) -> Iterator[Row]:
             )
 
 
+def _overload(programs: Path, side: int) -> Row:
+    work = (f"--op=median_filter2d:filter_shape={side}", "--batch=16", "--connections=1")
+    load = functools.partial(calls.load, programs, *work, seconds=2)
+    peak = max(load(f"--concurrency={callers}")["calls_per_second"] for callers in (8, 32))
+    # The flood's first seconds go on making shared memory for its calls.
+    start = time.perf_counter()
+    run = load(f"--rate={10 * peak}", warmup=3, may_fail=True)
+    refused = run["errors"].get("RESOURCE_EXHAUSTED", 0) / (time.perf_counter() - start)
+    flood = run["calls_per_second"]
+    what = f"{side}x{side} medians due at ten times capacity ({refused:,.0f} refused a second)"
+    return Row(what, flood, "its peak", peak, "calls/s", flood / peak, 0.9)
+
+
 def measure(programs: Path) -> Iterator[Row]:
     load = functools.partial(calls.load, programs)
     serve = functools.partial(opwell.serve, executable=programs / "opwelld")
@@ -73,12 +86,7 @@ def measure(programs: Path) -> Iterator[Row]:
         what = "p99 of single images beside a caller of HD batches"
         yield Row(what, p99, _BUDGET, 5, "ms", p99 / 5, 1 if on_gpu else None, True)
 
-    # A queue small enough to fill, and work that outweighs a refusal.
-    with serve(flags=["--queue-memory=256MiB"]):
-        work = ("--op=median_filter2d:filter_shape=5", "--batch=16", "--connections=1")
-        peak = load(*work, "--concurrency=8")["calls_per_second"]
-        # The flood's first seconds go on making shared memory for its calls.
-        flood = load(*work, f"--rate={10 * peak}", warmup=5, may_fail=True)["calls_per_second"]
-    yield Row(
-        "throughput at ten times capacity", flood, "its peak", peak, "calls/s", flood / peak, 0.9
-    )
+    # The generator cannot fill the default queue, nor send ten times the calls of the light work.
+    with serve(flags=["--queue-memory=1GiB"]):
+        yield _overload(programs, 63)
+        yield _overload(programs, 5)

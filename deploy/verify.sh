@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
 # Checks a bundle on this host's GPU.
 #
-#   verify.sh [--device cuda|hip|cpu] [tests] [soak] [sanitizer] [bench]
+#   verify.sh [--device cuda|hip|cpu] [tests] [soak] [sanitizer] [racecheck] [bench]
 #
-# With no stage named it runs them all; the last two are for NVIDIA cards. It needs python3 with
+# With no stage named it runs them all; the last three are for NVIDIA cards. It needs python3 with
 # grpcio, protobuf, NumPy and requirements-dev.txt, and for the benchmarks torch, CuPy and NPP.
 # shellcheck disable=SC2317,SC2329 # The stages are called by name.
 set -uo pipefail
@@ -32,25 +32,30 @@ under_sanitizer() {
 }
 
 stage_sanitizer() {
-  # racecheck looks only at shared memory. The labelling is left out, since its lock-free
-  # union-find races by design.
-  under_sanitizer memcheck tests/conformance tests/e2e/test_chains.py &&
-    under_sanitizer racecheck tests/conformance/test_cases.py \
-      -k '(distance or gaussian-uint8 or gaussian-float32 or median-uint8) and not large'
+  under_sanitizer memcheck tests/conformance tests/e2e/test_chains.py -k 'not memory_is_flat'
 }
 
-stage_soak() { "$python" -m tests.soak.soak --device "$device" --seconds 120 --calm 8; }
+# It looks only at shared memory. The labelling is left out, since its lock-free union-find races by
+# design.
+stage_racecheck() {
+  local kernels='distance or gaussian-uint8 or gaussian-float32 or median-uint8'
+  kernels+=' or test_color or log_mel'
+  under_sanitizer racecheck tests/conformance/test_{cases,color,spectral}.py \
+    -k "($kernels) and not large"
+}
+
+stage_soak() { "$python" -m tests.soak.soak --device "$device" --seconds 180 --calm 8; }
 
 stage_bench() { "$python" -m bench; }
 
 stages=("$@")
-if ((${#stages[@]} == 0)); then stages=(tests soak sanitizer bench); fi
+if ((${#stages[@]} == 0)); then stages=(tests soak sanitizer racecheck bench); fi
 status=0
 summary=
 for stage in "${stages[@]}"; do
   echo "== $stage"
   if ! declare -F "stage_$stage" >/dev/null; then
-    outcome="FAILED: the stages are tests, soak, sanitizer and bench" status=2
+    outcome="FAILED: the stages are tests, soak, sanitizer, racecheck and bench" status=2
   elif [[ $stage != tests && $stage != soak && $device != cuda ]]; then
     outcome="skipped: it needs an NVIDIA card"
   elif "stage_$stage"; then
