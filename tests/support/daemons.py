@@ -17,7 +17,7 @@ _EMULATED_LIBRARIES = {
     f"OPWELL_{name.upper()}_LIBRARY": str(MODULES / f"libopwell_test_{name}_emulated.so")
     for name in ("fft", "jpeg")
 }
-# A program to run each daemon under, such as compute-sanitizer.
+# A program to run each GPU daemon under, such as compute-sanitizer.
 _LAUNCHER = shlex.split(os.environ.get("OPWELL_TEST_LAUNCHER", ""))
 
 
@@ -43,11 +43,12 @@ class Daemon:
         program="opwelld_test",
         listen=("unix:{socket}",),
         env=None,
-        launcher=_LAUNCHER,
+        launcher=(),
     ):
         self.folder = Path(tempfile.mkdtemp(prefix="opwell-test-"))
         self.socket = self.folder / "d.sock"
         self._listen = [address.format(socket=self.socket) for address in listen]
+        launcher = launcher or (_LAUNCHER if device != "cpu" else ())
         self._command = [*launcher, BIN / program, "--device", device, "--stop-with-stdin", *flags]
         self._command += [f"--listen={address}" for address in self._listen]
         self._env = os.environ | (_EMULATED_LIBRARIES if device == "emulated" else {}) | (env or {})
