@@ -1,6 +1,11 @@
 #include "scheduler/label_joiner.h"
 
 #include <algorithm>
+#include <atomic>
+#include <future>
+#include <span>
+#include <tuple>
+#include <utility>
 
 #include "common/labels.h"
 #include "scheduler/planner.h"
@@ -22,16 +27,33 @@ LabelJoiner::LabelJoiner(Job& job, int step, int output) : job_(job) {
   }
 }
 
-absl::StatusOr<int64_t> LabelJoiner::Join() const {
-  int64_t last = 0;
+absl::StatusOr<int64_t> LabelJoiner::Join(int threads) const {
+  constexpr int64_t kBytesWorthAThread = 4 * kMiB;
+  std::vector<std::pair<std::span<int32_t>, int64_t>> raises;
+  int64_t last = 0, bytes = 0;
   for (int item = 0; item < std::ssize(counts_); ++item) {
     if (!job_.item_statuses[item].ok()) continue;
-    const Operand& labels = job_.operand(item, labels_slot_);
-    opwell::RaiseLabels({reinterpret_cast<int32_t*>(labels.host), labels.bytes / sizeof(int32_t)},
-                        last);
+    if (const Operand& labels = job_.operand(item, labels_slot_); last > 0) {
+      raises.emplace_back(
+          std::span(reinterpret_cast<int32_t*>(labels.host), labels.bytes / sizeof(int32_t)), last);
+      bytes += labels.bytes;
+    }
     last += *reinterpret_cast<const int32_t*>(job_.operand(item, count_slot_).host);
   }
   OPWELL_RETURN_IF_ERROR(opwell::CheckLabelsFit(last));
+
+  std::atomic<size_t> next = 0;
+  const auto raise = [&] {
+    for (size_t i = next++; i < raises.size(); i = next++) {
+      std::apply(opwell::RaiseLabels, raises[i]);
+    }
+  };
+  // A helper that gets no thread is deferred, and never needed. The others are waited for.
+  std::vector<std::future<void>> helpers;
+  while (std::ssize(helpers) + 1 < std::min<int64_t>(threads, bytes / kBytesWorthAThread)) {
+    helpers.push_back(std::async(std::launch::async | std::launch::deferred, raise));
+  }
+  raise();
   return last;
 }
 

@@ -16,8 +16,8 @@ class LabelJoiner {
   // Once the job's outputs are bound, and before it is submitted.
   LabelJoiner(Job& job, int step, int output);
 
-  // Once the job is done. Returns the last label.
-  absl::StatusOr<int64_t> Join() const;
+  // Once the job is done, on at most `threads` threads. Returns the last label.
+  absl::StatusOr<int64_t> Join(int threads) const;
 
  private:
   Job& job_;

@@ -49,6 +49,7 @@ class Scheduler {
 
   // For the planner: a larger item could never run.
   int64_t max_item_bytes() const { return options_.device_bytes; }
+  int host_threads() const { return options_.host_threads; }
 
   // Reserves the job's place, before memory is spent on its `output_bytes`. Submit must follow.
   absl::Status Admit(Job& job, int64_t output_bytes);

@@ -40,7 +40,7 @@ class QueueWatch {
   const Clock clock_;
   // Counts the threads that have begun to poll. All but the last stop.
   std::atomic<uint64_t> turns_ = 0;
-  std::atomic<Time> leased_until_{}, crowded_until_{};
+  std::atomic<Time> leased_until_, crowded_until_;
 };
 
 }  // namespace opwelld

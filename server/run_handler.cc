@@ -29,7 +29,9 @@ void RunHandler::Start(const Backend& backend, const v1::RunRequest& request, st
   // Only the scheduler can give an admitted job's place back.
   job_.progress.status = admitted.status();
   if (!admitted.ok()) Cancel();
-  backend.scheduler.SubmitOrRun(job_, [this, &response, finish] { finish(Conclude(response)); });
+  backend.scheduler.SubmitOrRun(job_, [this, &backend, &response, finish] {
+    finish(UnlessOutOfMemory([&] { return Conclude(backend, response); }));
+  });
 }
 
 RequestRecord RunHandler::RecordOf(const v1::RunRequest& request, const v1::RunResponse& response,
@@ -86,7 +88,7 @@ absl::StatusOr<bool> RunHandler::Prepare(const Backend& backend, const v1::RunRe
   return true;
 }
 
-absl::Status RunHandler::Conclude(v1::RunResponse& response) const {
+absl::Status RunHandler::Conclude(const Backend& backend, v1::RunResponse& response) const {
   const Job::Progress& progress = job_.progress;
   OPWELL_RETURN_IF_ERROR(progress.status);
   for (int item = 0; item < job_.item_count; ++item) {
@@ -100,7 +102,8 @@ absl::Status RunHandler::Conclude(v1::RunResponse& response) const {
     error.set_message(std::string(status.message()));
   }
   for (const LabelJoiner& joiner : joiners_) {
-    OPWELL_ASSIGN_OR_RETURN(const int64_t last_label, joiner.Join());
+    OPWELL_ASSIGN_OR_RETURN(const int64_t last_label,
+                            joiner.Join(backend.scheduler.host_threads()));
     response.add_last_labels(last_label);
   }
   using std::chrono::nanoseconds;

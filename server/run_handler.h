@@ -30,7 +30,7 @@ class RunHandler {
   // True if the job is admitted; false if `response` is already the answer.
   absl::StatusOr<bool> Prepare(const Backend& backend, const v1::RunRequest& request,
                                v1::RunResponse& response);
-  absl::Status Conclude(v1::RunResponse& response) const;
+  absl::Status Conclude(const Backend& backend, v1::RunResponse& response) const;
   RequestRecord RecordOf(const v1::RunRequest& request, const v1::RunResponse& response,
                          const absl::Status& status) const;
 

@@ -45,6 +45,14 @@ def test_negative_zero_is_zero_and_each_nan_is_alone(guarded, dtype):
     assert labels[-1].tolist() == [0, 81, 82, 3, 3, 4]
 
 
+def test_labels_count_on_through_a_batch_that_several_threads_join(guarded):
+    stripes = np.zeros((24, 512, 512), np.uint8)
+    stripes[:, ::2] = 1
+    expected = np.zeros(stripes.shape, np.int32)
+    expected[:, ::2] = 1 + np.arange(24 * 256).reshape(24, 256, 1)
+    np.testing.assert_array_equal(image.connected_components(stripes, client=guarded), expected)
+
+
 def test_a_third_axis_is_never_channels(guarded):
     labels = image.connected_components(np.ones((3, 2, 1), bool), client=guarded)
     assert labels[..., 0].tolist() == [[1, 1], [2, 2], [3, 3]]
