@@ -49,7 +49,7 @@ OPWELL_DEVICE void LoadPaddedQuads(const uint8_t* in, const Window& window, uint
     const int channels = window.channels, margin = window.across.before;
 #pragma unroll
     for (int row = 0; row < kRows; ++row) quads[row] = 0;
-#pragma unroll 1
+#pragma unroll
     for (int i = 0; i < kQuad; ++i) {
       // Further left than the margin, no window reaches.
       const int element = max(first + i + margin * channels, 0);

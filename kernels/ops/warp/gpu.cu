@@ -204,10 +204,11 @@ __global__ void OPWELL_LAUNCH_BOUNDS(kThreads, kRegisters<Path>)
   const auto tile = gpu::TileOfBlock(items);
   const Image<T>& image = tile.work;
 
-  // 32 threads cover 16 x 2 pixels: under rotation that touches fewer cache lines than a row.
+  // 8 threads cover 4 x 2 pixels, and 32 cover 16 x 2: under rotation that touches fewer cache
+  // lines than a row. A taller patch loses more in its stores than it gains.
   const int thread = threadIdx.x;
-  const int x = tile.x * kTileWidth + (thread & 15) + (thread >> 1 & 16);
-  const int y = tile.y * kRowStep * kRowsPerThread<T> + (thread >> 4 & 1) + (thread >> 5 & 2);
+  const int x = tile.x * kTileWidth + (thread & 3) + (thread >> 1 & 28);
+  const int y = tile.y * kRowStep * kRowsPerThread<T> + (thread >> 2 & 1) + (thread >> 5 & 2);
   // No short circuit, so that the two sizes load together.
   if ((x >= image.out_width) | (y >= image.out_height)) return;
 
