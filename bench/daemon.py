@@ -79,7 +79,9 @@ def measure(programs: Path) -> Iterator[Row]:
             for _ in range(_LATENCY_ROUNDS)
         ]
         empty = statistics.median(ping["latency_us"]["p50"] for ping, _ in rounds)
-        p50, p99 = (statistics.median(call["latency_us"][q] for _, call in rounds) for q in ("p50", "p99"))
+        p50, p99 = (
+            statistics.median(call["latency_us"][q] for _, call in rounds) for q in ("p50", "p99")
+        )
         what = "one 224x224 image, 1 C++ caller"
         yield Row(f"{what}, p50", p50, "an empty call, p50", empty, "µs", p50 / empty, 1.6, True)
         run = statistics.median(call["daemon_p50_us"]["run"] for _, call in rounds)
