@@ -50,7 +50,7 @@ HEADER = (
 def chart(rows: Sequence[Row]) -> str:
     """An SVG with a bar for each speed-up, on a scale of logarithms, and a tick at its target."""
     shown = [row for row in rows if not row.lower_is_better]
-    parity, line = 620, 20
+    parity, line = 740, 20
 
     def at(ratio: float) -> float:
         return parity + 40 * math.log2(min(max(ratio, 1 / 4), 64))
@@ -61,13 +61,13 @@ def chart(rows: Sequence[Row]) -> str:
         label = html.escape(f"{row.what}; {row.peer_name}")
         width, fill = right - left + 1, "#2a9d8f" if row.met else "#e76f51"
         parts += [
-            f'<text x="530" y="{y + 12}" text-anchor="end">{label}</text>',
+            f'<text x="650" y="{y + 12}" text-anchor="end">{label}</text>',
             f'<rect x="{left:.0f}" y="{y}" width="{width:.0f}" height="14" fill="{fill}"/>',
-            f'<text x="875" y="{y + 12}">{row.ratio:.2f}x</text>',
+            f'<text x="995" y="{y + 12}">{row.ratio:.2f}x</text>',
         ]
         if row.target is not None:
             parts.append(f'<path d="M{at(row.target):.0f} {y - 2}v18" stroke="black"/>')
-    size = f'width="930" height="{line * len(shown) + 8}"'
+    size = f'width="1050" height="{line * len(shown) + 8}"'
     start = (
         f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="12">'
     )
