@@ -95,7 +95,7 @@ absl::StatusOr<Plan> PlanDecode(const PlanRequest& request) {
       request.input_data && codecs::IsJpeg(*request.input_data) && info.orientation == 1;
   info = info.Upright();
   if (attrs.Int("channels") > 0) info.channels = static_cast<int>(attrs.Int("channels"));
-  const DType dtype = *opwell::DTypeFromName(attrs.ChoiceName("dtype"));
+  const DType dtype = opwell::DTypeFromName(attrs.ChoiceName("dtype")).value();
   info.deep = dtype == DType::kUint16;
   // A progressive file takes memory for the whole picture, so a huge one is admitted at its size.
   const bool narrows =
