@@ -1,7 +1,7 @@
 # What works without gRPC, and so can be tested under ThreadSanitizer and fuzzed.
 add_library(opwell_handlers STATIC
-  backend.cc inference.cc listeners.cc log.cc metrics.cc output_layout.cc queue_watch.cc
-  region_server.cc regions.cc request_decoder.cc run_handler.cc)
+  backend.cc inference.cc listeners.cc log.cc metrics.cc model_tensors.cc output_layout.cc
+  queue_watch.cc region_server.cc regions.cc request_decoder.cc run_handler.cc)
 target_link_libraries(opwell_handlers
   PUBLIC opwell_scheduler opwell_proto opwell_inference_proto
   PRIVATE prometheus-cpp::pull spdlog::spdlog)

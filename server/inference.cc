@@ -1,51 +1,18 @@
 #include "server/inference.h"
 
 #include <algorithm>
-#include <array>
 #include <cstring>
 #include <utility>
 
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_split.h>
 
+#include "server/model_tensors.h"
+
 namespace opwelld {
 namespace {
 
 using Input = inference::ModelInferRequest::InferInputTensor;
-
-constexpr char kInputName[] = "input";
-constexpr char kBytes[] = "BYTES";
-constexpr int kTritonString = 13;
-
-struct Datatype {
-  const char* name;
-  DType dtype;
-  int triton_number;
-};
-
-constexpr std::array<Datatype, 13> kDatatypes = {{
-    {"BOOL", DType::kBool, 1},
-    {"UINT8", DType::kUint8, 2},
-    {"UINT16", DType::kUint16, 3},
-    {"UINT32", DType::kUint32, 4},
-    {"UINT64", DType::kUint64, 5},
-    {"INT8", DType::kInt8, 6},
-    {"INT16", DType::kInt16, 7},
-    {"INT32", DType::kInt32, 8},
-    {"INT64", DType::kInt64, 9},
-    {"FP16", DType::kFloat16, 10},
-    {"FP32", DType::kFloat32, 11},
-    {"FP64", DType::kFloat64, 12},
-    {"BF16", DType::kBfloat16, 14},
-}};
-
-// The protocol has no complex numbers, so they are pairs of floats along one more axis.
-bool IsComplex(DType dtype) { return dtype == DType::kComplex64 || dtype == DType::kComplex128; }
-
-const Datatype& DatatypeOf(DType dtype) {
-  if (IsComplex(dtype)) dtype = dtype == DType::kComplex64 ? DType::kFloat32 : DType::kFloat64;
-  return *std::ranges::find(kDatatypes, dtype, &Datatype::dtype);
-}
 
 absl::StatusOr<const OpDef*> FindModel(const OpList& ops, const std::string& name,
                                        const std::string& version) {
@@ -100,7 +67,7 @@ absl::Status AddFiles(const Input& input, std::string_view raw,
 absl::Status AddTensor(const Input& input, std::string* raw, bool is_complex,
                        google::protobuf::RepeatedPtrField<v1::Tensor>& tensors) {
   if (!tensors.empty()) return Invalid("it is given twice");
-  if (input.datatype() == kBytes) {
+  if (input.datatype() == kBytes.name) {
     return AddFiles(input, raw != nullptr ? *raw : std::string_view(), tensors);
   }
   const auto* type = std::ranges::find(kDatatypes, input.datatype(), &Datatype::name);
@@ -144,45 +111,6 @@ absl::Status SetAttr(const AttrSchema* schema, const inference::InferParameter& 
     }
   }
   return absl::OkStatus();
-}
-
-// A tensor as the metadata gives it. Its datatype is the usual one, and not the only one.
-struct Described {
-  std::string name;
-  const char* datatype;
-  int triton_number;
-  std::vector<int64_t> shape;
-  bool optional = false;
-};
-
-std::vector<Described> InputsOf(const OpDef& op) {
-  const OpSchema& schema = op.schema;
-  const bool takes_bytes = std::ranges::count(schema.dtypes, DType::kUint8) > 0;
-  const bool takes_floats = std::ranges::count(schema.dtypes, DType::kFloat32) > 0;
-  const Datatype& usual =
-      DatatypeOf(takes_bytes ? DType::kUint8 : (takes_floats ? DType::kFloat32 : schema.dtypes[0]));
-  std::vector<int64_t> shape(
-      1 + std::max<size_t>(schema.input_axes.size(), schema.input_axes.empty() ? 2 : 1), -1);
-  if (IsComplex(schema.dtypes[0])) shape.push_back(2);
-  std::vector<Described> inputs = {{kInputName, usual.name, usual.triton_number, shape}};
-  if (op.reads_input_on_host) inputs[0] = {kInputName, kBytes, kTritonString, {-1}};
-  for (const ArgSchema& arg : schema.args) {
-    const Datatype& type = arg.kind == ArgKind::kData ? usual : DatatypeOf(DType::kFloat32);
-    Described& added = inputs.emplace_back(
-        Described{arg.name, type.name, type.triton_number, arg.shape, !arg.default_value.empty()});
-    added.shape.insert(added.shape.begin(), -1);
-  }
-  return inputs;
-}
-
-// Only a plan knows an output's type and rank, so these are a guess: the input's.
-std::vector<Described> OutputsOf(const OpDef& op) {
-  Described like = InputsOf(op)[0];
-  if (op.reads_input_on_host)
-    like = {"", "UINT8", DatatypeOf(DType::kUint8).triton_number, {-1, -1, -1, -1}};
-  std::vector<Described> outputs(op.schema.outputs.size(), like);
-  for (size_t i = 0; i < outputs.size(); ++i) outputs[i].name = op.schema.outputs[i].name;
-  return outputs;
 }
 
 }  // namespace
@@ -259,13 +187,13 @@ absl::Status Answer(const Backend& backend, const inference::ModelMetadataReques
   response.set_name(op->schema.name);
   response.add_versions("1");
   response.set_platform("opwell");
-  const auto describe = [](const Described& tensor, auto& out) {
+  const auto describe = [](const ModelTensor& tensor, auto& out) {
     out.set_name(tensor.name);
-    out.set_datatype(tensor.datatype);
+    out.set_datatype(tensor.datatype.name);
     out.mutable_shape()->Assign(tensor.shape.begin(), tensor.shape.end());
   };
-  for (const Described& input : InputsOf(*op)) describe(input, *response.add_inputs());
-  for (const Described& output : OutputsOf(*op)) describe(output, *response.add_outputs());
+  for (const ModelTensor& input : InputsOf(*op)) describe(input, *response.add_inputs());
+  for (const ModelTensor& output : OutputsOf(*op)) describe(output, *response.add_outputs());
   return absl::OkStatus();
 }
 
@@ -277,15 +205,15 @@ absl::Status Answer(const Backend& backend, const inference::ModelConfigRequest&
   config.set_name(op->schema.name);
   config.set_platform("opwell");
   // max_batch_size stays zero, since an argument may have one item for the whole batch.
-  const auto describe = [](const Described& tensor, auto& out) -> auto& {
+  const auto describe = [](const ModelTensor& tensor, auto& out) -> auto& {
     out.set_name(tensor.name);
-    out.set_data_type(tensor.triton_number);
+    out.set_data_type(tensor.datatype.triton_number);
     out.mutable_dims()->Assign(tensor.shape.begin(), tensor.shape.end());
     return out;
   };
-  for (const Described& input : InputsOf(*op))
+  for (const ModelTensor& input : InputsOf(*op))
     describe(input, *config.add_input()).set_optional(input.optional);
-  for (const Described& output : OutputsOf(*op)) describe(output, *config.add_output());
+  for (const ModelTensor& output : OutputsOf(*op)) describe(output, *config.add_output());
   return absl::OkStatus();
 }
 

@@ -2,16 +2,15 @@
 
 import io
 import random
-import re
 import sys
 from pathlib import Path
 
 import numpy as np
 
 from opwell.v1 import opwell_pb2 as pb
-from tests.support.daemons import ROOT
 from tests.support.data import noise
 from tests.support.pictures import PHOTO, encoded, png_from
+from tests.support.selftest_cases import CASES
 
 
 def npy(array):
@@ -35,7 +34,6 @@ def seeds():
         encoded(small.convert("P"), "PNG", transparency=0),
         png_from(noise((5, 5, 2), "uint16"), True),
     ]
-    cases = (ROOT / "client/cli/selftest_cases.inc").read_text()
     requests = [
         pb.RunRequest(
             inputs=[{"dtype": pb.D_TYPE_UINT8, "shape": [1, len(file)], "data": file}],
@@ -52,9 +50,7 @@ def seeds():
             npy(noise((2, 3), "float32").T),
             npy(noise((4,), "int16").astype(">i2")),
         ],
-        "op_parser": [
-            op.encode() for ops in re.findall(r'"([^"]+)"}', cases) for op in ops.split()
-        ],
+        "op_parser": [op.encode() for _, ops in CASES for op in ops],
         "side_socket": [
             pb.RegionRequest(size=9, preferred_size=99999, client="a").SerializeToString()
             + b"\\ \1\0\0"

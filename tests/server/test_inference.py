@@ -1,5 +1,6 @@
 """The Open Inference Protocol, through Triton's own client."""
 
+import json
 import re
 import shutil
 import subprocess
@@ -12,6 +13,7 @@ from tests.support import certificates
 from tests.support.daemons import Daemon
 from tests.support.data import noise, shifted
 from tests.support.pictures import PHOTO, encoded
+from tests.support.selftest_cases import CASES
 
 triton = pytest.importorskip("tritonclient.grpc")
 utils = pytest.importorskip("tritonclient.utils")
@@ -50,6 +52,46 @@ def test_health_and_metadata(server):
         "dims": ["-1"],
         "optional": True,
     }
+
+
+def first_case_of_each_op():
+    cases = {}
+    for tensors, steps in CASES:
+        op, _, settings = steps[0].partition(":")
+        cases.setdefault(op, (tensors, dict(re.findall(r"(\w+)=(.+?)(?=,\w+=|$)", settings))))
+    return cases
+
+
+def as_described(tensor, text):
+    """Noise in the metadata's type and rank, with the sizes of a case's tensor."""
+    if tensor.datatype == "BYTES":
+        return np.array([encoded(format="PNG")], object)
+    dtype, sizes, *_ = text.split(":")
+    shape = [*map(int, sizes.split("x")), *([2] if "complex" in dtype else [])]
+    return noise((1, *shape[1 - len(tensor.shape) :]), utils.triton_to_np_dtype(tensor.datatype))
+
+
+def as_parameter(text):
+    return json.loads(text) if re.fullmatch(r"[\d.]+|true|false", text) else text.strip("[]")
+
+
+@pytest.mark.parametrize("op", first_case_of_each_op())
+def test_the_described_inputs_give_the_described_outputs(server, op):
+    tensors, settings = first_case_of_each_op()[op]
+    settings.pop("axes", None)
+    texts = dict(text.split("=") for text in [f"input={tensors[0]}", *tensors[1:]])
+    metadata, arrays = server.get_model_metadata(op), {}
+    for tensor in metadata.inputs:
+        if tensor.name in texts:
+            arrays[tensor.name] = as_described(tensor, texts[tensor.name])
+        elif tensor.name in settings:
+            value = np.float32(json.loads(settings.pop(tensor.name)))
+            arrays[tensor.name] = np.array(value, ndmin=len(tensor.shape))
+    parameters = {name: as_parameter(text) for name, text in settings.items()}
+    outputs = server.infer(op, inputs(**arrays), parameters=parameters).get_response().outputs
+    for output, told in zip(outputs, metadata.outputs, strict=True):
+        assert (output.name, output.datatype) == (told.name, told.datatype)
+        assert all(size in (-1, real) for size, real in zip(told.shape, output.shape, strict=True))
 
 
 def test_arguments_parameters_and_outputs(server):
