@@ -1,7 +1,7 @@
 """Measures Opwell beside its peers, and prints Markdown tables. Exits with 1 if a target is missed.
 
-The GPU's suites run on the first NVIDIA card, and need torch, torchvision, CuPy and NPP. The suite
-`resize` needs CV-CUDA, `jpeg` needs DALI and psutil, and `cpu` needs OpenCV and SciPy.
+The GPU's suites run on the first NVIDIA card, and need torch, torchvision, CuPy and NPP. The suites
+`resize` and `morphology` need CV-CUDA, `jpeg` DALI and psutil, and `cpu` OpenCV and SciPy.
 """
 
 import argparse
@@ -14,7 +14,8 @@ from pathlib import Path
 import opwell
 from bench.report import HEADER, Row, chart
 
-GPU_SUITES = ("warps", "filters", "color", "masks", "spectral", "resize", "daemon", "jpeg")
+KERNEL_SUITES = ("warps", "filters", "morphology", "color", "masks", "spectral", "resize")
+GPU_SUITES = (*KERNEL_SUITES, "daemon", "jpeg")
 OTHER_SUITES = ("service", "cpu")
 
 
