@@ -23,23 +23,8 @@ add_library(opwell_gpu_loader STATIC gpu/architecture.cc gpu/gpu_device.cc gpu/g
 target_link_libraries(opwell_gpu_loader PUBLIC opwell_kernels_core
   PRIVATE opwell_source_hash ${CMAKE_DL_LIBS})
 
-add_library(opwell_ops STATIC
-  epilogue/fusion.cc epilogue/row_epilogue.cc
-  ops/builtin_ops.cc
-  ops/color/cpu.cc ops/color/plan.cc
-  ops/components/cpu.cc ops/components/plan.cc
-  ops/distance/cpu.cc ops/distance/plan.cc
-  ops/filter/linear_cpu.cc ops/filter/median_cpu.cc ops/filter/median_histograms.cc
-  ops/filter/median_ranks.cc ops/filter/morphology_cpu.cc ops/filter/plan.cc
-  ops/jpeg/layout.cc
-  ops/patches/cpu.cc ops/patches/plan.cc
-  ops/pixels/cpu.cc ops/pixels/decode.cc ops/pixels/decode_schemas.cc ops/pixels/plan.cc
-  ops/pixels/resample_builder.cc
-  ops/sample/cpu.cc ops/sample/plan.cc
-  ops/spectral/cpu.cc ops/spectral/plan_cosine.cc ops/spectral/plan_fourier.cc
-  ops/spectral/plan_frames.cc ops/spectral/planning.cc
-  ops/spline/cpu.cc ops/spline/fit.cc ops/spline/plan.cc
-  ops/warp/cpu.cc ops/warp/fusion.cc ops/warp/gradients_cpu.cc ops/warp/plan.cc)
+file(GLOB_RECURSE op_sources CONFIGURE_DEPENDS epilogue/*.cc ops/*.cc)
+add_library(opwell_ops STATIC ${op_sources})
 target_link_libraries(opwell_ops PUBLIC opwell_kernels_core
   PRIVATE opwell_codecs opwell_cpu Eigen3::Eigen hwy::hwy_contrib)
 # Nothing reads the floating-point flags, and keeping them exact stops loops from vectorising.

@@ -48,6 +48,7 @@ void ToProto(const OpSchema& schema, v1::OpSchema& message) {
   message.set_name(schema.name);
   message.set_doc(schema.doc);
   message.set_unavailable(schema.unavailable);
+  message.set_moves_pixels(schema.moves_pixels);
   Assign(schema.input_axes, message.mutable_input_axes());
   for (const DType dtype : schema.dtypes) message.add_dtypes(static_cast<v1::DType>(dtype));
   for (const AttrSchema& attr : schema.attrs) {
@@ -88,6 +89,7 @@ void ToProto(const OpSchema& schema, v1::OpSchema& message) {
 OpSchema FromProto(const v1::OpSchema& message) {
   OpSchema schema{message.name(), message.doc(), VectorOf(message.input_axes())};
   schema.unavailable = message.unavailable();
+  schema.moves_pixels = message.moves_pixels();
   for (const int number : message.dtypes()) {
     if (const std::optional<DType> dtype = DTypeFromNumber(number)) schema.dtypes.push_back(*dtype);
   }

@@ -7,9 +7,9 @@ namespace opwelld {
 void HostMemory::AddRecords(const Job& job, int64_t plan_bytes) {
   // The item's cost, its status and its warnings, with room for a message.
   constexpr int64_t kItemBytes = 256;
-  // A step has a pointer to its plan, and one to its host stage's result.
+  // A step also has a pointer to its host stage's result.
   kept_ += plan_bytes + kItemBytes + job.steps.back().end * int64_t{sizeof(Operand)} +
-           2 * std::ssize(job.steps) * int64_t{sizeof(void*)};
+           std::ssize(job.steps) * int64_t{sizeof(ItemStep) + sizeof(void*)};
 }
 
 void HostMemory::AddRun(const Job& job, int item, const ItemCost& cost) {

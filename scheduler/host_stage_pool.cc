@@ -59,7 +59,7 @@ HostStagePool::~HostStagePool() {
 
 void HostStagePool::Add(Job& job, std::vector<int> items, std::function<void()> staged) {
   const std::scoped_lock lock(mutex_);
-  if (job.staged_storage.empty()) job.staged_storage.resize(job.plans.size());
+  if (job.staged_storage.empty()) job.staged_storage.resize(job.item_steps.size());
   // Most daemons never need these threads.
   while (std::ssize(workers_) <= threads_) workers_.emplace_back([this] { Work(); });
   const bool is_lone = items.size() == 1;

@@ -40,6 +40,18 @@ struct JobStep {
   int first_arg;
   int first_output;
   int end;
+  // True if the caller, or a step other than the next, needs the step's result.
+  bool is_kept = false;
+};
+
+// What one step does for one item.
+struct ItemStep {
+  // The plan to launch. It has no kernel if an earlier step's launch covers this step.
+  const Plan* plan = nullptr;
+  // The step's plan before any fusion, or null if the item skips the step.
+  const Plan* unfused = nullptr;
+  // The number of following steps that the launch covers. It writes the outputs of the last.
+  int later_steps = 0;
 };
 
 struct ItemCost {
@@ -78,7 +90,7 @@ struct Job {
   // The operands, one row for each item. An empty job still has one row, which gives its outputs
   // their shapes.
   std::vector<Operand> operands;
-  std::vector<const Plan*> plans;
+  std::vector<ItemStep> item_steps;
   std::vector<ItemCost> costs;
   // An item that has failed takes no further step. Only the thread that holds an item touches it.
   std::vector<absl::Status> item_statuses;
@@ -116,7 +128,10 @@ struct Job {
   bool uses_host_scratch = false;
 
   Operand& operand(int item, int slot) { return operands[Index(item, steps.back().end, slot)]; }
-  const Plan& plan(int item, int step) const { return *plans[Index(item, steps.size(), step)]; }
+  const ItemStep& item_step(int item, int step) const {
+    return item_steps[Index(item, steps.size(), step)];
+  }
+  const Plan& plan(int item, int step) const { return *item_step(item, step).plan; }
 
   bool NeedsHostStage(int item) const {
     for (int step = 0; step < std::ssize(steps) && item_statuses[item].ok(); ++step) {

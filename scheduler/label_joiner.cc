@@ -15,7 +15,7 @@ namespace opwelld {
 LabelJoiner::LabelJoiner(Job& job, int step, int output) : job_(job) {
   const JobStep& slots = job.steps[step];
   const std::vector<opwell::OutputSchema>& outputs = slots.op->schema.outputs;
-  if (outputs[output].continues_from.empty()) return;
+  if (output < 0 || outputs[output].continues_from.empty()) return;
   const auto count =
       std::ranges::find(outputs, outputs[output].continues_from, &opwell::OutputSchema::name);
   labels_slot_ = slots.first_output + output;

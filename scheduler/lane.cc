@@ -41,9 +41,9 @@ void ZeroOutputsOfFailedItems(const Piece& piece) {
 }
 
 bool WritesAnything(Job& job, int item, int index) {
-  const Plan& plan = job.plan(item, index);
-  if (plan.kernel == nullptr) return false;
-  const JobStep& step = job.steps[index + plan.later_steps];
+  const ItemStep& own = job.item_step(item, index);
+  if (own.plan->kernel == nullptr) return false;
+  const JobStep& step = job.steps[index + own.later_steps];
   for (int slot = step.first_output; slot < step.end; ++slot) {
     if (job.operand(item, slot).bytes > 0) return true;
   }
@@ -79,7 +79,7 @@ absl::Status Lane::Run(std::span<const Piece> pieces, BatchWatch& watch,
     memory.emplace(arena_, LayOut(), [&] { return watch.IsAbandoned(); });
     if (!memory->has_memory()) return absl::AbortedError("the wait for memory was interrupted");
     watch.Start();
-    return RunPhases(pieces, memory->data(), seconds != nullptr);
+    return RunPhases(memory->data(), seconds != nullptr);
   });
   // Wait even after a failure, since the stream may still be using the memory.
   absl::Status status = stream_->Wait();
@@ -106,22 +106,19 @@ void Lane::CollectDeclined(std::vector<Piece>& declined) {
   }
 }
 
-absl::Status Lane::RunPhases(std::span<const Piece> pieces, std::byte* memory, bool timed) {
+absl::Status Lane::RunPhases(std::byte* memory, bool timed) {
   ForEachOperand([&](const Row&, const Operand& operand, size_t index, bool) {
     const int64_t offset = offsets_[index];
     views_[index] = {offset == kOnHost ? operand.host : memory + offset, operand.spec};
   });
-  size_t steps = 0;
-  for (const Piece& piece : pieces) steps = std::max(steps, piece.job->steps.size());
-
   const Copy declines = CopyOf(decline_flags_, memory + decline_flags_offset_);
   if (timed) stream_->Mark(0);
   if (!in_place_) Transfer(/*upload=*/true);
   if (declines.bytes > 0) stream_->Upload({&declines, 1});
   if (timed) stream_->Mark(1);
-  for (int step = 0; std::cmp_less(step, steps); ++step) {
+  while (HasStepsLeft()) {
     OPWELL_RETURN_IF_ERROR(PauseIfLong());
-    OPWELL_RETURN_IF_ERROR(RunStep(step, memory));
+    OPWELL_RETURN_IF_ERROR(RunRound(memory));
   }
   if (timed) stream_->Mark(2);
   // The flags are downloaded before the outputs. A small copy is a kernel, which would otherwise
@@ -221,25 +218,36 @@ void Lane::Transfer(bool upload) {
   }
 }
 
-absl::Status Lane::RunStep(int step, std::byte* memory) {
+bool Lane::HasStepsLeft() {
+  bool any = false;
+  for (Row& row : rows_) {
+    const auto steps = static_cast<int>(row.job->steps.size());
+    if (row.failed()) row.step = steps;
+    while (++row.step < steps && !WritesAnything(*row.job, row.item, row.step)) {
+    }
+    any = any || row.step < steps;
+  }
+  return any;
+}
+
+absl::Status Lane::RunRound(std::byte* memory) {
   order_.clear();
   size_t input_count = 0;
   bool can_fail = false;
   for (size_t i = 0; i < rows_.size(); ++i) {
     const Row& row = rows_[i];
-    if (step >= std::ssize(row.job->steps) || row.failed()) continue;
+    if (row.step >= std::ssize(row.job->steps)) continue;
     if (row.job->cancelled) {
       row.job->item_statuses[row.item] = absl::CancelledError("the caller cancelled the request");
       continue;
     }
-    const JobStep& slots = row.job->steps[step];
-    if (!WritesAnything(*row.job, row.item, step)) continue;
+    const JobStep& slots = row.job->steps[row.step];
     order_.push_back(i);
     input_count += 1 + slots.first_output - slots.first_arg;
-    can_fail = can_fail || row.job->plan(row.item, step).kernel->failure != nullptr;
+    can_fail = can_fail || row.plan().kernel->failure != nullptr;
   }
   const auto launch_of = [&](size_t i) {
-    const Plan& plan = rows_[i].job->plan(rows_[i].item, step);
+    const Plan& plan = rows_[i].plan();
     return std::pair(plan.kernel, plan.variant);
   };
   if (!std::ranges::is_sorted(order_, {}, launch_of))
@@ -255,8 +263,9 @@ absl::Status Lane::RunStep(int step, std::byte* memory) {
   items_.clear();
   for (size_t at = 0; at < order_.size(); ++at) {
     const Row& row = rows_[order_[at]];
-    const JobStep& slots = row.job->steps[step];
-    const Plan& plan = row.job->plan(row.item, step);
+    const JobStep& slots = row.job->steps[row.step];
+    const int last_step = row.step + row.job->item_step(row.item, row.step).later_steps;
+    const Plan& plan = row.plan();
     enqueued_work_ += plan.work;
     const TensorView* views = &views_[row.first];
     std::byte* own_flags =
@@ -264,7 +273,7 @@ absl::Status Lane::RunStep(int step, std::byte* memory) {
     const TensorView* inputs = &inputs_.emplace_back(views[slots.input]);
     inputs_.insert(inputs_.end(), views + slots.first_arg, views + slots.first_output);
     items_.push_back({.inputs = inputs,
-                      .outputs = views + row.job->steps[step + plan.later_steps].first_output,
+                      .outputs = views + row.job->steps[last_step].first_output,
                       .input_count = 1 + slots.first_output - slots.first_arg,
                       .output_count = slots.end - slots.first_output,
                       .params = plan.params.data(),
@@ -278,7 +287,7 @@ absl::Status Lane::RunStep(int step, std::byte* memory) {
       items_.clear();
     }
   }
-  return can_fail ? ReadFailures(step, flags) : absl::OkStatus();
+  return can_fail ? ReadFailures(flags) : absl::OkStatus();
 }
 
 absl::Status Lane::PauseIfLong() {
@@ -289,14 +298,14 @@ absl::Status Lane::PauseIfLong() {
                                   : absl::OkStatus();
 }
 
-absl::Status Lane::ReadFailures(int step, std::byte* flags) {
+absl::Status Lane::ReadFailures(std::byte* flags) {
   stream_->Download({{CopyOf(flags_, flags)}});
   OPWELL_RETURN_IF_ERROR(stream_->Wait());
   for (const size_t i : order_) {
     if (flags_[i] == 0) continue;
-    Job& job = *rows_[i].job;
-    job.item_statuses[rows_[i].item] = Invalid(job.steps[step].op->schema.name, ": ",
-                                               job.plan(rows_[i].item, step).kernel->failure);
+    const Row& row = rows_[i];
+    row.job->item_statuses[row.item] =
+        Invalid(row.job->steps[row.step].op->schema.name, ": ", row.plan().kernel->failure);
   }
   return absl::OkStatus();
 }

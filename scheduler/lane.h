@@ -15,7 +15,7 @@
 
 namespace opwelld {
 
-// Takes one batch at a time through a stream: upload, each step's launches, download. Copies
+// Takes one batch at a time through a stream: upload, rounds of launches, download. Copies
 // overlap compute because a device has several lanes.
 class Lane {
  public:
@@ -37,22 +37,29 @@ class Lane {
     // The index of the item's first operand in views_ and offsets_.
     size_t first;
     int64_t scratch_offset;
+    // The step that the item takes in the current round.
+    int step = -1;
 
+    const Plan& plan() const { return job->plan(item, step); }
     bool failed() const { return !job->item_statuses[item].ok(); }
   };
 
   template <class Visit>
   void ForEachOperand(Visit visit);
 
-  absl::Status RunPhases(std::span<const Piece> pieces, std::byte* memory, bool timed);
+  absl::Status RunPhases(std::byte* memory, bool timed);
   void CollectRows(std::span<const Piece> pieces);
   // Gives everything an offset, and returns the bytes needed.
   int64_t LayOut();
   void Transfer(bool upload);
-  absl::Status RunStep(int step, std::byte* memory);
+  // Moves each row to its next step that needs a launch. Returns false if no row has one.
+  bool HasStepsLeft();
+  // Runs every row's current step, with one launch for each kernel and variant. Rows that skip
+  // different steps of a chain therefore still share launches.
+  absl::Status RunRound(std::byte* memory);
   // Waits for the steps so far if they are long, so that the rest of the chain can be called off.
   absl::Status PauseIfLong();
-  absl::Status ReadFailures(int step, std::byte* flags);
+  absl::Status ReadFailures(std::byte* flags);
   void CollectDeclined(std::vector<Piece>& declined);
 
   bool in_place_;

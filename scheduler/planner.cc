@@ -16,7 +16,8 @@ namespace {
 // A client can queue several pieces, so one's host stages overlap with the previous one's kernels.
 constexpr int64_t kPiecesInTheQueue = 16;
 constexpr TensorSpec kNoTensor;
-const Plan kFusedIntoEarlierStep;
+const Plan kCoveredByEarlierStep;
+const ArgSchema kWhenSchema{.name = opwell::kWhenArg, .default_value = {1}};
 
 int64_t CountItems(const HostTensors& batches) {
   int64_t count = 0;
@@ -156,8 +157,12 @@ Operand StagedOperand(const Plan& plan) {
 // Plans one step for each item in turn.
 class StepPlanner {
  public:
-  StepPlanner(const StepRequest& request, Device* device, Job& job)
-      : request_(request), schema_(request.op->schema), device_(device), job_(job) {
+  StepPlanner(const StepRequest& request, const JobRequest& whole, Job& job)
+      : request_(request),
+        schema_(request.op->schema),
+        whole_(whole),
+        job_(job),
+        when_(request.when) {
     args_.reserve(schema_.args.size());
     for (size_t i = 0; i < schema_.args.size(); ++i) {
       Arg& arg = args_.emplace_back(Arg{ItemCursor(request.args[i])});
@@ -175,18 +180,41 @@ class StepPlanner {
 
   void Advance() {
     for (Arg& arg : args_) arg.cursor.Advance();
+    when_.Advance();
   }
 
-  // Appends the step's plan and operands for the current item to the job.
-  absl::Status Append(const Operand& input) {
+  bool IsSkipped() {
+    if (request_.when.empty() || job_.item_count == 0) return false;
+    ReadNumbers(when_.Get(), condition_);
+    return condition_[0] == 0;
+  }
+
+  // Appends the step's operands for the current item to the job, and returns its plan.
+  absl::StatusOr<const Plan*> Append(const Operand& input) {
     if (last_plan_ == nullptr || args_differ_ || request_.op->reads_input_on_host ||
         !(*input.spec == last_input_)) {
       last_plan_ = nullptr;
       OPWELL_RETURN_IF_ERROR(Replan(input));
     }
-    job_.plans.push_back(last_plan_);
     job_.operands.insert(job_.operands.end(), operands_.begin(), operands_.end());
-    return absl::OkStatus();
+    return last_plan_;
+  }
+
+  // The same for an item that skips the step, whose output is then like its input.
+  void AppendSkipped(const Operand& input, const JobStep& slots) {
+    job_.operands.insert(job_.operands.end(), slots.first_output - slots.first_arg,
+                         Operand{&kNoTensor});
+    job_.operands.push_back({input.spec, BytesOf(*input.spec)});
+  }
+
+  // Returns a plan that copies a skipped step's input to its output.
+  absl::StatusOr<const Plan*> PlanCopy(const TensorSpec& input) {
+    if (copy_ == nullptr || !(copy_->outputs[0] == input)) {
+      OPWELL_RETURN_IF_ERROR(BytesOfItemTensor(input, "the input").status());
+      OPWELL_ASSIGN_OR_RETURN(Plan plan, whole_.identity->plan({input, Attrs(), {}}));
+      copy_ = &Keep(std::move(plan));
+    }
+    return copy_;
   }
 
   // Returns a plan that fuses `first`, which ends just before this step, with this step. Returns
@@ -196,7 +224,6 @@ class StepPlanner {
     if (fusing_ != std::pair(&first, last_plan_)) {
       fusing_ = {&first, last_plan_};
       std::optional<Plan> both = request_.op->fuse(first, *last_plan_);
-      if (both) both->later_steps = first.later_steps + 1;
       if (both && !both->host_stage && first.host_stage) {
         both->host_stage = first.host_stage;
         both->staged = first.staged;
@@ -207,7 +234,6 @@ class StepPlanner {
     return fused_;
   }
 
-  bool is_wanted() const { return request_.is_wanted; }
   // The memory of the plans that were made since the last call.
   int64_t TakePlanBytes() { return std::exchange(plan_bytes_, 0); }
 
@@ -233,7 +259,7 @@ class StepPlanner {
     OPWELL_RETURN_IF_ERROR(CheckInput(schema_, input));
     OPWELL_RETURN_IF_ERROR(BytesOfItemTensor(input, kInput).status());
     OPWELL_RETURN_IF_ERROR(GatherArgs());
-    PlanRequest asked{input, request_.attrs, values_, std::nullopt, device_};
+    PlanRequest asked{input, request_.attrs, values_, std::nullopt, whole_.device};
     if (request_.op->reads_input_on_host && job_.item_count > 0) {
       asked.input_data.emplace(reinterpret_cast<const char*>(operand.host), operand.bytes);
     }
@@ -273,8 +299,11 @@ class StepPlanner {
 
   const StepRequest& request_;
   const OpSchema& schema_;
-  Device* device_;
+  const JobRequest& whole_;
   Job& job_;
+  ItemCursor when_;
+  std::vector<double> condition_;
+  const Plan* copy_ = nullptr;
   std::vector<Arg> args_;
   std::vector<ArgValue> values_;
   bool args_differ_ = false;
@@ -286,6 +315,24 @@ class StepPlanner {
   const Plan* fused_ = nullptr;
   int64_t plan_bytes_ = 0;
 };
+
+// Checks `when` and `from_step`.
+absl::Status CheckRouting(const JobRequest& request, int64_t index, int64_t items) {
+  const StepRequest& step = request.steps[index];
+  if (!step.when.empty()) {
+    if (step.op->reads_input_on_host || step.op->schema.outputs.size() != 1) {
+      return Invalid("when is given, but no item can skip this op");
+    }
+    OPWELL_RETURN_IF_ERROR(CheckArg(kWhenSchema, step.when, items));
+  }
+  // Files may never reach the device.
+  const int64_t first = index > 0 && request.steps[0].op->reads_input_on_host ? 0 : -1;
+  if (step.from_step && (*step.from_step < first || *step.from_step >= index)) {
+    return Invalid("from_step is ", *step.from_step, "; it must be from ", first, " to ",
+                   index - 1);
+  }
+  return absl::OkStatus();
+}
 
 absl::Status CheckRequest(const JobRequest& request) {
   if (request.inputs.empty()) return Invalid("inputs is empty; give at least one tensor");
@@ -310,6 +357,8 @@ absl::Status CheckRequest(const JobRequest& request) {
       const absl::Status status = CheckArg(schema.args[i], step.args[i], items);
       if (!status.ok()) return Within(status, schema.name);
     }
+    const absl::Status status = CheckRouting(request, &step - request.steps.data(), items);
+    if (!status.ok()) return Within(status, schema.name);
   }
   return absl::OkStatus();
 }
@@ -322,36 +371,63 @@ std::vector<JobStep> LayOutSteps(const JobRequest& request) {
     const int first_arg = steps.empty() ? 1 : steps.back().end;
     const int first_output =
         first_arg + static_cast<int>(data_args) + (step.op->has_host_stage ? 1 : 0);
-    steps.push_back({step.op, steps.empty() ? 0 : steps.back().first_output, first_arg,
-                     first_output, first_output + static_cast<int>(schema.outputs.size())});
+    const int64_t previous = std::ssize(steps) - 1, source = step.from_step.value_or(previous);
+    if (source != previous && source >= 0) steps[source].is_kept = true;
+    steps.push_back({step.op, source < 0 ? 0 : steps[source].first_output, first_arg, first_output,
+                     first_output + static_cast<int>(schema.outputs.size()), step.is_wanted});
   }
   return steps;
 }
 
-// Appends a row of plans and operands to the job, or part of one if it fails.
+// Whether the launch that ends with the previous step may cover this step too.
+bool MayCover(std::span<const JobStep> steps, size_t step) {
+  if (step == 0) return false;
+  const JobStep& previous = steps[step - 1];
+  return !previous.is_kept && steps[step].input == previous.first_output &&
+         previous.end == previous.first_output + 1;
+}
+
+// Appends a row of steps and operands to the job, or part of one if it fails.
 absl::Status PlanItem(const Operand& input, std::span<StepPlanner> planners, Job& job) {
-  const size_t row = job.operands.size();
+  const size_t row = job.operands.size(), first_step = job.item_steps.size();
   job.operands.push_back(input);
-  size_t launched = job.plans.size();
+  job.item_steps.resize(first_step + planners.size());
+  const std::span steps = std::span(job.item_steps).subspan(first_step);
+  size_t launched = 0;
   for (size_t step = 0; step < planners.size(); ++step) {
+    StepPlanner& planner = planners[step];
     const size_t source = row + job.steps[step].input;
-    const absl::Status status = planners[step].Append(Operand(job.operands[source]));
-    if (!status.ok()) return Within(status, job.steps[step].op->schema.name);
-    const bool may_fuse = step > 0 && !planners[step - 1].is_wanted();
-    if (const Plan* fused = may_fuse ? planners[step].Fuse(*job.plans[launched]) : nullptr) {
-      job.plans[launched] = fused;
-      job.plans.back() = &kFusedIntoEarlierStep;
-      job.operands[source].bytes = 0;
-      if (fused->host_stage) {
-        const JobStep& first = job.steps[step - fused->later_steps];
-        job.operands[row + first.first_output - 1] = StagedOperand(*fused);
+    const Operand operand = job.operands[source];
+    const bool may_cover = MayCover(job.steps, step);
+    absl::StatusOr<const Plan*> own = nullptr;
+    // What the previous launch becomes if it covers this step.
+    const Plan* covering = nullptr;
+    if (planner.IsSkipped()) {
+      planner.AppendSkipped(operand, job.steps[step]);
+      if (may_cover) {
+        covering = steps[launched].plan;
+      } else {
+        own = planner.PlanCopy(*operand.spec);
       }
-    } else {
-      launched = job.plans.size() - 1;
+    } else if (own = planner.Append(operand); own.ok()) {
+      steps[step].unfused = *own;
+      if (may_cover) covering = planner.Fuse(*steps[launched].plan);
+    }
+    if (!own.ok()) return Within(own.status(), job.steps[step].op->schema.name);
+    if (covering == nullptr) {
+      steps[launched = step].plan = *own;
+      continue;
+    }
+    steps[step].plan = &kCoveredByEarlierStep;
+    steps[launched].plan = covering;
+    ++steps[launched].later_steps;
+    job.operands[source].bytes = 0;
+    if (covering->host_stage) {
+      job.operands[row + job.steps[launched].first_output - 1] = StagedOperand(*covering);
     }
   }
-  const Plan& first = *job.plans[job.plans.size() - planners.size()];
-  job.operands[row].stays_on_host = job.steps[0].op->reads_input_on_host && first.host_stage;
+  job.operands[row].stays_on_host =
+      job.steps[0].op->reads_input_on_host && steps[0].plan->host_stage;
   return absl::OkStatus();
 }
 
@@ -429,7 +505,7 @@ absl::Status PlanJob(const JobRequest& request, const PlanLimits& limits, Job& j
   const size_t rows = std::max(job.item_count, 1);
   const size_t slots = job.steps.back().end;
   job.operands.reserve(rows * slots);
-  job.plans.reserve(rows * job.steps.size());
+  job.item_steps.reserve(rows * job.steps.size());
   job.costs.reserve(rows);
   job.item_statuses.reserve(rows);
   job.item_warnings.reserve(rows);
@@ -437,7 +513,7 @@ absl::Status PlanJob(const JobRequest& request, const PlanLimits& limits, Job& j
   ItemCursor inputs(request.inputs);
   std::vector<StepPlanner> planners;
   planners.reserve(request.steps.size());
-  for (const StepRequest& step : request.steps) planners.emplace_back(step, request.device, job);
+  for (const StepRequest& step : request.steps) planners.emplace_back(step, request, job);
 
   const int64_t host_limit = Admission::LargestCharge(limits.queue_bytes);
   HostMemory memory(limits.cpu_threads);
@@ -477,7 +553,7 @@ absl::Status PlanJob(const JobRequest& request, const PlanLimits& limits, Job& j
       job.costs[item] = {};
       job.operands.resize(item * slots);
       job.operands.resize((item + 1) * slots, Operand{&kNoTensor});
-      job.plans.resize((item + 1) * job.steps.size());
+      job.item_steps.resize((item + 1) * job.steps.size());
     }
     job.held_bytes = memory.peak_bytes();
     const bool fills_a_piece = memory.kept_bytes() > limits.queue_bytes / kPiecesInTheQueue;
@@ -494,9 +570,8 @@ absl::Status PlanJob(const JobRequest& request, const PlanLimits& limits, Job& j
 }
 
 void UseFallback(Job& job, int item) {
-  const Plan*& plan = job.plans[item * job.steps.size()];
-  Plan& fallback = job.plan_storage.emplace_back(plan->kernel->fallback(*plan));
-  fallback.later_steps = plan->later_steps;
+  const Plan*& plan = job.item_steps[item * job.steps.size()].plan;
+  const Plan& fallback = job.plan_storage.emplace_back(plan->kernel->fallback(*plan));
   plan = &fallback;
   if (fallback.host_stage) {
     job.operand(item, 0).stays_on_host = job.steps[0].op->reads_input_on_host;

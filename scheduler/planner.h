@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include <absl/status/status.h>
@@ -12,7 +13,7 @@
 
 namespace opwelld {
 
-inline constexpr int64_t kMaxSteps = 32;
+inline constexpr int64_t kMaxSteps = 256;
 // The limit on a request's items times its steps.
 inline constexpr int64_t kMaxPlans = 1 << 18;
 inline constexpr int64_t kMaxParameterValues = 1 << 16;
@@ -35,6 +36,11 @@ struct StepRequest {
   // True if the caller asked for one of this step's outputs. The step is then not fused with the
   // next.
   bool is_wanted = false;
+  // A scalar for each item, or one for all, that is zero if the item skips the step. May be empty.
+  HostTensors when;
+  // The step whose first output is this one's input, or -1 for the request's input. The default is
+  // the previous step.
+  std::optional<int64_t> from_step;
 };
 
 struct JobRequest {
@@ -48,6 +54,8 @@ struct JobRequest {
   bool may_be_cut = false;
   // As PlanRequest::device.
   Device* device = nullptr;
+  // The op that copies its input, for an item that skips a step. Needed if any step has `when`.
+  const OpDef* identity = nullptr;
 };
 
 struct PlanLimits {

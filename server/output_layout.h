@@ -23,10 +23,12 @@ class OutputLayout {
  private:
   // Consecutive items whose outputs have the same dtype and shape, and so form one tensor.
   struct Run {
-    int output, slot;
+    int output;
     int begin, end;
     int64_t offset;
   };
+
+  Operand OperandOf(int output, int item) const;
 
   const DecodedRequest& request_;
   Job& job_;

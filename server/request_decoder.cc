@@ -34,6 +34,9 @@ class Decoder {
       OPWELL_ASSIGN_OR_RETURN(const OpDef* op, FindOp(ops_, step.op()));
       absl::StatusOr<StepRequest> request = DecodeStep(step, *op);
       if (!request.ok()) return Within(request.status(), step.op());
+      if (!request->when.empty() && job.identity == nullptr) {
+        OPWELL_ASSIGN_OR_RETURN(job.identity, FindOp(ops_, "identity"));
+      }
       job.steps.push_back(*std::move(request));
     }
     for (const v1::OutputRef& output : message.outputs()) {
@@ -133,8 +136,17 @@ class Decoder {
     }
     const std::vector<ArgSchema>& schemas = op.schema.args;
     StepRequest request{.op = &op, .args = std::vector<HostTensors>(schemas.size())};
+    if (const auto source = attrs.extract(opwell::kFromStepAttr)) {
+      const auto* index = std::get_if<int64_t>(&source.mapped());
+      if (index == nullptr) return Invalid(source.key(), " must be an integer");
+      request.from_step = *index;
+    }
     OPWELL_ASSIGN_OR_RETURN(request.attrs, Attrs::Check(op.schema.attrs, attrs));
     for (const auto& [name, list] : step.args()) {
+      if (name == opwell::kWhenArg) {
+        OPWELL_ASSIGN_OR_RETURN(request.when, DecodeTensors(list.tensors(), name));
+        continue;
+      }
       const auto schema = std::ranges::find(schemas, name, &ArgSchema::name);
       if (schema == schemas.end()) {
         return Invalid("unknown argument ", Quoted(name), "; the arguments are ",
@@ -153,19 +165,21 @@ class Decoder {
     }
     const int step = (output.step() + steps) % steps;
     const OpSchema& schema = decoded_.job.steps[step].op->schema;
-    const auto named = output.name().empty() ? schema.outputs.begin()
-                                             : std::ranges::find(schema.outputs, output.name(),
-                                                                 &opwell::OutputSchema::name);
-    if (named == schema.outputs.end()) {
-      return Invalid(schema.name, " has no output ", Quoted(output.name()), "; it has ",
-                     Listed(schema.outputs, std::mem_fn(&opwell::OutputSchema::name)));
+    const std::string& name = output.name().empty() ? schema.outputs[0].name : output.name();
+    SelectedOutput selected{step, SelectedOutput::kGeometry};
+    if (name != opwell::kGeometryOutput) {
+      const auto named = std::ranges::find(schema.outputs, name, &opwell::OutputSchema::name);
+      if (named == schema.outputs.end()) {
+        return Invalid(schema.name, " has no output ", Quoted(name), "; it has ",
+                       Listed(schema.outputs, std::mem_fn(&opwell::OutputSchema::name)));
+      }
+      selected.index = static_cast<int>(named - schema.outputs.begin());
+      decoded_.job.steps[step].is_wanted = true;
     }
-    const SelectedOutput selected{step, static_cast<int>(named - schema.outputs.begin())};
     if (std::ranges::count(decoded_.outputs, selected) > 0) {
-      return Invalid("output ", named->name, " of step ", step, " is asked for twice");
+      return Invalid("output ", name, " of step ", step, " is asked for twice");
     }
     decoded_.outputs.push_back(selected);
-    decoded_.job.steps[step].is_wanted = true;
     return absl::OkStatus();
   }
 

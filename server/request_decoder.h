@@ -26,6 +26,9 @@ struct RegionSlice {
 };
 
 struct SelectedOutput {
+  // The `index` of the output that the server computes from the step's plans.
+  static constexpr int kGeometry = -1;
+
   int step, index;
 
   bool operator==(const SelectedOutput&) const = default;

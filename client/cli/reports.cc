@@ -42,6 +42,7 @@ Json ToJson(const OutputSchema& output) {
 Json ToJson(const OpSchema& op) {
   Json json = {{"name", op.name}, {"doc", op.doc}, {"input_axes", op.input_axes}};
   for (const char* list : {"dtypes", "args", "attrs", "outputs"}) json[list] = Json::array();
+  if (op.moves_pixels) json["moves_pixels"] = true;
   if (!op.unavailable.empty()) json["unavailable"] = op.unavailable;
   for (const DType dtype : op.dtypes) json["dtypes"].push_back(NameOf(dtype));
   for (const ArgSchema& arg : op.args) {

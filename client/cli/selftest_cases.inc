@@ -118,3 +118,4 @@
  "log_mel_spectrogram:frame_length=256,frame_step=160,sample_rate=16000,num_mel_bins=20,fft_length=2048"},
 {"float32:4000 gradient=float32:24x20",
  "log_mel_spectrogram_gradient:frame_length=256,frame_step=160,sample_rate=16000,num_mel_bins=20"},
+{"float32:5x7", "identity"},

@@ -486,6 +486,12 @@ Step DecodeMask(const DecodeMaskOptions& options) {
       {});
 }
 
+Step Identity() {
+  return MakeStep("identity",
+      {},
+      {});
+}
+
 Step Crop(std::vector<std::array<float, 4>> box, const CropOptions& options) {
   return MakeStep("crop",
       {{"units", ToChoice(options.units)}},

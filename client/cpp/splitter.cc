@@ -7,8 +7,9 @@
 namespace opwell::internal {
 namespace {
 
-// This keeps the longest chain within the daemon's limit on items times steps.
 constexpr int64_t kMaxPieceItems = 8192;
+// The daemon's limit on items times steps.
+constexpr int64_t kMaxPlans = 1 << 18;
 
 absl::Status CheckHasItems(const TensorList& tensors, const std::string& name) {
   if (tensors.empty()) return Invalid(name, " has no tensor");
@@ -22,6 +23,8 @@ absl::Status CheckHasItems(const TensorList& tensors, const std::string& name) {
 absl::StatusOr<Splitter> Splitter::Create(const Request& request) {
   Splitter splitter;
   OPWELL_RETURN_IF_ERROR(CheckHasItems(request.inputs, "inputs"));
+  splitter.most_items_ = std::clamp<int64_t>(
+      kMaxPlans / std::max<int64_t>(std::ssize(request.steps), 1), 1, kMaxPieceItems);
   const int64_t items = splitter.lists_.emplace_back(request.inputs).items();
   for (const Step& step : request.steps) {
     for (const auto& [name, tensors] : step.args) {
@@ -45,7 +48,7 @@ ItemRange Splitter::Cut(ItemRange range, int64_t bytes) const {
     return total <= bytes;
   };
   int64_t low = std::min(range.begin + 1, range.end);
-  int64_t high = std::min(range.begin + kMaxPieceItems, range.end);
+  int64_t high = std::min(range.begin + most_items_, range.end);
   while (low < high) {
     const int64_t middle = high - (high - low) / 2;
     if (fits(middle)) {

@@ -46,6 +46,7 @@ class Splitter {
   };
 
   std::vector<IndexedList> lists_;
+  int64_t most_items_ = 0;
 };
 
 }  // namespace opwell::internal

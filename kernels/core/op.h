@@ -1,6 +1,7 @@
 // The op contract. An op plans each item on the host, and a kernel then runs a batch of plans.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <cstring>
 #include <functional>
@@ -104,6 +105,10 @@ struct CpuBuffers {
   int64_t threads = 0;
 };
 
+// Where a step moves the points of an image, as a row-major 3x3 matrix. It maps (x, y, 1) in the
+// input to homogeneous coordinates in the output. The first pixel spans from 0 to 1 on each axis.
+using Motion = std::array<double, 9>;
+
 // How to run one step on one item.
 struct Plan {
   const KernelDef* kernel = nullptr;
@@ -127,9 +132,8 @@ struct Plan {
   int64_t work = 0;
   // How the plan fuses with its neighbours (kernels/epilogue/fusion.h), or null if it never does.
   std::shared_ptr<const Fusible> fusible;
-  // Set by the planner: the number of following steps that are fused into this plan. Their own
-  // plans have no kernel.
-  int later_steps = 0;
+  // For an op with OpSchema::moves_pixels, unless no matrix describes it. A fused plan needs none.
+  std::optional<Motion> motion;
 };
 
 // One item's value of an argument.

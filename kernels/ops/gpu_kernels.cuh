@@ -4,55 +4,40 @@
 #include <vector>
 
 #include "kernels/gpu/launcher.cuh"
+#include "kernels/ops/color/gpu_kernels.cuh"
+#include "kernels/ops/filter/gpu_kernels.cuh"
+#include "kernels/ops/pixels/gpu_kernels.cuh"
+#include "kernels/ops/spectral/gpu_kernels.cuh"
+#include "kernels/ops/warp/gpu_kernels.cuh"
 
 namespace opwelld {
 
-namespace color {
-gpu::GpuKernel KernelForGpu();
-}
+// The families that have one kernel.
 namespace components {
 gpu::GpuKernel KernelForGpu();
 }
 namespace distance {
 gpu::GpuKernel KernelForGpu();
 }
-namespace filter {
-gpu::GpuKernel LinearKernelForGpu();
-gpu::GpuKernel MedianKernelForGpu();
-gpu::GpuKernel MorphologyKernelForGpu();
-}  // namespace filter
 namespace patches {
 gpu::GpuKernel KernelForGpu();
 }
-namespace pixels {
-gpu::GpuKernel KernelForGpu();
-gpu::GpuKernel JpegKernelForGpu();
-}  // namespace pixels
 namespace sample {
 gpu::GpuKernel KernelForGpu();
 }
-namespace spectral {
-gpu::GpuKernel KernelForGpu();
-gpu::GpuKernel FusedKernelForGpu();
-}  // namespace spectral
 namespace spline {
 gpu::GpuKernel KernelForGpu();
 }
-namespace warp {
-gpu::GpuKernel KernelForGpu();
-gpu::GpuKernel EpilogueKernelForGpu();
-gpu::GpuKernel GradientKernelForGpu();
-}  // namespace warp
 
 inline std::vector<gpu::GpuKernel> BuiltinGpuKernels() {
-  return {warp::KernelForGpu(),         warp::GradientKernelForGpu(),
-          sample::KernelForGpu(),       spline::KernelForGpu(),
-          patches::KernelForGpu(),      color::KernelForGpu(),
-          distance::KernelForGpu(),     components::KernelForGpu(),
-          filter::LinearKernelForGpu(), filter::MedianKernelForGpu(),
-          spectral::KernelForGpu(),     spectral::FusedKernelForGpu(),
-          pixels::KernelForGpu(),       pixels::JpegKernelForGpu(),
-          warp::EpilogueKernelForGpu(), filter::MorphologyKernelForGpu()};
+  std::vector<gpu::GpuKernel> kernels = {components::KernelForGpu(), distance::KernelForGpu(),
+                                         patches::KernelForGpu(), sample::KernelForGpu(),
+                                         spline::KernelForGpu()};
+  for (const auto& family : {color::GpuKernels(), filter::GpuKernels(), pixels::GpuKernels(),
+                             spectral::GpuKernels(), warp::GpuKernels()}) {
+    kernels.insert(kernels.end(), family.begin(), family.end());
+  }
+  return kernels;
 }
 
 }  // namespace opwelld

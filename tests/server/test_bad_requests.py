@@ -92,7 +92,7 @@ def with_arg(name, dtype, shape, size):
     [
         (lambda r: r.ClearField("inputs"), "inputs has 0 tensors"),
         (lambda r: r.ClearField("steps"), "steps has 0 entries"),
-        (lambda r: r.steps.extend([r.steps[0]] * 32), "steps has 33 entries"),
+        (lambda r: r.steps.extend([r.steps[0]] * 256), "steps has 257 entries"),
         (
             lambda r: setattr(r.steps[0], "op", "swirl\n"),
             'unknown op "swirl\\n"; the ops are transform',

@@ -10,7 +10,7 @@ from opwell._transport.files import Files
 
 DTYPES = {name: tuple(schema.dtypes) for name, schema in SCHEMAS.items()}
 # These are steps and Pipeline methods, but not functions of opwell.image.
-PIPELINE_OPS = ("decode_image", "decode_mask", "crop", "resize", "flip", "normalize")
+PIPELINE_OPS = ("decode_image", "decode_mask", "crop", "resize", "flip", "normalize", "identity")
 # Of a larger request, only the first items are checked.
 _MOST_ITEMS = 8
 

@@ -37,6 +37,18 @@ class Output:
     def __iter__(self) -> Iterator[Array]:
         return (batch[i, ...] for batch in self._batches for i in range(len(batch)))
 
+    def select(self, items: Sequence[int]) -> "Output":
+        """These items, in this order. It copies nothing."""
+        runs: list[list[int]] = []
+        for item in items:
+            batch = bisect.bisect_right(self._starts, item) - 1
+            row = item - self._starts[batch]
+            if runs and runs[-1][::2] == [batch, row]:
+                runs[-1][2] += 1
+            else:
+                runs.append([batch, row, row + 1])
+        return Output([self._batches[batch][start:stop] for batch, start, stop in runs])
+
     def dense(self) -> Array:
         """The items as one array. They must all have the same shape and dtype."""
         first = self._batches[0]

@@ -56,6 +56,7 @@ class Schema:
         self.doc: str = fields["doc"]
         self.input_axes: list[str] = fields["input_axes"]
         self.dtypes: list[str] = fields["dtypes"]
+        self.moves_pixels: bool = fields.get("moves_pixels", False)
         self.args = {arg["name"]: Arg(**arg) for arg in fields["args"]}
         self.attrs = {attr["name"]: Attr(**attr) for attr in fields["attrs"]}
         self.outputs = [Output(**output) for output in fields["outputs"]]

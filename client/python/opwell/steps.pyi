@@ -767,6 +767,9 @@ def decode_mask(dtype: DTypeLike = 'int32', upright: bool = False, max_pixels: i
         strict: If true, a damaged file that would be decoded with a warning is rejected.
     """
 
+def identity() -> Step:
+    """Copies its input, which may have any shape."""
+
 def crop(box: ArrayLike, units: str = 'pixels') -> Step:
     """Crops a box out of each image. A crop directly before a resize is fused with it, and costs
     nothing.
@@ -982,7 +985,7 @@ __all__ = ['Sizes', 'adjust_hsv_in_yiq', 'adjust_hsv_in_yiq_gradient', 'blend', 
     'dense_image_warp_gradient', 'dilate', 'dilate_gradient', 'equalize', 'erode', 'erode_gradient',
     'euclidean_dist_transform', 'extract_patches', 'extract_patches_gradient', 'fft',
     'fft_gradient', 'flip', 'gaussian_filter2d', 'gaussian_filter2d_gradient', 'idct',
-    'idct_gradient', 'ifft', 'ifft_gradient', 'interpolate_bilinear',
+    'idct_gradient', 'identity', 'ifft', 'ifft_gradient', 'interpolate_bilinear',
     'interpolate_bilinear_gradient', 'interpolate_bilinear_points_gradient', 'interpolate_spline',
     'interpolate_spline_gradient', 'inverse_stft', 'inverse_stft_gradient', 'irfft',
     'irfft_gradient', 'log_mel_spectrogram', 'log_mel_spectrogram_gradient', 'mean_filter2d',

@@ -99,7 +99,14 @@ struct OpSchema {
   std::vector<OutputSchema> outputs;
   // Why this daemon cannot run the op, if it cannot.
   std::string unavailable;
+  // True if the op moves an image's content, so that masks, boxes and points must follow it.
+  bool moves_pixels = false;
 };
+
+// Names that every op accepts beside those of its schema. opwell.proto describes them.
+inline constexpr char kWhenArg[] = "when";
+inline constexpr char kFromStepAttr[] = "from_step";
+inline constexpr char kGeometryOutput[] = "geometry";
 
 std::string AttrText(const AttrValue& value);
 

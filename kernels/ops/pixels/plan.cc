@@ -132,6 +132,16 @@ absl::StatusOr<Plan> PlanNormalize(const PlanRequest& request) {
   return builder.ToPlan();
 }
 
+absl::StatusOr<Plan> PlanIdentity(const PlanRequest& request) {
+  const TensorSpec& input = request.input;
+  if (input.rank == 3 && RealTypes::Has(input.dtype)) return ResampleBuilder(input).ToPlan();
+  const int64_t rows = input.rank > 1 ? input.dims[0] : 1;
+  const int64_t row_bytes = BytesOf(input) / std::max<int64_t>(rows, 1);
+  Plan plan = ResampleBuilder(MakeSpec(DType::kUint8, {rows, row_bytes, 1})).ToBarePlan();
+  plan.outputs = {input};
+  return plan;
+}
+
 AttrSchema Choice(std::string name, std::string doc, std::vector<std::string> choices,
                   int by_default = 0) {
   return {std::move(name), std::move(doc), AttrType::kChoice, choices[by_default], choices};
@@ -213,6 +223,13 @@ void AddResize(OpList& ops) {
 
 void AddOps(OpList& ops) {
   AddDecodeOps(ops);
+  OpSchema identity{.name = "identity",
+                    .doc = "Copies its input, which may have any shape.",
+                    .dtypes = DTypesOf<RealTypes>(),
+                    .outputs = {{"items", "The same items."}}};
+  identity.dtypes.insert(identity.dtypes.end(),
+                         {DType::kBool, DType::kComplex64, DType::kComplex128});
+  ops.push_back({std::move(identity), PlanIdentity});
   AddCrop(ops);
   AddResize(ops);
   Add(ops, PlanFlip,

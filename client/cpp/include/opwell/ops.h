@@ -718,6 +718,12 @@ struct DecodeMaskOptions {
 // - Output "masks": The class ids.
 Step DecodeMask(const DecodeMaskOptions& options = {});
 
+// Copies its input, which may have any shape.
+// - Input: any shape of uint8, int8, uint16, int16, uint32, int32, uint64, int64, float16,
+//   bfloat16, float32, float64, bool, complex64, complex128.
+// - Output "items": The same items.
+Step Identity();
+
 struct CropOptions {
   // How box is read. With pixels, it is [top, left, height, width]. With fractions, it is the same
   // four values as fractions of the image's size. With placed, it is [y, x, height, width], where
@@ -1094,6 +1100,7 @@ using ops::EuclideanDistTransform;
 using ops::ConnectedComponents;
 using ops::ExtractPatchesGradient;
 using ops::DecodeMask;
+using ops::Identity;
 using ops::Fft;
 using ops::FftGradient;
 using ops::Ifft;

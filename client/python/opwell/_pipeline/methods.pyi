@@ -348,6 +348,9 @@ class StepMethods:
             strict: If true, a damaged file that would be decoded with a warning is rejected.
         """
 
+    def identity(self) -> Pipeline:
+        """Copies its input, which may have any shape."""
+
     def crop(self, box: ArrayLike | PerImage, units: str | Given = 'pixels') -> Pipeline:
         """Crops a box out of each image. A crop directly before a resize is fused with it, and costs
         nothing.

@@ -12,8 +12,9 @@ from opwell._errors import ArgumentTypeError, InvalidArgumentError
 from opwell._request import Items, Output, Step
 from opwell._transport.files import Files, Packed
 
-# So that the longest chain stays within the daemon's limit on items times steps.
 _MAX_PIECE_ITEMS = 8192
+# The daemon's limit on items times steps.
+_MAX_PLANS = 1 << 18
 # What Python's numbers can become, each taking in those before it.
 _PYTHON_DTYPES = ("bool", "int32", "int64", "float32", "complex128")
 
@@ -78,6 +79,7 @@ class Splitter:
             _FileList(inputs) if isinstance(inputs, Files) else _ItemList(inputs, "inputs")
         ]
         self.count = self._lists[0].count
+        self._most_items = max(min(_MAX_PIECE_ITEMS, _MAX_PLANS // max(len(steps), 1)), 1)
         for step in steps:
             for name, value in step.args.items():
                 self._lists.append(arg := _ItemList(value, name))
@@ -96,7 +98,7 @@ class Splitter:
         def bytes_of_first(count: int) -> int:
             return sum(x.bytes_in(items[:count]) for x in self._lists if x.count == self.count)
 
-        most = min(len(items), _MAX_PIECE_ITEMS)
+        most = min(len(items), self._most_items)
         if bytes_of_first(most) > most_bytes:
             most = max(bisect.bisect_right(range(most), most_bytes, key=bytes_of_first) - 1, 1)
         return items[:most]

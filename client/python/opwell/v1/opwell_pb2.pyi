@@ -173,12 +173,13 @@ class ListOpsResponse(_message.Message):
     def __init__(self, ops: _Optional[_Iterable[_Union[OpSchema, _Mapping]]] = ...) -> None: ...
 
 class OpSchema(_message.Message):
-    __slots__ = ["args", "attrs", "doc", "dtypes", "input_axes", "name", "outputs", "unavailable"]
+    __slots__ = ["args", "attrs", "doc", "dtypes", "input_axes", "moves_pixels", "name", "outputs", "unavailable"]
     ARGS_FIELD_NUMBER: _ClassVar[int]
     ATTRS_FIELD_NUMBER: _ClassVar[int]
     DOC_FIELD_NUMBER: _ClassVar[int]
     DTYPES_FIELD_NUMBER: _ClassVar[int]
     INPUT_AXES_FIELD_NUMBER: _ClassVar[int]
+    MOVES_PIXELS_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     OUTPUTS_FIELD_NUMBER: _ClassVar[int]
     UNAVAILABLE_FIELD_NUMBER: _ClassVar[int]
@@ -187,10 +188,11 @@ class OpSchema(_message.Message):
     doc: str
     dtypes: _containers.RepeatedScalarFieldContainer[DType]
     input_axes: _containers.RepeatedScalarFieldContainer[str]
+    moves_pixels: bool
     name: str
     outputs: _containers.RepeatedCompositeFieldContainer[OutputSchema]
     unavailable: str
-    def __init__(self, name: _Optional[str] = ..., doc: _Optional[str] = ..., input_axes: _Optional[_Iterable[str]] = ..., dtypes: _Optional[_Iterable[_Union[DType, str]]] = ..., attrs: _Optional[_Iterable[_Union[AttrSchema, _Mapping]]] = ..., args: _Optional[_Iterable[_Union[ArgSchema, _Mapping]]] = ..., outputs: _Optional[_Iterable[_Union[OutputSchema, _Mapping]]] = ..., unavailable: _Optional[str] = ...) -> None: ...
+    def __init__(self, name: _Optional[str] = ..., doc: _Optional[str] = ..., input_axes: _Optional[_Iterable[str]] = ..., dtypes: _Optional[_Iterable[_Union[DType, str]]] = ..., attrs: _Optional[_Iterable[_Union[AttrSchema, _Mapping]]] = ..., args: _Optional[_Iterable[_Union[ArgSchema, _Mapping]]] = ..., outputs: _Optional[_Iterable[_Union[OutputSchema, _Mapping]]] = ..., unavailable: _Optional[str] = ..., moves_pixels: bool = ...) -> None: ...
 
 class OutputRef(_message.Message):
     __slots__ = ["name", "step"]

@@ -1,0 +1,15 @@
+// The family's GPU kernels.
+#pragma once
+
+#include <vector>
+
+#include "kernels/gpu/launcher.cuh"
+
+namespace opwelld::pixels {
+
+gpu::GpuKernel KernelForGpu();
+gpu::GpuKernel JpegKernelForGpu();
+
+inline std::vector<gpu::GpuKernel> GpuKernels() { return {KernelForGpu(), JpegKernelForGpu()}; }
+
+}  // namespace opwelld::pixels

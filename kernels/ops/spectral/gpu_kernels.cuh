@@ -1,0 +1,15 @@
+// The family's GPU kernels.
+#pragma once
+
+#include <vector>
+
+#include "kernels/gpu/launcher.cuh"
+
+namespace opwelld::spectral {
+
+gpu::GpuKernel KernelForGpu();
+gpu::GpuKernel FusedKernelForGpu();
+
+inline std::vector<gpu::GpuKernel> GpuKernels() { return {KernelForGpu(), FusedKernelForGpu()}; }
+
+}  // namespace opwelld::spectral
