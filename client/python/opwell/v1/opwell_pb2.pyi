@@ -97,37 +97,46 @@ class DTypeRule(_message.Message):
     def __init__(self, dtype: _Optional[str] = ..., when: _Optional[_Mapping[str, AttrValue]] = ...) -> None: ...
 
 class DeviceSummary(_message.Message):
-    __slots__ = ["batches", "items", "lanes", "memory_bytes", "model", "name", "used_memory_bytes"]
+    __slots__ = ["batches", "items", "lanes", "memory_bytes", "model", "name", "region_bytes", "region_limit_bytes", "used_memory_bytes", "uuid"]
     BATCHES_FIELD_NUMBER: _ClassVar[int]
     ITEMS_FIELD_NUMBER: _ClassVar[int]
     LANES_FIELD_NUMBER: _ClassVar[int]
     MEMORY_BYTES_FIELD_NUMBER: _ClassVar[int]
     MODEL_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
+    REGION_BYTES_FIELD_NUMBER: _ClassVar[int]
+    REGION_LIMIT_BYTES_FIELD_NUMBER: _ClassVar[int]
     USED_MEMORY_BYTES_FIELD_NUMBER: _ClassVar[int]
+    UUID_FIELD_NUMBER: _ClassVar[int]
     batches: int
     items: int
     lanes: int
     memory_bytes: int
     model: str
     name: str
+    region_bytes: int
+    region_limit_bytes: int
     used_memory_bytes: int
-    def __init__(self, name: _Optional[str] = ..., model: _Optional[str] = ..., lanes: _Optional[int] = ..., memory_bytes: _Optional[int] = ..., batches: _Optional[int] = ..., items: _Optional[int] = ..., used_memory_bytes: _Optional[int] = ...) -> None: ...
+    uuid: bytes
+    def __init__(self, name: _Optional[str] = ..., model: _Optional[str] = ..., lanes: _Optional[int] = ..., memory_bytes: _Optional[int] = ..., batches: _Optional[int] = ..., items: _Optional[int] = ..., used_memory_bytes: _Optional[int] = ..., uuid: _Optional[bytes] = ..., region_bytes: _Optional[int] = ..., region_limit_bytes: _Optional[int] = ...) -> None: ...
 
 class GetInfoRequest(_message.Message):
     __slots__ = []
     def __init__(self) -> None: ...
 
 class GetInfoResponse(_message.Message):
-    __slots__ = ["connections", "devices", "errors", "inline_bytes", "queue_bytes", "queue_limit_bytes", "queue_nanoseconds", "requests", "shared_bytes", "shared_memory_bytes", "shared_memory_limit_bytes", "version"]
+    __slots__ = ["connections", "devices", "errors", "host_stage_nanoseconds", "idle_nanoseconds", "inline_bytes", "queue_bytes", "queue_limit_bytes", "queue_nanoseconds", "requests", "run_nanoseconds", "shared_bytes", "shared_memory_bytes", "shared_memory_limit_bytes", "version"]
     CONNECTIONS_FIELD_NUMBER: _ClassVar[int]
     DEVICES_FIELD_NUMBER: _ClassVar[int]
     ERRORS_FIELD_NUMBER: _ClassVar[int]
+    HOST_STAGE_NANOSECONDS_FIELD_NUMBER: _ClassVar[int]
+    IDLE_NANOSECONDS_FIELD_NUMBER: _ClassVar[int]
     INLINE_BYTES_FIELD_NUMBER: _ClassVar[int]
     QUEUE_BYTES_FIELD_NUMBER: _ClassVar[int]
     QUEUE_LIMIT_BYTES_FIELD_NUMBER: _ClassVar[int]
     QUEUE_NANOSECONDS_FIELD_NUMBER: _ClassVar[int]
     REQUESTS_FIELD_NUMBER: _ClassVar[int]
+    RUN_NANOSECONDS_FIELD_NUMBER: _ClassVar[int]
     SHARED_BYTES_FIELD_NUMBER: _ClassVar[int]
     SHARED_MEMORY_BYTES_FIELD_NUMBER: _ClassVar[int]
     SHARED_MEMORY_LIMIT_BYTES_FIELD_NUMBER: _ClassVar[int]
@@ -135,16 +144,19 @@ class GetInfoResponse(_message.Message):
     connections: int
     devices: _containers.RepeatedCompositeFieldContainer[DeviceSummary]
     errors: int
+    host_stage_nanoseconds: int
+    idle_nanoseconds: int
     inline_bytes: int
     queue_bytes: int
     queue_limit_bytes: int
     queue_nanoseconds: int
     requests: int
+    run_nanoseconds: int
     shared_bytes: int
     shared_memory_bytes: int
     shared_memory_limit_bytes: int
     version: str
-    def __init__(self, version: _Optional[str] = ..., devices: _Optional[_Iterable[_Union[DeviceSummary, _Mapping]]] = ..., queue_bytes: _Optional[int] = ..., queue_limit_bytes: _Optional[int] = ..., shared_memory_bytes: _Optional[int] = ..., shared_memory_limit_bytes: _Optional[int] = ..., connections: _Optional[int] = ..., requests: _Optional[int] = ..., errors: _Optional[int] = ..., queue_nanoseconds: _Optional[int] = ..., shared_bytes: _Optional[int] = ..., inline_bytes: _Optional[int] = ...) -> None: ...
+    def __init__(self, version: _Optional[str] = ..., devices: _Optional[_Iterable[_Union[DeviceSummary, _Mapping]]] = ..., queue_bytes: _Optional[int] = ..., queue_limit_bytes: _Optional[int] = ..., shared_memory_bytes: _Optional[int] = ..., shared_memory_limit_bytes: _Optional[int] = ..., connections: _Optional[int] = ..., requests: _Optional[int] = ..., errors: _Optional[int] = ..., queue_nanoseconds: _Optional[int] = ..., shared_bytes: _Optional[int] = ..., inline_bytes: _Optional[int] = ..., host_stage_nanoseconds: _Optional[int] = ..., run_nanoseconds: _Optional[int] = ..., idle_nanoseconds: _Optional[int] = ...) -> None: ...
 
 class IntList(_message.Message):
     __slots__ = ["values"]
@@ -227,24 +239,30 @@ class PingResponse(_message.Message):
     def __init__(self) -> None: ...
 
 class RegionRequest(_message.Message):
-    __slots__ = ["client", "preferred_size", "size"]
+    __slots__ = ["client", "device_uuid", "preferred_size", "size"]
     CLIENT_FIELD_NUMBER: _ClassVar[int]
+    DEVICE_UUID_FIELD_NUMBER: _ClassVar[int]
     PREFERRED_SIZE_FIELD_NUMBER: _ClassVar[int]
     SIZE_FIELD_NUMBER: _ClassVar[int]
     client: str
+    device_uuid: bytes
     preferred_size: int
     size: int
-    def __init__(self, size: _Optional[int] = ..., preferred_size: _Optional[int] = ..., client: _Optional[str] = ...) -> None: ...
+    def __init__(self, size: _Optional[int] = ..., preferred_size: _Optional[int] = ..., client: _Optional[str] = ..., device_uuid: _Optional[bytes] = ...) -> None: ...
 
 class RegionResponse(_message.Message):
-    __slots__ = ["refusal", "region", "size"]
+    __slots__ = ["device_uuid", "full", "refusal", "region", "size"]
+    DEVICE_UUID_FIELD_NUMBER: _ClassVar[int]
+    FULL_FIELD_NUMBER: _ClassVar[int]
     REFUSAL_FIELD_NUMBER: _ClassVar[int]
     REGION_FIELD_NUMBER: _ClassVar[int]
     SIZE_FIELD_NUMBER: _ClassVar[int]
+    device_uuid: bytes
+    full: bool
     refusal: str
     region: int
     size: int
-    def __init__(self, region: _Optional[int] = ..., refusal: _Optional[str] = ..., size: _Optional[int] = ...) -> None: ...
+    def __init__(self, region: _Optional[int] = ..., refusal: _Optional[str] = ..., size: _Optional[int] = ..., device_uuid: _Optional[bytes] = ..., full: bool = ...) -> None: ...
 
 class RunRequest(_message.Message):
     __slots__ = ["first_item", "inline_output_limit", "inputs", "may_be_cut", "output_space", "outputs", "partial_results", "steps"]
