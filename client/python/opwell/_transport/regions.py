@@ -16,11 +16,12 @@ from opwell.v1 import opwell_pb2 as pb
 
 
 class RegionRefusedError(OSError):
-    """The daemon has no room for a region of `size` bytes."""
+    """The daemon refused a region of `size` bytes. `full` is true if it only lacks room."""
 
-    def __init__(self, reason: str, size: int) -> None:
+    def __init__(self, reason: str, size: int, full: bool = True) -> None:
         super().__init__(f"the daemon gave no region: {reason}")
         self.size = size
+        self.full = full
 
 
 class Link:
@@ -47,9 +48,9 @@ class Region:
         packet, files, _, _ = socket.recv_fds(link.socket, 1024, 1)
         response = pb.RegionResponse.FromString(packet)
         if not files:
-            raise RegionRefusedError(response.refusal, request.size)
+            raise RegionRefusedError(response.refusal, request.size, response.full)
         try:
-            self.mapping = Mapping(files[0], response.size)
+            self.mapping = self._map(files[0], response)
         finally:
             os.close(files[0])
         self.link = weakref.ref(link)
@@ -90,6 +91,9 @@ class Region:
         self.own_link = None
         for start, end in () if self.idle else self._ends.items():
             self.mapping.discard(start, end)
+
+    def _map(self, file: int, response: pb.RegionResponse) -> Mapping:
+        return Mapping(file, response.size)
 
     def _add_gap(self, start: int, end: int) -> None:
         self._ends[start], self._starts[end] = end, start
