@@ -61,6 +61,16 @@ AttrValue ToChoice(Window choice) {
   return kNames[static_cast<size_t>(choice)];
 }
 
+AttrValue ToChoice(AffineTranslateUnits choice) {
+  constexpr std::array kNames = {"pixels", "fractions", "rounded_fractions"};
+  return kNames[static_cast<size_t>(choice)];
+}
+
+AttrValue ToChoice(AffineCenterUnits choice) {
+  constexpr std::array kNames = {"pixels", "fractions"};
+  return kNames[static_cast<size_t>(choice)];
+}
+
 AttrValue ToChoice(ExtractPatchesPadding choice) {
   constexpr std::array kNames = {"valid", "same"};
   return kNames[static_cast<size_t>(choice)];
@@ -190,6 +200,37 @@ Step ShearYGradient(std::vector<float> level) {
   return MakeStep("shear_y_gradient",
       {},
       {{"level", ToArg(std::move(level))}});
+}
+
+Step Affine(const AffineOptions& options) {
+  return MakeStep("affine",
+      {{"interpolation", ToChoice(options.interpolation)},
+       {"translate_units", ToChoice(options.translate_units)},
+       {"center_units", ToChoice(options.center_units)},
+       {"expand", ToAttr(options.expand)}},
+      {{"angle", ToArg(options.angle)},
+       {"translate", ToArg(options.translate)},
+       {"scale", ToArg(options.scale)},
+       {"shear", ToArg(options.shear)},
+       {"center", ToArg(options.center)},
+       {"fill", ToArg(options.fill)}});
+}
+
+Step Perspective(std::vector<std::array<float, 8>> insets, const PerspectiveOptions& options) {
+  return MakeStep("perspective",
+      {{"interpolation", ToChoice(options.interpolation)},
+       {"units", ToChoice(options.units)},
+       {"distortion_scale", ToAttr(options.distortion_scale)}},
+      {{"insets", ToArg(std::move(insets))}, {"fill", ToArg(options.fill)}});
+}
+
+Step Elastic(std::vector<int32_t> seed, const ElasticOptions& options) {
+  return MakeStep("elastic",
+      {{"interpolation", ToChoice(options.interpolation)}},
+      {{"seed", ToArg(std::move(seed))},
+       {"alpha", ToArg(options.alpha)},
+       {"sigma", ToArg(options.sigma)},
+       {"fill", ToArg(options.fill)}});
 }
 
 Step DenseImageWarp(TensorList flow) {

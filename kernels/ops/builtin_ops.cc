@@ -4,6 +4,7 @@
 #include "kernels/ops/components/components.h"
 #include "kernels/ops/distance/distance.h"
 #include "kernels/ops/filter/filter.h"
+#include "kernels/ops/grid/grid.h"
 #include "kernels/ops/patches/patches.h"
 #include "kernels/ops/pixels/pixels.h"
 #include "kernels/ops/sample/sample.h"
@@ -16,6 +17,7 @@ namespace opwelld {
 OpList BuiltinOps() {
   OpList ops;
   warp::AddOps(ops);
+  grid::AddOps(ops);
   sample::AddOps(ops);
   spline::AddOps(ops);
   filter::AddOps(ops);

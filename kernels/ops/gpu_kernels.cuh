@@ -19,6 +19,9 @@ gpu::GpuKernel KernelForGpu();
 namespace distance {
 gpu::GpuKernel KernelForGpu();
 }
+namespace grid {
+gpu::GpuKernel KernelForGpu();
+}
 namespace patches {
 gpu::GpuKernel KernelForGpu();
 }
@@ -31,8 +34,8 @@ gpu::GpuKernel KernelForGpu();
 
 inline std::vector<gpu::GpuKernel> BuiltinGpuKernels() {
   std::vector<gpu::GpuKernel> kernels = {components::KernelForGpu(), distance::KernelForGpu(),
-                                         patches::KernelForGpu(), sample::KernelForGpu(),
-                                         spline::KernelForGpu()};
+                                         grid::KernelForGpu(),       patches::KernelForGpu(),
+                                         sample::KernelForGpu(),     spline::KernelForGpu()};
   for (const auto& family : {color::GpuKernels(), filter::GpuKernels(), pixels::GpuKernels(),
                              spectral::GpuKernels(), warp::GpuKernels()}) {
     kernels.insert(kernels.end(), family.begin(), family.end());

@@ -73,6 +73,50 @@ def log_mel_spectrogram(sample_rate: float, frame_length: int, frame_step: int, 
 def log_mel_spectrogram_gradient(forward: Step, gradient: Items) -> Step:
     """Takes the waveforms, and gives the gradient for them. `gradient` is for the features."""
 
+def affine(angle: ArrayLike = 0, translate: ArrayLike = (0, 0), scale: ArrayLike = 1, shear: ArrayLike = (0, 0), center: ArrayLike = (0.5, 0.5), interpolation: str = 'nearest', fill: ArrayLike | None = None, *, translate_units: str = 'pixels', center_units: str = 'fractions', expand: bool = False) -> Step:
+    """Shears, scales and rotates images about a centre, then shifts them, as torchvision does.
+
+    The numbers are one for all items, or one for each.
+
+    Args:
+        angle: clockwise, in degrees.
+        translate: (x, y), to the right and down.
+        scale: the magnification.
+        shear: the angles along x and along y, in degrees.
+        center: (x, y) of the point that stays in place, from the top left corner.
+        interpolation: "nearest", for any dtype, or "bilinear".
+        fill: the colour outside the image. None is zeros, but as in torchvision, any other fill
+            makes bilinear sampling fade the image's edge twice.
+        translate_units: "pixels", or fractions of the width and height. Those are truncated to
+            whole pixels by "fractions", and rounded by "rounded_fractions".
+        center_units: "fractions" of the width and height, or "pixels".
+        expand: sizes the output to hold the whole image, given the default centre and no shift.
+    """
+
+def perspective(insets: ArrayLike, interpolation: str = 'bilinear', fill: ArrayLike | None = 0, *, units: str = 'pixels', distortion_scale: float = 0.5) -> Step:
+    """Moves the four corners of each image, and warps it to fit them, as torchvision does.
+
+    Args:
+        insets: `[8]` or `[N, 8]`: how far each corner moves inwards, as x and y for the top left,
+            the top right, the bottom right and the bottom left.
+        interpolation: "bilinear", or "nearest", for any dtype.
+        fill: as for `affine`.
+        units: "pixels", or "fractions" from 0 to 1, which pick evenly among the whole numbers of
+            pixels up to `distortion_scale` times half the side.
+        distortion_scale: from 0 to 1.
+    """
+
+def elastic(seed: ArrayLike, alpha: ArrayLike = 50, sigma: ArrayLike = 5, interpolation: str = 'bilinear', fill: ArrayLike | None = 0) -> Step:
+    """Displaces each pixel by smoothed random noise, as torchvision's `ElasticTransform` does.
+
+    Args:
+        seed: a whole number below 2**53 that decides the noise, or one for each item.
+        alpha: the strength, or (x, y). The noise spans this many pixels before it is smoothed.
+        sigma: the standard deviation of the smoothing in pixels, or (x, y).
+        interpolation: "bilinear", or "nearest", for any dtype.
+        fill: as for `affine`.
+    """
+
 def decode_image(channels: int | None = None, dtype: DTypeLike = 'uint8', upright: bool = False, max_pixels: int = 134217728, decoder: str = 'auto', strict: bool = False, min_size: Sizes | None = None) -> Step:
     """Decodes image files. Its items are their bytes, and it must be the first step.
 
@@ -121,8 +165,8 @@ def transform(transforms: ArrayLike, interpolation: str = 'nearest', fill_mode: 
             1. Where k is 0, the output is fill_value. It has a value for each item, or one for
             all.
         interpolation: How a point between pixels is sampled. nearest rounds ties away from
-            zero. bilinear truncates integer results, as TensorFlow does. One of: nearest,
-            bilinear.
+            zero. bilinear truncates integer results, as TensorFlow does, and rounds bool ones.
+            One of: nearest, bilinear.
         fill_mode: How the image is extended past its edges. constant uses fill_value, nearest
             repeats the edge pixel, and reflect mirrors the image. wrap is TensorFlow's tiling,
             which drifts and has a seam, and periodic is an exact tiling. One of: constant,
@@ -143,8 +187,8 @@ def transform_gradient(transforms: ArrayLike, interpolation: str = 'nearest', fi
             1. Where k is 0, the output is fill_value. It has a value for each item, or one for
             all.
         interpolation: How a point between pixels is sampled. nearest rounds ties away from
-            zero. bilinear truncates integer results, as TensorFlow does. One of: nearest,
-            bilinear.
+            zero. bilinear truncates integer results, as TensorFlow does, and rounds bool ones.
+            One of: nearest, bilinear.
         fill_mode: How the image is extended past its edges. constant uses fill_value, nearest
             repeats the edge pixel, and reflect mirrors the image. wrap is TensorFlow's tiling,
             which drifts and has a seam, and periodic is an exact tiling. One of: constant,
@@ -167,8 +211,8 @@ def transform_matrix_gradient(gradient: Items, transforms: ArrayLike, interpolat
             1. Where k is 0, the output is fill_value. It has a value for each item, or one for
             all.
         interpolation: How a point between pixels is sampled. nearest rounds ties away from
-            zero. bilinear truncates integer results, as TensorFlow does. One of: nearest,
-            bilinear.
+            zero. bilinear truncates integer results, as TensorFlow does, and rounds bool ones.
+            One of: nearest, bilinear.
         fill_mode: How the image is extended past its edges. constant uses fill_value, nearest
             repeats the edge pixel, and reflect mirrors the image. wrap is TensorFlow's tiling,
             which drifts and has a seam, and periodic is an exact tiling. One of: constant,
@@ -184,8 +228,8 @@ def rotate(angles: ArrayLike, interpolation: str = 'nearest', fill_mode: str = '
         angles: The counter-clockwise angle, in radians. It has a value for each item, or one
             for all.
         interpolation: How a point between pixels is sampled. nearest rounds ties away from
-            zero. bilinear truncates integer results, as TensorFlow does. One of: nearest,
-            bilinear.
+            zero. bilinear truncates integer results, as TensorFlow does, and rounds bool ones.
+            One of: nearest, bilinear.
         fill_mode: How the image is extended past its edges. constant uses fill_value, nearest
             repeats the edge pixel, and reflect mirrors the image. wrap is TensorFlow's tiling,
             which drifts and has a seam, and periodic is an exact tiling. One of: constant,
@@ -203,8 +247,8 @@ def rotate_gradient(angles: ArrayLike, interpolation: str = 'nearest', fill_mode
         angles: The counter-clockwise angle, in radians. It has a value for each item, or one
             for all.
         interpolation: How a point between pixels is sampled. nearest rounds ties away from
-            zero. bilinear truncates integer results, as TensorFlow does. One of: nearest,
-            bilinear.
+            zero. bilinear truncates integer results, as TensorFlow does, and rounds bool ones.
+            One of: nearest, bilinear.
         fill_mode: How the image is extended past its edges. constant uses fill_value, nearest
             repeats the edge pixel, and reflect mirrors the image. wrap is TensorFlow's tiling,
             which drifts and has a seam, and periodic is an exact tiling. One of: constant,
@@ -223,8 +267,8 @@ def rotate_angle_gradient(gradient: Items, angles: ArrayLike, interpolation: str
         angles: The counter-clockwise angle, in radians. It has a value for each item, or one
             for all.
         interpolation: How a point between pixels is sampled. nearest rounds ties away from
-            zero. bilinear truncates integer results, as TensorFlow does. One of: nearest,
-            bilinear.
+            zero. bilinear truncates integer results, as TensorFlow does, and rounds bool ones.
+            One of: nearest, bilinear.
         fill_mode: How the image is extended past its edges. constant uses fill_value, nearest
             repeats the edge pixel, and reflect mirrors the image. wrap is TensorFlow's tiling,
             which drifts and has a seam, and periodic is an exact tiling. One of: constant,
@@ -240,8 +284,8 @@ def translate(translations: ArrayLike, interpolation: str = 'nearest', fill_mode
         translations: The shift in pixels, as [dx, dy]. Positive values move the content right
             and down. It has a value for each item, or one for all.
         interpolation: How a point between pixels is sampled. nearest rounds ties away from
-            zero. bilinear truncates integer results, as TensorFlow does. One of: nearest,
-            bilinear.
+            zero. bilinear truncates integer results, as TensorFlow does, and rounds bool ones.
+            One of: nearest, bilinear.
         fill_mode: How the image is extended past its edges. constant uses fill_value, nearest
             repeats the edge pixel, and reflect mirrors the image. wrap is TensorFlow's tiling,
             which drifts and has a seam, and periodic is an exact tiling. One of: constant,
@@ -259,8 +303,8 @@ def translate_gradient(translations: ArrayLike, interpolation: str = 'nearest', 
         translations: The shift in pixels, as [dx, dy]. Positive values move the content right
             and down. It has a value for each item, or one for all.
         interpolation: How a point between pixels is sampled. nearest rounds ties away from
-            zero. bilinear truncates integer results, as TensorFlow does. One of: nearest,
-            bilinear.
+            zero. bilinear truncates integer results, as TensorFlow does, and rounds bool ones.
+            One of: nearest, bilinear.
         fill_mode: How the image is extended past its edges. constant uses fill_value, nearest
             repeats the edge pixel, and reflect mirrors the image. wrap is TensorFlow's tiling,
             which drifts and has a seam, and periodic is an exact tiling. One of: constant,
@@ -279,8 +323,8 @@ def translate_shift_gradient(gradient: Items, translations: ArrayLike, interpola
         translations: The shift in pixels, as [dx, dy]. Positive values move the content right
             and down. It has a value for each item, or one for all.
         interpolation: How a point between pixels is sampled. nearest rounds ties away from
-            zero. bilinear truncates integer results, as TensorFlow does. One of: nearest,
-            bilinear.
+            zero. bilinear truncates integer results, as TensorFlow does, and rounds bool ones.
+            One of: nearest, bilinear.
         fill_mode: How the image is extended past its edges. constant uses fill_value, nearest
             repeats the edge pixel, and reflect mirrors the image. wrap is TensorFlow's tiling,
             which drifts and has a seam, and periodic is an exact tiling. One of: constant,
@@ -979,21 +1023,21 @@ def inverse_stft_gradient(frame_length: int, frame_step: int, input_shape: Seque
             is odd, as in TensorFlow. One of: hann, hamming, rectangular.
     """
 
-__all__ = ['Sizes', 'adjust_hsv_in_yiq', 'adjust_hsv_in_yiq_gradient', 'blend', 'blend_gradient',
-    'connected_components', 'crop', 'cutout', 'cutout_gradient', 'dct', 'dct_gradient',
-    'decode_image', 'decode_mask', 'dense_image_warp', 'dense_image_warp_flow_gradient',
-    'dense_image_warp_gradient', 'dilate', 'dilate_gradient', 'equalize', 'erode', 'erode_gradient',
-    'euclidean_dist_transform', 'extract_patches', 'extract_patches_gradient', 'fft',
-    'fft_gradient', 'flip', 'gaussian_filter2d', 'gaussian_filter2d_gradient', 'idct',
-    'idct_gradient', 'identity', 'ifft', 'ifft_gradient', 'interpolate_bilinear',
-    'interpolate_bilinear_gradient', 'interpolate_bilinear_points_gradient', 'interpolate_spline',
-    'interpolate_spline_gradient', 'inverse_stft', 'inverse_stft_gradient', 'irfft',
-    'irfft_gradient', 'log_mel_spectrogram', 'log_mel_spectrogram_gradient', 'mean_filter2d',
-    'mean_filter2d_gradient', 'median_filter2d', 'median_filter2d_gradient',
+__all__ = ['Sizes', 'adjust_hsv_in_yiq', 'adjust_hsv_in_yiq_gradient', 'affine', 'blend',
+    'blend_gradient', 'connected_components', 'crop', 'cutout', 'cutout_gradient', 'dct',
+    'dct_gradient', 'decode_image', 'decode_mask', 'dense_image_warp',
+    'dense_image_warp_flow_gradient', 'dense_image_warp_gradient', 'dilate', 'dilate_gradient',
+    'elastic', 'equalize', 'erode', 'erode_gradient', 'euclidean_dist_transform', 'extract_patches',
+    'extract_patches_gradient', 'fft', 'fft_gradient', 'flip', 'gaussian_filter2d',
+    'gaussian_filter2d_gradient', 'idct', 'idct_gradient', 'identity', 'ifft', 'ifft_gradient',
+    'interpolate_bilinear', 'interpolate_bilinear_gradient', 'interpolate_bilinear_points_gradient',
+    'interpolate_spline', 'interpolate_spline_gradient', 'inverse_stft', 'inverse_stft_gradient',
+    'irfft', 'irfft_gradient', 'log_mel_spectrogram', 'log_mel_spectrogram_gradient',
+    'mean_filter2d', 'mean_filter2d_gradient', 'median_filter2d', 'median_filter2d_gradient',
     'mfccs_from_log_mel_spectrograms', 'mfccs_from_log_mel_spectrograms_gradient', 'normalize',
-    'resampler', 'resampler_gradient', 'resampler_warp_gradient', 'resize', 'rfft', 'rfft_gradient',
-    'rotate', 'rotate_angle_gradient', 'rotate_gradient', 'sharpness', 'sharpness_gradient',
-    'shear_x', 'shear_x_gradient', 'shear_y', 'shear_y_gradient', 'sparse_image_warp',
-    'sparse_image_warp_points_gradient', 'spectral_gradient', 'stft', 'stft_gradient', 'transform',
-    'transform_gradient', 'transform_matrix_gradient', 'translate', 'translate_gradient',
-    'translate_shift_gradient', 'translate_xy', 'translate_xy_gradient']
+    'perspective', 'resampler', 'resampler_gradient', 'resampler_warp_gradient', 'resize', 'rfft',
+    'rfft_gradient', 'rotate', 'rotate_angle_gradient', 'rotate_gradient', 'sharpness',
+    'sharpness_gradient', 'shear_x', 'shear_x_gradient', 'shear_y', 'shear_y_gradient',
+    'sparse_image_warp', 'sparse_image_warp_points_gradient', 'spectral_gradient', 'stft',
+    'stft_gradient', 'transform', 'transform_gradient', 'transform_matrix_gradient', 'translate',
+    'translate_gradient', 'translate_shift_gradient', 'translate_xy', 'translate_xy_gradient']

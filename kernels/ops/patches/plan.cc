@@ -117,6 +117,7 @@ void AddOps(OpList& ops) {
   for (OpSchema* each : {&schema, &adjoint}) {
     each->dtypes.insert(each->dtypes.end(), {DType::kComplex64, DType::kComplex128});
   }
+  schema.moves_pixels = true;
   ops.push_back({schema, [](const PlanRequest& request) { return PlanPatches(request, false); }});
   ops.push_back({adjoint, [](const PlanRequest& request) { return PlanPatches(request, true); }});
 }

@@ -89,7 +89,9 @@ void AddSampler(OpList& ops, Points kind, OpSchema schema, const std::string& po
                      return PlanTask(form, task, request);
                    }});
   };
-  add(schema, Task::kSample);
+  OpSchema forward = schema;
+  forward.moves_pixels = true;
+  add(std::move(forward), Task::kSample);
 
   OpSchema adjoint = AdjointSchema(schema, Repeatable::kOnCpu);
   OpSchema for_points = GradientSchema(

@@ -256,7 +256,9 @@ void AddWarp(OpList& ops) {
                         .default_value = 0,
                         .min = 0,
                         .max = kMostCentres / 4});
-  Add(ops, warp, PlanWarp, Task::kWarp);
+  OpSchema forward = warp;
+  forward.moves_pixels = true;
+  Add(ops, std::move(forward), PlanWarp, Task::kWarp);
   warp.doc = Text("Computes the gradients of ", warp.name,
                   " with respect to its control points. This op's input is the gradient with "
                   "respect to the flow. ",

@@ -340,7 +340,7 @@ HWY_INLINE void SampleRun(const Image<T>& image, const Prefetcher<T>& prefetcher
                           T* pixels) {
   constexpr bool kHasVectorCode =
       Path::kInterpolation == Interpolation::kNearest ||
-      (std::is_same_v<Wide<T>, float> && (Path::kChannels != 0 || !std::is_same_v<T, uint8_t>));
+      (kIsTuned<T> && (Path::kChannels != 0 || !std::is_same_v<T, uint8_t>));
   const int channels = Path::kChannels != 0 ? Path::kChannels : image.channels;
   const int lanes = static_cast<int>(hn::Lanes(kFloats)), below = image.in_width * channels;
   const int width = std::min(kVectorsInRun * lanes, image.out_width - first);

@@ -11,7 +11,17 @@ namespace opwelld::warp {
 
 inline constexpr char kKernelName[] = "warp";
 
-using Types = ElementTypes<uint8_t, int32_t, int64_t, Float16, Bfloat16, float, double>;
+// An element of a bool image, in which the caller may have put any byte.
+struct Flag {
+  uint8_t byte;
+};
+
+OPWELL_HOST_DEVICE float ToFloat(Flag flag) { return flag.byte != 0 ? 1 : 0; }
+
+// Whether bilinear sampling of T has vector code, and code for each common number of channels.
+template <class T>
+inline constexpr bool kIsTuned = std::is_same_v<T, uint8_t> || std::is_same_v<T, Float16> ||
+                                 std::is_same_v<T, Bfloat16> || std::is_same_v<T, float>;
 
 // Both in the order of the schema's choices.
 enum class Interpolation : uint8_t { kNearest, kBilinear };
@@ -105,20 +115,23 @@ void VisitPath(const Launch& launch, Visitor&& visit) {
   const auto variant = BitCast<Variant>(launch.variant);
   const auto by_channels =
       [&]<class T, Interpolation kInterpolation>(Path<T, kInterpolation, 0> any) {
-        if constexpr (std::is_same_v<Wide<T>, float>) {
+        if constexpr (kIsTuned<T>) {
           if (variant.channels == 1) return visit(Path<T, kInterpolation, 1>());
           if (variant.channels == 3) return visit(Path<T, kInterpolation, 3>());
           if (variant.channels == 4) return visit(Path<T, kInterpolation, 4>());
         }
         return visit(any);
       };
-  Types::Visit(static_cast<DType>(variant.dtype), [&]<class T>(T) {
+  const auto by_interpolation = [&]<class T>(T) {
     if (variant.interpolation == Interpolation::kBilinear) {
       by_channels(Path<T, Interpolation::kBilinear, 0>());
     } else {
       by_channels(Path<SameSize<T>, Interpolation::kNearest, 0>());
     }
-  });
+  };
+  const auto dtype = static_cast<DType>(variant.dtype);
+  if (dtype == DType::kBool) return by_interpolation(Flag{});
+  RealTypes::Visit(dtype, by_interpolation);
 }
 
 }  // namespace opwelld::warp

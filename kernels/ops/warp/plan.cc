@@ -1,8 +1,11 @@
+#include <algorithm>
 #include <cmath>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "kernels/core/matrix3.h"
 #include "kernels/core/schemas.h"
 #include "kernels/ops/warp/gradients.h"
 #include "kernels/ops/warp/params.h"
@@ -26,6 +29,17 @@ struct Sampling {
   std::span<const int64_t> output_shape;
 };
 
+// A transform maps the output to the input, and has the pixels' centres at whole numbers.
+std::optional<Motion> MotionOf(const FlatTransform& transform) {
+  Motion backward;
+  std::ranges::copy(transform, backward.begin());
+  backward[8] = 1;
+  const std::optional<Motion> forward = matrix3::Inverse(backward);
+  if (!forward) return std::nullopt;
+  return matrix3::Product(matrix3::Shift(0.5, 0.5),
+                          matrix3::Product(*forward, matrix3::Shift(-0.5, -0.5)));
+}
+
 Plan PlanWarp(const TensorSpec& image, const FlatTransform& transform, const Sampling& sampling) {
   const int64_t channels = image.dims[2];
   const bool tuned = channels == 1 || channels == 3 || channels == 4;
@@ -35,9 +49,11 @@ Plan PlanWarp(const TensorSpec& image, const FlatTransform& transform, const Sam
   std::copy(sampling.output_shape.begin(), sampling.output_shape.end(), plan.outputs[0].dims);
   plan.params.Append(
       Params{BitCast<Matrix>(transform), sampling.fill_mode, sampling.fill.size() != 1});
-  Types::Visit(image.dtype, [&]<class T>(T) {
-    for (const double value : sampling.fill) plan.params.Append(Narrow<T>(value));
-  });
+  for (const double value : sampling.fill) {
+    if (image.dtype == DType::kBool) plan.params.Append(value != 0);
+    RealTypes::Visit(image.dtype, [&]<class T>(T) { plan.params.Append(Narrow<T>(value)); });
+  }
+  plan.motion = MotionOf(transform);
   plan.fusible = FusibleFor(image);
   return plan;
 }
@@ -100,6 +116,7 @@ Plan ForGradient(Plan plan, bool for_matrix) {
   const auto forward = BitCast<Variant>(plan.variant);
   plan.kernel = &kGradientKernel;
   plan.fusible = nullptr;
+  plan.motion.reset();
   plan.variant = BitCast<uint32_t>(
       GradientVariant{forward.dtype, forward.interpolation, static_cast<uint16_t>(for_matrix)});
   return plan;
@@ -130,10 +147,12 @@ absl::StatusOr<Plan> PlanParameterGradient(const PlanRequest& request, const Geo
 }
 
 OpSchema WarpSchema(std::string name, std::string doc, ArgSchema geometry) {
+  std::vector<DType> dtypes = DTypesOf<RealTypes>();
+  dtypes.push_back(DType::kBool);
   return {.name = std::move(name),
           .doc = std::move(doc),
           .input_axes = {"height", "width", "channels"},
-          .dtypes = DTypesOf<Types>(),
+          .dtypes = std::move(dtypes),
           .args = {std::move(geometry)},
           .outputs = {{"images", "The warped images, in the input's dtype."}}};
 }
@@ -141,7 +160,8 @@ OpSchema WarpSchema(std::string name, std::string doc, ArgSchema geometry) {
 std::vector<AttrSchema> SamplingAttrs() {
   return {{.name = "interpolation",
            .doc = "How a point between pixels is sampled. nearest rounds ties away from zero. "
-                  "bilinear truncates integer results, as TensorFlow does.",
+                  "bilinear truncates integer results, as TensorFlow does, and rounds "
+                  "bool ones.",
            .type = AttrType::kChoice,
            .default_value = "nearest",
            .choices = {"nearest", "bilinear"}},
@@ -177,6 +197,7 @@ void AddSamplingOp(OpList& ops, OpSchema schema, const Geometry& geometry, bool 
         .dtype = {{opwell::kRealDType}},
         .shape = ShapeText(schema.args[0].shape),
         .axes = std::vector<std::string>(schema.args[0].shape.size(), "parameters")}});
+  schema.moves_pixels = true;
   if (resizes) {
     AttrSchema& shape = adjoint.attrs.emplace_back(InputShapeAttr());
     shape.doc += " The default is the size of the forward op's output.";
@@ -212,6 +233,7 @@ void AddSamplingOp(OpList& ops, OpSchema schema, const Geometry& geometry, bool 
 // Adds an op that takes the nearest pixel and a colour for what it uncovers, and its gradient.
 void AddReplacingOp(OpList& ops, OpSchema schema, TransformOf transform_of) {
   OpSchema adjoint = AdjointSchema(schema, Repeatable::kOnCpu);
+  schema.moves_pixels = true;
   schema.args.push_back(
       {.name = "replace",
        .doc = "The colour of output pixels that come from outside the image, as one value or one "

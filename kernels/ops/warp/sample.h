@@ -77,14 +77,16 @@ struct Weights {
 template <class T>
 OPWELL_HOST_DEVICE T Interpolate(const Weights<Wide<T>>& x, const Weights<Wide<T>>& y, T top_left,
                                  T top_right, T bottom_left, T bottom_right) {
-  // A double cannot hold every int64.
-  if (std::is_same_v<T, int64_t> && x.high == 0 && y.high == 0) return top_left;
+  // A double cannot hold every 64-bit integer.
+  if (std::is_integral_v<T> && sizeof(T) == 8 && x.high == 0 && y.high == 0) return top_left;
   const Wide<T> a = Widen(top_left), b = Widen(top_right);
   const Wide<T> c = Widen(bottom_left), d = Widen(bottom_right);
   Wide<T> value = y.Mix(x.Mix(a, b), x.Mix(c, d));
   if constexpr (std::is_same_v<T, uint8_t>) {
     // Past 2^24 the weights can sum to two, and TensorFlow's cast then wraps.
     return static_cast<T>(IsNan(value) ? 0 : static_cast<int>(value));
+  } else if constexpr (std::is_same_v<T, Flag>) {
+    return {value >= 0.5F};
   } else {
     if (IsNan(value)) value = y.MixWeighted(x.MixWeighted(a, b), x.MixWeighted(c, d));
     return Narrow<T>(value);

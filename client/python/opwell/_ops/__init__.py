@@ -9,6 +9,7 @@ from opwell._ops import (  # noqa: F401
     filters,
     fourier,
     frames,
+    grid_warps,
     image_utils,
     masks,
     matrices,

@@ -19,8 +19,8 @@ class StepMethods:
                 1. Where k is 0, the output is fill_value. It has a value for each item, or one for
                 all.
             interpolation: How a point between pixels is sampled. nearest rounds ties away from
-                zero. bilinear truncates integer results, as TensorFlow does. One of: nearest,
-                bilinear.
+                zero. bilinear truncates integer results, as TensorFlow does, and rounds bool ones.
+                One of: nearest, bilinear.
             fill_mode: How the image is extended past its edges. constant uses fill_value, nearest
                 repeats the edge pixel, and reflect mirrors the image. wrap is TensorFlow's tiling,
                 which drifts and has a seam, and periodic is an exact tiling. One of: constant,
@@ -37,8 +37,8 @@ class StepMethods:
             angles: The counter-clockwise angle, in radians. It has a value for each item, or one
                 for all.
             interpolation: How a point between pixels is sampled. nearest rounds ties away from
-                zero. bilinear truncates integer results, as TensorFlow does. One of: nearest,
-                bilinear.
+                zero. bilinear truncates integer results, as TensorFlow does, and rounds bool ones.
+                One of: nearest, bilinear.
             fill_mode: How the image is extended past its edges. constant uses fill_value, nearest
                 repeats the edge pixel, and reflect mirrors the image. wrap is TensorFlow's tiling,
                 which drifts and has a seam, and periodic is an exact tiling. One of: constant,
@@ -54,8 +54,8 @@ class StepMethods:
             translations: The shift in pixels, as [dx, dy]. Positive values move the content right
                 and down. It has a value for each item, or one for all.
             interpolation: How a point between pixels is sampled. nearest rounds ties away from
-                zero. bilinear truncates integer results, as TensorFlow does. One of: nearest,
-                bilinear.
+                zero. bilinear truncates integer results, as TensorFlow does, and rounds bool ones.
+                One of: nearest, bilinear.
             fill_mode: How the image is extended past its edges. constant uses fill_value, nearest
                 repeats the edge pixel, and reflect mirrors the image. wrap is TensorFlow's tiling,
                 which drifts and has a seam, and periodic is an exact tiling. One of: constant,
@@ -95,6 +95,50 @@ class StepMethods:
             replace: The colour of output pixels that come from outside the image, as one value or
                 one for each channel. It is clamped to the range of the image's dtype. It has a
                 value for each item, or one for all.
+        """
+
+    def affine(self, angle: ArrayLike | PerImage = 0, translate: ArrayLike | PerImage = (0, 0), scale: ArrayLike | PerImage = 1, shear: ArrayLike | PerImage = (0, 0), center: ArrayLike | PerImage = (0.5, 0.5), interpolation: str | Given = 'nearest', fill: ArrayLike | None | PerImage = None, *, translate_units: str | Given = 'pixels', center_units: str | Given = 'fractions', expand: bool | Given = False) -> Pipeline:
+        """Shears, scales and rotates images about a centre, then shifts them, as torchvision does.
+
+        The numbers are one for all items, or one for each.
+
+        Args:
+            angle: clockwise, in degrees.
+            translate: (x, y), to the right and down.
+            scale: the magnification.
+            shear: the angles along x and along y, in degrees.
+            center: (x, y) of the point that stays in place, from the top left corner.
+            interpolation: "nearest", for any dtype, or "bilinear".
+            fill: the colour outside the image. None is zeros, but as in torchvision, any other fill
+                makes bilinear sampling fade the image's edge twice.
+            translate_units: "pixels", or fractions of the width and height. Those are truncated to
+                whole pixels by "fractions", and rounded by "rounded_fractions".
+            center_units: "fractions" of the width and height, or "pixels".
+            expand: sizes the output to hold the whole image, given the default centre and no shift.
+        """
+
+    def perspective(self, insets: ArrayLike | PerImage, interpolation: str | Given = 'bilinear', fill: ArrayLike | None | PerImage = 0, *, units: str | Given = 'pixels', distortion_scale: float | Given = 0.5) -> Pipeline:
+        """Moves the four corners of each image, and warps it to fit them, as torchvision does.
+
+        Args:
+            insets: `[8]` or `[N, 8]`: how far each corner moves inwards, as x and y for the top left,
+                the top right, the bottom right and the bottom left.
+            interpolation: "bilinear", or "nearest", for any dtype.
+            fill: as for `affine`.
+            units: "pixels", or "fractions" from 0 to 1, which pick evenly among the whole numbers of
+                pixels up to `distortion_scale` times half the side.
+            distortion_scale: from 0 to 1.
+        """
+
+    def elastic(self, seed: ArrayLike | PerImage, alpha: ArrayLike | PerImage = 50, sigma: ArrayLike | PerImage = 5, interpolation: str | Given = 'bilinear', fill: ArrayLike | None | PerImage = 0) -> Pipeline:
+        """Displaces each pixel by smoothed random noise, as torchvision's `ElasticTransform` does.
+
+        Args:
+            seed: a whole number below 2**53 that decides the noise, or one for each item.
+            alpha: the strength, or (x, y). The noise spans this many pixels before it is smoothed.
+            sigma: the standard deviation of the smoothing in pixels, or (x, y).
+            interpolation: "bilinear", or "nearest", for any dtype.
+            fill: as for `affine`.
         """
 
     def dense_image_warp(self, flow: Items | PerImage) -> Pipeline:

@@ -1,0 +1,180 @@
+// A run of a row at a time, in plain loops that the compiler vectorises for each of Highway's
+// targets. Only the loops that read the input go pixel by pixel.
+#include <algorithm>
+#include <cstring>
+#include <vector>
+
+#include "kernels/cpu/cpu_runner.h"
+#include "kernels/epilogue/row_epilogue.h"
+#include "kernels/ops/grid/field.h"
+#include "kernels/ops/grid/grid.h"
+#include "kernels/ops/grid/sample.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/ops/grid/cpu.cc"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace opwelld::grid::HWY_NAMESPACE {
+namespace {
+
+constexpr int kRun = 256;
+
+struct Points {
+  float u[kRun], v[kRun];
+  int count;
+
+  Point operator[](int i) const { return {u[i], v[i]}; }
+};
+
+template <Mapping kMapping>
+HWY_NOINLINE HWY_FLATTEN void Locate(const Image image, int first, int row,
+                                     Points& HWY_RESTRICT points) {
+  for (int i = 0, count = points.count; i < count; ++i) {
+    const Point point = SourceOf(image, kMapping, first + i, row);
+    points.u[i] = point.u;
+    points.v[i] = point.v;
+  }
+}
+
+template <class T, int kChannels>
+HWY_FLATTEN void CopyNearest(const Image image, const Points& points, T* out) {
+  const int count = points.count;
+  int sources[kRun];
+  for (int i = 0; i < count; ++i) sources[i] = NearestPixel(image, points[i]);
+  T fill[kChannels];
+  for (int c = 0; c < kChannels; ++c) {
+    fill[c] = static_cast<const T*>(image.fill)[image.fill_per_channel ? c : 0];
+  }
+  const T* in = static_cast<const T*>(image.in);
+  for (int i = 0; i < count; ++i, out += kChannels) {
+    std::memcpy(out, sources[i] < 0 ? fill : in + sources[i] * kChannels, sizeof(fill));
+  }
+}
+
+// Bilinear sampling of bytes, with the channels of each tap packed in a word.
+template <int kChannels>
+HWY_NOINLINE HWY_FLATTEN void BlendBytes(const Image image, const Points& points, uint8_t* out) {
+  const int count = points.count;
+  int taps[4][kRun];
+  float weights[4][kRun];
+  for (int i = 0; i < count; ++i) {
+    const Cell cell = CellOf(image, points[i]);
+    OPWELL_UNROLL
+    for (int t = 0; t < 4; ++t) taps[t][i] = cell.pixels[t], weights[t][i] = cell.weights[t];
+  }
+
+  const auto* in = static_cast<const uint8_t*>(image.in);
+  // A three-byte pixel is read with the byte after it, unless it is the last.
+  const auto whole_words = static_cast<uint32_t>(image.in_height * image.in_width - 1);
+  for (auto& run : taps) {
+    for (int i = 0; i < count; ++i) {
+      const auto pixel = static_cast<uint32_t>(run[i]);
+      int word = 0;
+      if (kChannels == 3 && pixel < whole_words) {
+        std::memcpy(&word, in + pixel * kChannels, sizeof(word));
+      } else if (run[i] >= 0) {
+        std::memcpy(&word, in + pixel * kChannels, kChannels);
+      }
+      run[i] = word;
+    }
+  }
+
+  int words[kRun];
+  std::fill_n(words, count, 0);
+  for (int c = 0; c < kChannels; ++c) {
+    const float fill = static_cast<const float*>(image.fill)[image.fill_per_channel ? c : 0];
+    for (int i = 0; i < count; ++i) {
+      const auto tap = [&](int t) { return static_cast<float>(taps[t][i] >> 8 * c & 0xFF); };
+      const float value = Blend({weights[0][i], weights[1][i], weights[2][i], weights[3][i]},
+                                {tap(0), tap(1), tap(2), tap(3)}, image.has_fill, fill);
+      words[i] |= static_cast<int>(Rounded<uint8_t>(value)) << 8 * c;
+    }
+  }
+  for (int i = 0; i < count; ++i) std::memcpy(out + i * kChannels, &words[i], kChannels);
+}
+
+template <class Path, class T = typename Path::Element>
+HWY_FLATTEN void SampleRun(const Image image, const Points& points, T* out) {
+  constexpr int kChannels = Path::kChannels != 0 ? Path::kChannels : 1;
+  if (image.channels == kChannels) {
+    if constexpr (Path::kInterpolation == Interpolation::kNearest) {
+      return CopyNearest<T, kChannels>(image, points, out);
+    } else if constexpr (std::is_same_v<T, uint8_t>) {
+      return BlendBytes<kChannels>(image, points, out);
+    }
+  }
+  for (int i = 0; i < points.count; ++i) {
+    SamplePixel<Path>(image, points[i], out + i * image.channels);
+  }
+}
+
+template <class Path, class T = typename Path::Element>
+HWY_NOINLINE void SampleRow(const Image& image, int row, T* out) {
+  Points points;
+  for (int first = 0; first < image.out_width; first += kRun) {
+    points.count = std::min(kRun, image.out_width - first);
+    if (image.grid.mapping == Mapping::kAffine) {
+      Locate<Mapping::kAffine>(image, first, row, points);
+    } else if (image.grid.mapping == Mapping::kPerspective) {
+      Locate<Mapping::kPerspective>(image, first, row, points);
+    } else {
+      Locate<Mapping::kElastic>(image, first, row, points);
+    }
+    SampleRun<Path>(image, points, out + first * image.channels);
+  }
+}
+
+template <class Path, class T = typename Path::Element>
+void SampleRows(CpuRunner runner, const Item& item, int begin, int end) {
+  const Image image = ImageOf(runner, item);
+  const int length = image.out_width * image.channels;
+  if constexpr (Path::kChannels == 3) {
+    if (const Epilogue* epilogue = EpilogueOf(item)) {
+      RowEpilogue store(TargetOf(runner, *epilogue, item));
+      std::vector<T> pixels(length);
+      for (int row = begin; row < end; ++row) {
+        SampleRow<Path>(image, row, pixels.data());
+        std::copy(pixels.begin(), pixels.end(), store.row());
+        store.Store(row);
+      }
+      return;
+    }
+  }
+  for (int row = begin; row < end; ++row) {
+    SampleRow<Path>(image, row, static_cast<T*>(item.outputs[0].data) + row * length);
+  }
+}
+
+}  // namespace
+
+void SampleBand(CpuRunner runner, const Launch& launch, int item, int begin, int end) {
+  VisitPath(launch,
+            [&]<class Path>(Path) { SampleRows<Path>(runner, launch.items[item], begin, end); });
+}
+
+}  // namespace opwelld::grid::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace opwelld::grid {
+
+HWY_EXPORT(SampleBand);
+
+void RunOnCpu(ThreadPool& pool, const Launch& launch) {
+  CpuRunner runner(pool);
+  MakeDisplacements(runner, launch);
+  pool.ForEachBand(
+      launch.count,
+      [&](int item) {
+        const Image image = ImageOf(runner, launch.items[item]);
+        return ThreadPool::Rows{image.out_height, int64_t{image.out_width} * image.channels};
+      },
+      [&](int item, int begin, int end) {
+        HWY_DYNAMIC_DISPATCH(SampleBand)(runner, launch, item, begin, end);
+      });
+}
+
+}  // namespace opwelld::grid
+#endif
