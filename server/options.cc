@@ -5,10 +5,10 @@
 #include <map>
 
 #include <CLI/CLI.hpp>
+#include <absl/strings/str_split.h>
 
 #include "common/address.h"
 #include "common/flags.h"
-#include "common/posix.h"
 #include "kernels/cpu/thread_pool.h"
 
 namespace opwelld {
@@ -44,13 +44,10 @@ CLI::Option* AddSeconds(CLI::App& app, const std::string& name, Number& seconds,
 
 void AddAccess(CLI::App& app, Options& options) {
   app.option_defaults()->group("Access");
-  CLI::Option* listen = app.add_option(
-      "--listen", options.listen,
-      "Listen on unix:PATH or HOST:PORT; this option may be repeated. The default is " +
-          opwell::DefaultAddress());
-  listen->type_name("ADDRESS");
-  // An environment variable cannot be repeated, so it takes a comma-separated list.
-  if (!opwell::Environment("OPWELL_LISTEN").empty()) listen->delimiter(',');
+  app.add_option("--listen", options.listen,
+                 "Listen on unix:PATH or HOST:PORT; this option may be repeated. The default is " +
+                     opwell::DefaultAddress())
+      ->type_name("ADDRESS");
   app.add_option("--group", options.group,
                  "Let this group use the Unix sockets, as well as their owner")
       ->type_name("NAME");
@@ -163,6 +160,12 @@ std::optional<int> ParseOptions(int argc, char** argv, Options& options) {
     }
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kUsageError;
+  }
+  // An environment variable cannot be repeated, so it takes a comma-separated list.
+  if (!options.listen.empty() &&
+      std::ranges::count(app.parse_order(), app.get_option("--listen")) == 0) {
+    const std::string list = options.listen[0];
+    options.listen = absl::StrSplit(list, ',', absl::SkipEmpty());
   }
   if (options.listen.empty()) options.listen = {opwell::DefaultAddress()};
   if (double& timeout = options.rpc.transfer_timeout_seconds; timeout == 0) {

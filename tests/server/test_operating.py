@@ -72,6 +72,20 @@ def test_flags_come_from_the_environment_unless_they_are_given(tmp_path):
     assert "other hosts" in start_error(listen=["0.0.0.0:0"], env={"OPWELL_INSECURE": "false"})
 
 
+@pytest.mark.parametrize("variable", ["unix:{0}/other", "unix:{0}/a,b"])
+def test_a_comma_in_a_socket_path_on_the_command_line_is_kept(tmp_path, variable):
+    address, variables = f"unix:{tmp_path}/a,b", {"OPWELL_LISTEN": variable.format(tmp_path)}
+    # gRPC reads a comma in a client's address as a list, so the client goes through a link.
+    (tmp_path / "link").symlink_to("a,b")
+    with Daemon(listen=[address], env=variables), opwell.Client(f"unix:{tmp_path}/link") as client:
+        assert client.info().version
+        assert {path.name for path in tmp_path.iterdir() if path.is_socket()} == {
+            "a,b",
+            "a,b.shm",
+            "link",
+        }
+
+
 def test_top_shows_the_load(cpu_daemon):
     load = [BIN / "opwell", "load", "--warmup=0", "--duration=2", f"--address={cpu_daemon.address}"]
     with subprocess.Popen(load, stdout=subprocess.DEVNULL):
