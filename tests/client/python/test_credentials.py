@@ -1,5 +1,7 @@
 """Certificates and tokens as people really save them."""
 
+import subprocess
+
 import pytest
 
 import opwell
@@ -47,4 +49,17 @@ def test_a_private_authority_in_the_systems_store_is_trusted(pki, address, monke
         call(address, token_file=pki.token)
     monkeypatch.delenv("GRPC_DEFAULT_SSL_ROOTS_FILE_PATH", raising=False)
     monkeypatch.setenv("SSL_CERT_FILE", str(pki.authority))
+    assert call(address, token_file=pki.token)
+
+
+def test_a_store_that_is_only_a_directory_is_trusted(pki, address, monkeypatch, tmp_path):
+    monkeypatch.delenv("GRPC_DEFAULT_SSL_ROOTS_FILE_PATH", raising=False)
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "missing"))
+    monkeypatch.setenv("SSL_CERT_DIR", f"{tmp_path / 'missing'}:{tmp_path}")
+    (tmp_path / "authority.pem").write_text(pki.authority.read_text())
+    # As in OpenSSL, only a hashed name makes a certificate trusted.
+    with pytest.raises(opwell.UnavailableError):
+        call(address, token_file=pki.token)
+    subprocess.run(["openssl", "rehash", tmp_path], check=True)
+    (tmp_path / "0123abcd.0").write_text("not a certificate")
     assert call(address, token_file=pki.token)

@@ -1,5 +1,6 @@
 """TLS and tokens. The C++ client follows the same rules."""
 
+import contextlib
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -69,7 +70,14 @@ def system_authorities() -> bytes | None:
 
     if os.environ.get("GRPC_DEFAULT_SSL_ROOTS_FILE_PATH"):
         return None
-    certificates = ssl.create_default_context().get_ca_certs(binary_form=True)
+    context, paths = ssl.create_default_context(), ssl.get_default_verify_paths()
+    # OpenSSL reads a directory's certificates only during a handshake, by their hashed names.
+    folders = os.environ.get(paths.openssl_capath_env, paths.openssl_capath)
+    for folder in filter(None, folders.split(os.pathsep)):
+        for file in Path(folder).glob(8 * "[0-9a-f]" + ".[0-9]*"):
+            with contextlib.suppress(OSError):
+                context.load_verify_locations(file)
+    certificates = context.get_ca_certs(binary_form=True)
     return "".join(map(ssl.DER_cert_to_PEM_cert, certificates)).encode() or None
 
 
