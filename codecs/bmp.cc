@@ -14,6 +14,7 @@
 #include <memory>
 #include <string>
 
+#include "codecs/bmp_runs.h"
 #include "codecs/formats.h"
 #include "codecs/numbers.h"
 
@@ -22,6 +23,8 @@ namespace {
 
 constexpr int64_t kFileHeaderBytes = 14, kCoreHeaderBytes = 12, kInfoHeaderBytes = 40;
 constexpr int64_t kUncompressed = 0, kRunLength8 = 1, kRunLength4 = 2, kBitFields = 3;
+constexpr std::array kHeaderSizes = {12, 40, 52, 56, 64, 108, 124};
+constexpr int64_t kMostColours = 1 << 16;
 constexpr int64_t kBandPixels = 1 << 16;
 
 struct Bitmap {
@@ -32,6 +35,8 @@ struct Bitmap {
   Palette palette = BlackPalette();
   // Black and white, or each index's own grey.
   bool is_grey = false;
+  // Of an index in the run-length codes, or 0 if the pixels are not compressed.
+  int run_bits = 0;
 
   int64_t row_bytes() const { return (width * bits + 31) / 32 * 4; }
   int64_t band_rows() const { return std::clamp<int64_t>(kBandPixels / width, 1, height); }
@@ -47,6 +52,8 @@ void ReadPalette(std::string_view entries, int64_t count, int64_t entry_bytes, B
     }
     bitmap.is_grey = bitmap.is_grey && bitmap.palette[i] == greys[i];
   }
+  // As in Pillow, the greys go on past the end of a short palette.
+  if (bitmap.is_grey) bitmap.palette = greys;
 }
 
 absl::Status ReadMasks(const NumberReader& read, int64_t header_bytes, int64_t compression,
@@ -80,7 +87,7 @@ absl::StatusOr<Bitmap> ReadBitmap(std::string_view file) {
   const int64_t header_bytes = read(14, 4), header_end = kFileHeaderBytes + header_bytes;
   const bool is_core = header_bytes == kCoreHeaderBytes;
   if (file.size() < 26) return Invalid(kTruncatedHeader);
-  if (!is_core && (header_bytes < kInfoHeaderBytes || header_bytes > 124)) {
+  if (std::ranges::count(kHeaderSizes, header_bytes) == 0) {
     return Invalid("a header of ", header_bytes, " bytes is not supported");
   }
   if (std::ssize(file) < header_end) return Invalid(kTruncatedHeader);
@@ -89,11 +96,11 @@ absl::StatusOr<Bitmap> ReadBitmap(std::string_view file) {
                 read(10, 4), height < 0};
   OPWELL_RETURN_IF_ERROR(CheckSize(bitmap.height, bitmap.width));
   const int64_t bits = bitmap.bits, compression = is_core ? kUncompressed : read(30, 4);
-  if (compression == kRunLength8 || compression == kRunLength4) {
-    return Invalid("run-length compression is not supported; save it uncompressed, or as a PNG");
-  }
-  if (compression != kUncompressed && (compression != kBitFields || bits <= 8)) {
-    return Invalid("compression method ", compression, " is not supported");
+  if (bits <= 8 && (compression == kRunLength8 || compression == kRunLength4)) {
+    bitmap.run_bits = compression == kRunLength8 ? 8 : 4;
+  } else if (compression != kUncompressed && (compression != kBitFields || bits <= 8)) {
+    return Invalid("compression method ", compression, " is not supported for ", bits,
+                   " bits per pixel");
   }
   if (bits != 1 && bits != 4 && bits != 8 && bits != 16 && bits != 24 && bits != 32) {
     return Invalid(bits, " bits per pixel are not supported");
@@ -102,6 +109,7 @@ absl::StatusOr<Bitmap> ReadBitmap(std::string_view file) {
   if (bits <= 8) {
     const int64_t declared = is_core ? 0 : read(46, 4), entry_bytes = is_core ? 3 : 4;
     const int64_t count = declared > 0 ? declared : 1 << bits;
+    if (count > kMostColours) return Invalid("its palette declares ", count, " colours");
     ReadPalette(file.substr(header_end), count, entry_bytes, bitmap);
     // Some writers leave the palette out of the offset.
     if (bitmap.pixels_offset == header_end) bitmap.pixels_offset += count * entry_bytes;
@@ -159,13 +167,17 @@ absl::StatusOr<Header> ReadBmpHeader(std::string_view file, bool /*upright*/) {
 absl::Status DecodeBmp(std::string_view file, const Header& /*header*/, Canvas& canvas) {
   OPWELL_ASSIGN_OR_RETURN(const Bitmap bitmap, ReadBitmap(file));
   const std::string_view rows = Part(file, bitmap.pixels_offset);
+  if (bitmap.bits <= 8) canvas.SetPalette(bitmap.palette);
+  if (bitmap.run_bits > 0) {
+    return DecodeRuns(rows, {bitmap.height, bitmap.width, bitmap.run_bits, bitmap.is_top_down},
+                      canvas);
+  }
+  if (bitmap.width > STBI_MAX_DIMENSIONS) return Invalid("it is too wide to decode");
   // The last row needs no padding.
   const int64_t last_row_bytes = (bitmap.width * bitmap.bits + 7) / 8;
   if (std::ssize(rows) < (bitmap.height - 1) * bitmap.row_bytes() + last_row_bytes) {
     return Invalid(kTruncated);
   }
-  if (bitmap.width > STBI_MAX_DIMENSIONS) return Invalid("it is too wide to decode");
-  if (bitmap.bits <= 8) canvas.SetPalette(bitmap.palette);
   const int channels = bitmap.decoded_channels();
   for (int64_t first = 0; first < bitmap.height; first += bitmap.band_rows()) {
     const int64_t count = std::min(bitmap.band_rows(), bitmap.height - first);

@@ -7,9 +7,50 @@
 #include <vector>
 
 #include "codecs/formats.h"
+#include "codecs/numbers.h"
 
 namespace opwell::codecs {
 namespace {
+
+constexpr char kEndsEarly[] = "its first frame ends before its last pixel";
+
+// giflib reads an LZW code that is not in its table as if it were the next one, and gives wrong
+// pixels. This follows the codes for `pixels`, and keeps only the length of each one's string.
+absl::Status CheckCodes(std::string_view blocks, int root_bits, int64_t pixels, Canvas& canvas) {
+  constexpr int kMostCodes = 4096;
+  const int clear = 1 << root_bits, end = clear + 1;
+  std::array<uint16_t, kMostCodes> lengths;
+  lengths.fill(1);
+  int next = end + 1, code_bits = root_bits + 1, previous_length = 0, pending_bits = 0;
+  uint32_t pending = 0;
+  while (!blocks.empty()) {
+    const size_t size = static_cast<uint8_t>(blocks[0]);
+    if (size == 0) return Invalid(kEndsEarly);
+    for (const uint8_t byte : Part(blocks, 1, size)) {
+      pending |= uint32_t{byte} << pending_bits;
+      for (pending_bits += 8; pending_bits >= code_bits;) {
+        const auto code = static_cast<int>(pending & ((1U << code_bits) - 1));
+        pending >>= code_bits;
+        pending_bits -= code_bits;
+        if (code == clear) {
+          next = end + 1;
+          code_bits = root_bits + 1;
+          previous_length = 0;
+          continue;
+        }
+        if (code == end) return Invalid(kEndsEarly);
+        if (previous_length > 0 && next < kMostCodes) lengths[next++] = previous_length + 1;
+        if (code >= next) return Invalid("its compressed data is invalid");
+        if (next >= 1 << code_bits && next < kMostCodes) ++code_bits;
+        previous_length = lengths[code];
+        if ((pixels -= previous_length) <= 0) return absl::OkStatus();
+      }
+    }
+    if (!canvas.Advance(static_cast<int64_t>(size))) return canvas.status();
+    blocks = Part(blocks, 1 + size);
+  }
+  return Invalid(kTruncated);
+}
 
 // giflib reads through a copy of each block, so the file may change while the header is read.
 class Reader {
@@ -39,6 +80,11 @@ class Reader {
     if (has_stray_bytes_) canvas.NoteDamage("it has stray bytes before its first frame");
     canvas.SetPalette(ReadPalette());
     const GifImageDesc& frame = gif_->Image;
+    // The last byte that giflib has read is the size of an index, which it has found to be 8 or
+    // less.
+    const int root_bits = BytesIn(rest_)[-1];
+    OPWELL_RETURN_IF_ERROR(
+        CheckCodes(rest_, root_bits, int64_t{frame.Height} * frame.Width, canvas));
     const uint8_t background = transparent_.value_or(0);
     if (Window{frame.Top, frame.Left, frame.Height, frame.Width} != header.Whole() &&
         !canvas.Fill(1, &background)) {
@@ -114,11 +160,11 @@ class Reader {
     const auto copied = static_cast<int>(self.rest_.copy(reinterpret_cast<char*>(to), size));
     self.rest_.remove_prefix(copied);
     if (copied == size) return size;
-    // A frame whose pixels are all there may lack the empty block that ends it.
-    const bool supplies_end = size == 1 && self.canvas_ != nullptr && !self.ran_out_;
     self.ran_out_ = true;
-    if (supplies_end) *to = 0;
-    return supplies_end ? 1 : 0;
+    if (self.canvas_ == nullptr) return 0;
+    // CheckCodes has found every pixel, so zeros can stand for the rest of the frame.
+    std::fill(to + copied, to + size, 0);
+    return size;
   }
 
   std::string_view rest_;

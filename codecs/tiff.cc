@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <limits>
 #include <memory>
 #include <new>
 #include <vector>
 
+#include "codecs/cielab.h"
 #include "codecs/numbers.h"
 #include "codecs/tiff_file.h"
 
@@ -121,9 +123,19 @@ class Decoder {
   bool PutRow(const Run& run, const PlaneRows& rows) {
     if (!canvas_.Advance(layout_.row_bytes)) return false;
     const int channels = layout_.used_samples();
-    if (layout_.bits == 32 || layout_.is_signed) {
+    const Target& target = canvas_.target();
+    if (layout_.is_unscaled() && target.class_ids) {
       Unpack(run.count, rows, /*dropped_bits=*/0, ids_);
       return canvas_.Put(run, channels, ids_.data());
+    }
+    if (layout_.is_unscaled()) {
+      return target.dtype == DType::kUint8 ? PutClipped(run, rows[0], bytes_)
+                                           : PutClipped(run, rows[0], words_);
+    }
+    if (layout_.colours == Colours::kCielab) {
+      Unpack(run.count, rows, /*dropped_bits=*/0, bytes_);
+      CielabToRgb(bytes_);
+      return canvas_.Put(run, channels, bytes_.data());
     }
     const bool is_plain = layout_.colours != Colours::kInvertedGrey &&
                           layout_.colours != Colours::kCmyk && !layout_.is_premultiplied;
@@ -131,9 +143,23 @@ class Decoder {
       return canvas_.Put(run, channels, rows[0]);
     }
     // Pillow drops the low bits before it converts the colours.
-    const Target& target = canvas_.target();
     const bool is_deep = layout_.bits > 8 && (target.class_ids || target.dtype != DType::kUint8);
     return is_deep ? PutConverted(run, rows, words_) : PutConverted(run, rows, bytes_);
+  }
+
+  // As in Pillow, a fraction is dropped, NaN is black, and every 32-bit integer is signed.
+  template <class Sample>
+  bool PutClipped(const Run& run, const uint8_t* row, std::vector<Sample>& greys) {
+    constexpr float kWhite = std::numeric_limits<Sample>::max();
+    const int64_t stride = layout_.has_planes ? 1 : layout_.samples;
+    greys.resize(run.count);
+    for (int64_t x = 0; x < run.count; ++x) {
+      const float value = layout_.is_float
+                              ? Load<float>(row, x * stride)
+                              : static_cast<float>(static_cast<int32_t>(SampleAt(row, x * stride)));
+      greys[x] = static_cast<Sample>(value > 0 ? std::min(value, kWhite) : 0);
+    }
+    return canvas_.Put(run, 1, greys.data());
   }
 
   template <class Sample>
@@ -223,9 +249,8 @@ absl::Status CheckDeflateStreams(std::string_view file, TIFF* tiff, const TiffLa
                                  Canvas& canvas) {
   uint16_t fill_order = 0;
   TIFFGetFieldDefaulted(tiff, TIFFTAG_FILLORDER, &fill_order);
-  const uint32_t blocks = layout.is_tiled ? TIFFNumberOfTiles(tiff) : TIFFNumberOfStrips(tiff);
   std::string reversed;
-  for (uint32_t i = 0; i < blocks; ++i) {
+  for (uint32_t i = 0; i < layout.blocks; ++i) {
     const uint64_t size = TIFFGetStrileByteCount(tiff, i);
     std::string_view stream = Part(file, TIFFGetStrileOffset(tiff, i), size);
     if (stream.size() < size) return Invalid(kTruncated);
@@ -244,8 +269,19 @@ absl::Status CheckDeflateStreams(std::string_view file, TIFF* tiff, const TiffLa
 absl::Status DecodeTiff(std::string_view file, const Header& /*header*/, Canvas& canvas) {
   TiffFile tiff(file, &canvas);
   OPWELL_ASSIGN_OR_RETURN(const TiffLayout layout, tiff.Open());
-  if ((layout.bits == 32 || layout.is_signed) && !canvas.target().class_ids) {
-    return Invalid("signed and 32-bit samples are supported only by decode_mask");
+  if (layout.is_float && canvas.target().class_ids) {
+    return Invalid("floating-point samples are not class ids; save the mask as integers");
+  }
+  if (layout.is_unscaled() && layout.has_alpha && !canvas.target().class_ids) {
+    return Invalid("alpha is not supported with signed, 32-bit or floating-point samples");
+  }
+  // libtiff takes an offset that it cannot read for 0, and would give the header as pixels. Old
+  // JPEG files may have their offset in another tag.
+  for (uint32_t i = 0; i < layout.blocks && layout.compression != COMPRESSION_OJPEG; ++i) {
+    if (TIFFGetStrileOffset(tiff.get(), i) == 0) {
+      return Invalid("it is truncated, or has no offset for ", layout.is_tiled ? "tile " : "strip ",
+                     i);
+    }
   }
   if (layout.compression == COMPRESSION_DEFLATE ||
       layout.compression == COMPRESSION_ADOBE_DEFLATE) {

@@ -6,6 +6,7 @@
 #include <memory>
 #include <new>
 
+#include "codecs/cielab.h"
 #include "codecs/numbers.h"
 
 namespace opwell::codecs {
@@ -22,6 +23,13 @@ constexpr std::array kCompressions = {
     COMPRESSION_NONE, COMPRESSION_CCITTRLE, COMPRESSION_CCITTFAX3, COMPRESSION_CCITTFAX4,
     COMPRESSION_LZW,  COMPRESSION_OJPEG,    COMPRESSION_JPEG,      COMPRESSION_ADOBE_DEFLATE,
     COMPRESSION_LZMA, COMPRESSION_ZSTD,     COMPRESSION_PACKBITS,  COMPRESSION_DEFLATE};
+
+// libtiff guesses the value of a tag that it cannot read. Without these, it guesses the colours.
+constexpr std::array kColourTags = {"PhotometricInterpretation", "ColorMap"};
+// Pillow too reads a file without these.
+constexpr std::array kCodingTags = {"FillOrder",       "Group3Options",       "Orientation",
+                                    "Predictor",       "ReferenceBlackWhite", "YCbCrCoefficients",
+                                    "YCbCrSubsampling"};
 
 int64_t TagBudget(std::string_view file) { return std::min(2 * std::ssize(file), kMostTagBytes); }
 
@@ -41,7 +49,7 @@ std::string Formatted(const char* format, va_list values) {
 bool SupportsDepth(const TiffLayout& layout) {
   const int bits = layout.bits;
   if (bits == 8) return true;
-  if (layout.colours == Colours::kYCbCr) return false;
+  if (layout.colours >= Colours::kYCbCr) return false;
   if (layout.colours >= Colours::kRgb) return bits == 16 && !layout.is_signed;
   if (bits == 1 || bits == 2 || bits == 4) return !layout.has_alpha;
   return layout.colours != Colours::kPalette && (bits == 12 || bits == 16 || bits == 32);
@@ -84,6 +92,9 @@ absl::StatusOr<TiffLayout> TiffFile::Open() {
       [](thandle_t self) -> toff_t { return static_cast<TiffFile*>(self)->file_.size(); }, nullptr,
       nullptr, options.get());
   if (tiff_ == nullptr) return Failure();
+  if (!lost_tag_.empty()) {
+    return ran_out_ ? Invalid(kTruncated) : Invalid("its ", lost_tag_, " tag is invalid");
+  }
 
   TiffLayout layout{.height = Field<uint32_t>(tiff_, TIFFTAG_IMAGELENGTH),
                     .width = Field<uint32_t>(tiff_, TIFFTAG_IMAGEWIDTH),
@@ -121,6 +132,9 @@ absl::Status TiffFile::ReadColours(TiffLayout& layout) const {
     const bool libjpeg_converts = layout.compression == COMPRESSION_JPEG && !layout.has_planes;
     if (libjpeg_converts) TIFFSetField(tiff_, TIFFTAG_JPEGCOLORMODE, JPEGCOLORMODE_RGB);
     layout.colours = libjpeg_converts ? Colours::kRgb : Colours::kYCbCr;
+  } else if (photometric == PHOTOMETRIC_CIELAB) {
+    OPWELL_RETURN_IF_ERROR(CheckCielabIsSupported());
+    layout.colours = Colours::kCielab;
   } else if (photometric != PHOTOMETRIC_MINISBLACK && photometric != PHOTOMETRIC_YCBCR) {
     return Invalid("photometric interpretation ", photometric, " is not supported");
   }
@@ -133,10 +147,17 @@ absl::Status TiffFile::ReadColours(TiffLayout& layout) const {
     layout.is_premultiplied = extras[0] == EXTRASAMPLE_ASSOCALPHA;
   }
   if (layout.samples < layout.used_samples()) return Invalid("it has too few samples per pixel");
+  if (lacks_extra_samples_ && layout.samples > layout.used_samples()) {
+    return Invalid("it has ", layout.samples, " samples per pixel, and does not say what they are");
+  }
 
   const auto format = Field<uint16_t>(tiff_, TIFFTAG_SAMPLEFORMAT);
-  if (format != SAMPLEFORMAT_UINT && format != SAMPLEFORMAT_INT && format != SAMPLEFORMAT_VOID) {
-    return Invalid("floating-point and complex samples are not supported");
+  if (format == SAMPLEFORMAT_COMPLEXINT || format == SAMPLEFORMAT_COMPLEXIEEEFP) {
+    return Invalid("complex samples are not supported");
+  }
+  layout.is_float = format == SAMPLEFORMAT_IEEEFP;
+  if (layout.is_float && (layout.bits != 32 || layout.colours != Colours::kGrey)) {
+    return Invalid("floating-point samples are supported only as 32-bit grey");
   }
   layout.is_signed = format == SAMPLEFORMAT_INT && layout.bits >= 16;
   if (SupportsDepth(layout)) return absl::OkStatus();
@@ -166,6 +187,7 @@ absl::Status TiffFile::ReadBlocks(TiffLayout& layout) const {
     return Invalid("it declares a size of ", layout.width, 'x', layout.height);
   }
   layout.block_bytes = layout.row_bytes * layout.block_height;
+  layout.blocks = layout.is_tiled ? TIFFNumberOfTiles(tiff_) : TIFFNumberOfStrips(tiff_);
   return absl::OkStatus();
 }
 
@@ -206,9 +228,18 @@ int TiffFile::OnWarning(TIFF* /*tiff*/, void* handle, const char* module, const 
   TiffFile& self = *static_cast<TiffFile*>(handle);
   if (std::string_view(format).starts_with("Sum of Photometric")) self.lacks_extra_samples_ = true;
   const std::string_view source = module == nullptr ? "" : module;
+  const std::string message = Formatted(format, values);
+  const auto is_ignored = [&](const char* tag) {
+    return message.ends_with(Text('"', tag, "\"; tag ignored"));
+  };
+  for (const char* tag : kColourTags) {
+    if (is_ignored(tag)) self.lost_tag_ = tag;
+  }
   if (self.canvas_ != nullptr &&
-      (source == "JPEGLib" || source == "PackBitsDecode" || source.starts_with("Fax"))) {
-    self.canvas_->NoteDamage(Formatted(format, values));
+      (source == "JPEGLib" || source == "PackBitsDecode" || source.starts_with("Fax") ||
+       message.starts_with("Improper JPEG strip") ||
+       std::ranges::any_of(kCodingTags, is_ignored))) {
+    self.canvas_->NoteDamage(message);
   }
   return 1;
 }
@@ -218,9 +249,8 @@ absl::StatusOr<Header> ReadTiffHeader(std::string_view file, bool /*upright*/) {
   OPWELL_ASSIGN_OR_RETURN(const TiffLayout layout, tiff.Open());
   const bool is_grey = layout.colours <= Colours::kInvertedGrey;
   Header header{{layout.height, layout.width, (is_grey ? 1 : 3) + (layout.has_alpha ? 1 : 0),
-                 layout.bits > 8, std::clamp<int>(layout.orientation, 1, 8)}};
-  const int64_t blocks =
-      layout.is_tiled ? TIFFNumberOfTiles(tiff.get()) : TIFFNumberOfStrips(tiff.get());
+                 layout.bits > 8 && !layout.is_unscaled(),
+                 std::clamp<int>(layout.orientation, 1, 8)}};
   int64_t decoded = layout.block_bytes * (layout.has_planes ? layout.used_samples() : 1);
   if (layout.is_read_by_row()) decoded = layout.row_bytes;
   if (layout.colours == Colours::kYCbCr) {
@@ -228,7 +258,7 @@ absl::StatusOr<Header> ReadTiffHeader(std::string_view file, bool /*upright*/) {
   }
   // A block's compressed bytes, the table of blocks, and an unpacked row.
   const int64_t reading = std::min<int64_t>(std::ssize(file), layout.most_stored_bytes()) +
-                          32 * blocks + 16 * int64_t{layout.block_width};
+                          32 * int64_t{layout.blocks} + 16 * int64_t{layout.block_width};
   header.decoder_bytes =
       256 * kKiB + kTagGrowth * TagBudget(file) + reading + decoded + CodecBytes(layout);
   return header;

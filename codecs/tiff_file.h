@@ -10,14 +10,16 @@
 namespace opwell::codecs {
 
 struct TiffLayout {
-  enum class Colours { kGrey, kInvertedGrey, kPalette, kRgb, kCmyk, kYCbCr };
+  enum class Colours { kGrey, kInvertedGrey, kPalette, kRgb, kCmyk, kYCbCr, kCielab };
 
   uint32_t height = 0, width = 0;
   // The size of a tile or of a strip.
   uint32_t block_height = 0, block_width = 0;
+  // Their number, in all planes.
+  uint32_t blocks = 0;
   uint16_t bits = 0, samples = 0, compression = 0, orientation = 1;
   Colours colours = Colours::kGrey;
-  bool is_tiled = false, has_planes = false, is_signed = false;
+  bool is_tiled = false, has_planes = false, is_signed = false, is_float = false;
   bool has_alpha = false, is_premultiplied = false;
   // Of one plane: a row of a block, and a whole block.
   int64_t row_bytes = 0, block_bytes = 0;
@@ -27,10 +29,16 @@ struct TiffLayout {
     const int count = colours == Colours::kCmyk ? 4 : (colours >= Colours::kRgb ? 3 : 1);
     return count + (has_alpha ? 1 : 0);
   }
+  // Such samples have no value that means white, so they are clipped instead of scaled.
+  bool is_unscaled() const { return bits == 32 || is_signed; }
   // libtiff reads no more than this of a block, whatever size the file declares.
   int64_t most_stored_bytes() const { return 10 * block_bytes + kMiB; }
   // Other images are decoded a block at a time.
-  bool is_read_by_row() const { return !is_tiled && !has_planes && colours != Colours::kYCbCr; }
+  bool is_read_by_row() const {
+    // libtiff needs no byte count to read a whole uncompressed strip, and some writers' are wrong.
+    if (compression == COMPRESSION_NONE && block_bytes <= kMiB) return false;
+    return !is_tiled && !has_planes && colours != Colours::kYCbCr;
+  }
 };
 
 class TiffFile {
@@ -64,6 +72,8 @@ class TiffFile {
   int64_t tag_bytes_left_ = 0;
   bool is_open_ = false, ran_out_ = false, lacks_extra_samples_ = false;
   std::string error_;
+  // A tag that libtiff could not read, without which the colours would be wrong.
+  std::string_view lost_tag_;
 };
 
 }  // namespace opwell::codecs

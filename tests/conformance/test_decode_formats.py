@@ -13,7 +13,7 @@ from opwell import steps
 from tests.support.data import noise, rng
 from tests.support.picture_files import files_of
 from tests.support.pictures import PHOTO, chunk, encoded, opened, with_chunks
-from tests.support.raster_writers import bmp_of, tiff_of
+from tests.support.raster_writers import bmp_of, run_length_bmp_of, tiff_of
 
 MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 PNG = encoded(format="PNG")
@@ -29,7 +29,7 @@ def decode(client, file, **options):
     try:
         return client.apply([file], steps.decode_image(**options))[0]
     except opwell.InvalidArgumentError as error:
-        if "built without libavif" in str(error):
+        if "built without lib" in str(error):
             pytest.skip(str(error))
         raise
 
@@ -44,7 +44,7 @@ def test_pixels_equal_pillows(guarded, kind):
         assert_array_equal(decode(guarded, file, channels=count, strict=True), expected)
     part = guarded.apply([file], steps.decode_image(4), steps.crop([3, 17, 30, 29]))[0]
     assert_array_equal(part, np.asarray(picture)[3:33, 17:46])
-    if kind != "tiff 16 bits":
+    if not kind.startswith(("tiff 16 bits", "tiff unscaled")):
         deep = decode(guarded, file, channels=4, dtype="uint16")
         assert_array_equal(deep, np.asarray(picture) * np.uint16(257))
     with pytest.raises(opwell.InvalidArgumentError, match="max_pixels"):
@@ -60,6 +60,57 @@ def test_a_deep_tiff_keeps_its_bits(guarded, channels, photometric, order):
         assert_array_equal(decode(guarded, file, dtype="uint16"), deep)
     file = tiff_of(deep[..., :1] >> 4, 1, bits=12, order=order)
     assert_array_equal(decode(guarded, file), deep[..., :1] >> 8)
+
+
+@pytest.mark.parametrize("stored", ["float32", "int32", "int16"])
+def test_samples_without_a_white_are_clipped_to_the_dtype(guarded, stored):
+    values = {
+        "float32": [np.nan, -np.inf, -0.5, 0.99, 1.5, 254.9, 255, 300.7, 7e4, 1e30, np.inf],
+        "int32": [-(2**31), -1, 0, 1, 255, 256, 65535, 65536, 2**31 - 1],
+        "int16": [-32768, -1, 0, 1, 255, 256, 32767],
+    }
+    samples = np.array(values[stored], stored)[None, :, None]
+    assert_array_equal(
+        decode(guarded, tiff_of(samples, 1))[..., 0], opened(tiff_of(samples, 1)).convert("L")
+    )
+    # Pillow swaps the bytes of a compressed big-endian file twice, so it is no reference for one.
+    for file in (
+        tiff_of(samples, 1, order=">"),
+        tiff_of(np.dstack([samples, samples[:, ::-1]]), 1, tags={338: [0]}),
+    ):
+        for dtype in (np.uint8, np.uint16):
+            expected = np.nan_to_num(np.float64(samples)).clip(0, np.iinfo(dtype).max)
+            assert_array_equal(decode(guarded, file, dtype=dtype), expected.astype(dtype))
+
+
+def test_cielab_across_its_range(cpu_client):
+    colours = noise((300, 300, 3))
+    expected = opened(tiff_of(colours, 8)).convert("RGB")
+    for planar in (False, True):
+        assert_array_equal(decode(cpu_client, tiff_of(colours, 8, planar=planar)), expected)
+
+
+RUNS = {
+    "a move down": (8, [1, 5, 0, 2, 1, 2, 1, 7, 0, 0, 0, 1], [[0, 0, 7], [0, 0, 0], [5, 0, 0]]),
+    "a short row": (8, [1, 5, 0, 0, 3, 6, 0, 1], [[6, 6, 6], [5, 0, 0]]),
+    "an empty row": (8, [2, 5, 0, 0, 0, 0, 2, 6, 0, 0, 0, 1], [[6, 6], [0, 0], [5, 5]]),
+    "a short last row": (8, [2, 5, 0, 0, 1, 6, 0, 1], [[6, 0], [5, 5]]),
+    "coded padding": (8, [3, 5, 1, 0, 0, 0, 4, 6, 0, 0, 0, 1], [[6, 6, 6], [5, 5, 5]]),
+    "no end": (8, [2, 5], [[5, 5]]),
+    "alternating indices": (
+        4,
+        [3, 0x12, 0, 5, 0x34, 0x56, 0x70, 0, 1, 0x80],
+        [[1, 2, 1, 3, 4, 5, 6, 7, 8]],
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", RUNS)
+def test_run_length_codes(cpu_client, kind):
+    bits, codes, expected = RUNS[kind]
+    file = run_length_bmp_of(codes, np.shape(expected), bits, noise((48,)).tobytes())
+    result = cpu_client.apply([file], steps.decode_mask(strict=True))
+    assert_array_equal(result[0, ..., 0], expected)
 
 
 def upright(file):
@@ -119,13 +170,18 @@ def test_an_orientation_is_found_wherever_pillow_finds_it(guarded, kind):
     assert_array_equal(result, upright(TURNED[kind]))
 
 
-BMP = bmp_of(noise((4, 4)), 8, bytes(768))
+BMP = bmp_of(noise((4, 4)), 24)
 REFUSED = {
-    "BMP: run-length compression is not supported": BMP[:30] + b"\1" + BMP[31:],
+    "BMP: compression method 1 is not supported for 24 bits": BMP[:30] + b"\1" + BMP[31:],
     "BMP: its bit fields": bmp_of(noise((4, 4)), 32, masks=(1023 << 20, 1023 << 10, 1023)),
-    "TIFF: floating-point": encoded(PHOTO.convert("F"), "TIFF"),
-    "TIFF: signed and 32-bit samples .* decode_mask": encoded(PHOTO.convert("I"), "TIFF"),
-    "TIFF: photometric interpretation 8": tiff_of(noise((4, 4, 3)), 8),
+    "TIFF: floating-point .* grey": tiff_of(noise((4, 4, 3), "float32"), 2),
+    "TIFF: floating-point .* 32-bit": tiff_of(noise((4, 4, 1), "float64"), 1),
+    "TIFF: complex": tiff_of(noise((4, 4, 1), "int32"), 1, tags={339: [5]}),
+    "TIFF: alpha is not supported with signed": tiff_of(
+        noise((4, 4, 2), "int16"), 1, tags={338: [2]}
+    ),
+    "TIFF: 16 bits per sample are not supported": tiff_of(noise((4, 4, 3), "uint16"), 8),
+    "TIFF: photometric interpretation 9": tiff_of(noise((4, 4, 3)), 9),
     "TIFF: compression method 34712": tiff_of(noise((4, 4, 1)), 1, tags={259: [34712]}),
     "TIFF: its tiles are far larger": tiff_of(noise((4, 4, 1)), 1, tile=16, tags={322: [1 << 20]}),
 }
@@ -137,7 +193,10 @@ def test_an_unsupported_kind_is_named(cpu_client, message):
         decode(cpu_client, REFUSED[message])
 
 
-@pytest.mark.parametrize("kind", ["webp lossy", "webp lossless", "gif", "bmp RGB", "tiff RGB raw"])
+@pytest.mark.parametrize(
+    "kind",
+    ["webp lossy", "webp lossless", "gif", "bmp RGB", "bmp rle4", "bmp rle8", "tiff RGB raw"],
+)
 def test_a_truncated_file_is_an_error(cpu_client, kind):
     file = FILES[kind][0]
     for length in (19, len(file) // 2, len(file) - 20):

@@ -99,3 +99,8 @@ def test_an_id_that_does_not_fit_names_the_remedy(cpu_client, stored, dtype, rem
 def test_colours_are_not_ids(cpu_client, format):
     with pytest.raises(opwell.InvalidArgumentError, match=r"holds colours.*decode_image"):
         masks(cpu_client, encoded(format=format))
+
+
+def test_floats_are_not_ids(cpu_client):
+    with pytest.raises(opwell.InvalidArgumentError, match="floating-point samples are not class"):
+        masks(cpu_client, tiff_of(np.float32(IDS[..., None]), 1))

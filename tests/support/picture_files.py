@@ -7,7 +7,13 @@ from PIL import Image
 
 from tests.support.data import noise
 from tests.support.pictures import encoded
-from tests.support.raster_writers import bmp_of, tiff_of, with_frame_at
+from tests.support.raster_writers import (
+    bmp_of,
+    run_length_bmp_of,
+    run_length_codes,
+    tiff_of,
+    with_frame_at,
+)
 
 _CHANNELS = {"1": 1, "L": 1, "LA": 2, "P": 3, "RGB": 3, "RGBA": 4, "CMYK": 3}
 
@@ -53,7 +59,20 @@ def _bmp(photo, rgba):
         f"bmp {mode}": (encoded(photo.convert(mode), "BMP"), _CHANNELS[mode])
         for mode in ("1", "L", "P", "RGB")
     }
+    indices = np.asarray(photo.quantize(16))
+
+    def with_runs(bits, palette, **options):
+        codes = run_length_codes(indices, bits)
+        return run_length_bmp_of(codes, indices.shape, bits, palette, **options)
+
     return files | {
+        "bmp rle8": (with_runs(8, colours), 3),
+        "bmp rle4": (with_runs(4, colours[:48]), 3),
+        "bmp rle8 grey top down": (
+            with_runs(8, np.arange(256, dtype="u1").repeat(3).tobytes(), top_down=True),
+            1,
+        ),
+        "bmp short grey palette": (bmp_of(words % 256, 8, bytes([0, 0, 0, 1, 1, 1, 2, 2, 2])), 1),
         "bmp 32 bits": (encoded(rgba, "BMP"), 3),
         "bmp 1 bit of colour": (bmp_of(words % 2, 1, colours[:6]), 3),
         "bmp 4 bits": (bmp_of(words % 16, 4, colours[:48]), 3),
@@ -86,6 +105,9 @@ def _tiff(photo, rgba):
         photo.convert("YCbCr"),
     )
     one, three, four = five[..., :1], five[..., :3], five[..., :4]
+    # Below black, above white, and with fractions.
+    wide = one * np.float32(1.7) - 60
+    floats = Image.fromarray(wide[..., 0])
     return files | {
         "tiff big": (encoded(photo, "TIFF", big_tiff=True), 3),
         "tiff pages": (_animated(photo, "TIFF"), 3),
@@ -104,6 +126,17 @@ def _tiff(photo, rgba):
         "tiff undeclared alpha": (tiff_of(four, 2), 4),
         "tiff extra samples": (tiff_of(five, 2, tags={338: [0, 0]}), 3),
         "tiff four inks": (tiff_of(four, 5), 3),
+        "tiff unscaled float": (encoded(floats, "TIFF"), 1),
+        "tiff unscaled float predictor": (
+            encoded(floats, "TIFF", compression="tiff_lzw", tiffinfo={317: 3}),
+            1,
+        ),
+        "tiff unscaled float tiles": (tiff_of(wide, 0, tile=16), 1),
+        "tiff unscaled int16": (tiff_of(wide.astype(np.int16), 1), 1),
+        "tiff unscaled int32": (encoded(floats.convert("I"), "TIFF"), 1),
+        "tiff unscaled uint32": (tiff_of(wide.astype(np.int32).view(np.uint32), 1), 1),
+        "tiff cielab": (encoded(photo.convert("LAB"), "TIFF"), 3),
+        "tiff cielab tiles": (tiff_of(three, 8, tile=16), 3),
     }
 
 

@@ -30,6 +30,34 @@ def bmp_of(values, bits, palette=b"", masks=(), header_bytes=40, top_down=False,
     )
 
 
+def run_length_codes(indices, bits):
+    """Repeats, literal runs of odd and even lengths, and a move over each pair of zeros."""
+    codes = []
+    for row in indices[::-1].astype(np.uint8):
+        x = 0
+        while x < len(row):
+            rest = row[x : x + 255]
+            count = int(np.argmax([*(rest != rest[0]), True]))
+            if count == 2 and rest[0] == 0:
+                codes += [0, 2, 2, 0]
+            elif count > 1 or len(rest) < 3:
+                codes += [count, rest[0] * (17 if bits == 4 else 1)]
+            else:
+                count = min(3 + x % 4, len(rest))
+                (literal,) = packed_rows(rest[None, :count], bits)
+                codes += [0, count, *literal, *bytes(len(literal) % 2)]
+            x += count
+        codes += [0, 0]
+    return bytes([*codes, 0, 1])
+
+
+def run_length_bmp_of(codes, shape, bits, palette, top_down=False):
+    plain = bmp_of(np.zeros(shape, np.uint8), bits, palette, top_down=top_down)
+    (offset,) = struct.unpack_from("<I", plain, 10)
+    compression = struct.pack("<II", {8: 1, 4: 2}[bits], len(codes))
+    return plain[:30] + compression + plain[38:offset] + bytes(codes)
+
+
 def with_frame_at(gif, left, top, screen):
     """Moves the first frame of a file that Pillow wrote, on a screen of (width, height)."""
     frame = gif.index(b",\0\0\0\0" + gif[6:10])
