@@ -18,6 +18,7 @@ from opwell._errors import (
     ResourceExhaustedError,
     UnavailableError,
 )
+from opwell._pipeline.augment import Sample
 from opwell._pipeline.draws import Chance, Given, Uniform
 from opwell._pipeline.pipeline import Pipeline
 from opwell._request import Output, Result, Step
@@ -47,6 +48,7 @@ __all__ = [
     "Pipeline",
     "ResourceExhaustedError",
     "Result",
+    "Sample",
     "Step",
     "TransportCounts",
     "UnavailableError",

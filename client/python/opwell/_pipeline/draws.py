@@ -15,6 +15,11 @@ from opwell._specs import UNKNOWN
 _RESERVED_NAMES = ("seed", "client", "partial_results")
 
 
+def require_probability(value: float, name: str) -> None:
+    if not np.all(np.greater_equal(value, 0) & np.less_equal(value, 1)):
+        raise InvalidArgumentError(f"{name} is {value}; it must be from 0 to 1")
+
+
 @dataclass(frozen=True)
 class Batch:
     """What one step of a pipeline draws from, in one call."""
@@ -50,6 +55,9 @@ class Chance(PerImage):
 
     probability: float = 0.5
 
+    def __post_init__(self) -> None:
+        require_probability(self.probability, "the probability")
+
     def values(self, batch: Batch) -> Array:
         return batch.generator.random(batch.count) < self.probability
 
@@ -72,17 +80,3 @@ class Given(PerImage):
             raise InvalidArgumentError(f"the pipeline needs the argument {self.name}")
         value: Array = batch.given[self.name]
         return value if value is UNKNOWN else np.asarray(value)
-
-
-@dataclass(frozen=True)
-class AreaBox(PerImage):
-    """For a crop in units of area, with an aspect ratio that is uniform in its logarithm."""
-
-    scale: tuple[float, float]
-    ratio: tuple[float, float]
-
-    def values(self, batch: Batch) -> Array:
-        low, high = ([0, 0, self.scale[i], np.log(self.ratio[i])] for i in (0, 1))
-        boxes = Uniform(low, [1, 1, *high[2:]]).values(batch)
-        boxes[:, 3] = np.exp(boxes[:, 3])
-        return boxes

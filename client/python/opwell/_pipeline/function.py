@@ -9,13 +9,15 @@ from typing import Any
 import numpy as np
 
 from opwell._arrays import Array
-from opwell._errors import ArgumentTypeError, InvalidArgumentError
+from opwell._errors import ArgumentTypeError, Error, InvalidArgumentError
 from opwell._frameworks.arguments import gather, spec_of, to_tensor
 from opwell._frameworks.autodiff import evaluate
 from opwell._frameworks.base import Framework
+from opwell._pipeline.columns import Column, ResultLayout
 from opwell._pipeline.pipeline import Pipeline
 from opwell._pipeline.samples import Samples
 from opwell._pipeline.seeds import SeedStream
+from opwell._pipeline.targets import find_targets, holds_strings, is_mask_file
 from opwell._specs import Spec
 
 _log = logging.getLogger("opwell")
@@ -45,13 +47,15 @@ class PipelineFunction:
     def _apply(self, batch: Any, others: tuple[Any, ...], seed: Any, given: dict[str, Any]) -> Any:
         fw, samples = self._fw, Samples.of(self._fw, batch, others)
         given = samples.given(self._steps.given_names) | given
-        is_list = isinstance(samples.images, list | tuple)
-        images = samples.images if is_list else [samples.images]
-        # The keys cannot be mistaken for the name of a Given.
-        items = {f"item {i}": fw.tensor(x) if fw.is_tensor(x) else x for i, x in enumerate(images)}
-        has_strings = any(
-            fw.is_tensor(x) and spec_of(fw, x).dtype.kind == "O" for x in items.values()
-        )
+        places = find_targets(samples, self._steps._traits)
+        images = Column(fw, "images", samples.images)
+        targets = {name: Column(fw, name, samples.column(x)) for name, x in places.items()}
+        layout = ResultLayout(fw, self._steps._traits, targets)
+        # A trace cannot tell whether these are masks, so each batch is looked at.
+        unnamed = [x for x in samples.others if holds_strings(x)]
+        suspects = [Column(fw, f"other {i}", x) for i, x in enumerate(unnamed)]
+        suspects = suspects if self._steps._traits.moves_pixels else []
+        has_strings = any(column.has_strings for column in (images, *targets.values()))
 
         stream: SeedStream | None = None
         if seed is not None:
@@ -63,20 +67,34 @@ class PipelineFunction:
             seed = fw.seed_entropy(None) if is_global else self._entropy
 
         def on_arrays(client: Any, arrays: dict[str, Any]) -> list[Array]:
-            files = [arrays.pop(name) for name in items]
-            files = files if is_list else files[0]
-            if has_strings and self._paths:
-                files = _as_paths_if_text(files)
+            files = self._taken(images, arrays)
+            columns = {name: self._taken(column, arrays) for name, column in targets.items()}
+            for column in suspects:
+                _refuse_unnamed_masks(self._taken(column, arrays), files)
             try:
-                return self._run(client, files, self._seed(arrays.pop("seed"), stream), arrays)
+                seed = self._seed(arrays.pop("seed"), stream)
+                call = self._steps._call(files, arrays, seed, client, self._skip_errors)
+                views = call.views(columns)
+                return [self._kept(call.error_list()), *layout.arrays(views)]
             except InvalidArgumentError as error:
                 # Whoever supplied a path must not learn what a file that is no image holds.
                 raise type(error)(_EXCERPT.sub("", str(error))) if has_strings else error from None
 
-        arguments = items | {x: gather(fw, value) for x, value in (given | {"seed": seed}).items()}
-        specs = functools.partial(self._specs, list(items.values()), is_list, given)
-        result, kept = evaluate(fw, on_arrays, arguments, specs, pure=False)
-        return samples.joined(result, kept if self._skip_errors else None)
+        arguments = {x: gather(fw, value) for x, value in (given | {"seed": seed}).items()}
+        for column in (images, *targets.values(), *suspects):
+            arguments |= column.parts
+        specs = functools.partial(self._specs, images, layout, given)
+        kept, *tensors = evaluate(fw, on_arrays, arguments, specs, pure=False)
+        views = layout.views(tensors)
+        return samples.joined(
+            self._steps._per_view([view.images for view in views]),
+            kept if self._skip_errors else None,
+            {place: self._steps._target(views, name) for name, place in places.items()},
+        )
+
+    def _taken(self, column: Column, arrays: dict[str, Any]) -> Any:
+        values = column.take(arrays)
+        return _as_paths_if_text(values) if column.has_strings and self._paths else values
 
     def _seed(self, entropy: Any, stream: SeedStream | None) -> list[int]:
         # Negative seeds are valid in the frameworks, but not in NumPy.
@@ -88,38 +106,34 @@ class PipelineFunction:
         place = [self._fw.rank() or self._rank, worker, 0 if stream.branch else epoch]
         return [*seed, *place, *stream.next()]
 
-    def _run(self, client: Any, images: Any, seed: list[int], given: dict[str, Any]) -> list[Array]:
-        if not self._skip_errors:
-            result = self._steps(images, seed=seed, client=client, **given)
-            return [result, np.ones(len(result), bool)]
-        result, errors = self._steps.partial(images, seed=seed, client=client, **given)
+    @staticmethod
+    def _kept(errors: list[Error | None]) -> Array:
         failures = [(i, error) for i, error in enumerate(errors) if error is not None]
         if failures and len(failures) == len(errors):
             raise InvalidArgumentError(f"every image of the batch failed. The first: {errors[0]}")
         for index, error in failures:
             _log.warning("skipped image %d of a batch: %s", index, error)
-        return [result, np.array([error is None for error in errors], bool)]
+        return np.array([error is None for error in errors], bool)
 
-    def _specs(self, items: list[Any], is_list: bool, given: dict[str, Any]) -> list[Spec]:
+    def _specs(self, images: Column, layout: ResultLayout, given: dict[str, Any]) -> list[Spec]:
         known = {x: spec_of(self._fw, to_tensor(self._fw, value, x)) for x, value in given.items()}
-        first = items[0] if items else b""
-        if self._fw.is_tensor(first):
-            dtype, shape = spec_of(self._fw, first)
-        else:
-            dtype, shape = np.asarray(first).dtype, np.shape(first)
-        count: int | None = len(items)
-        if is_list:
-            # The others may have other sizes.
-            shape = shape and (None,) * len(shape)
-        else:
-            self._steps._require_batch(shape, known)
-            count, shape = (None, None) if shape is None else (shape[0], shape[1:])
-        dtype, item = self._steps.item_spec(dtype, shape, **known)
+        if not images.is_list:
+            self._steps._require_batch(*images.first_spec())
+        count, item = images.count_and_item()
+        views = self._steps._view_specs(*item, known)
         rows = None if self._skip_errors else count
-        return [
-            Spec(dtype, None if item is None else (rows, *item)),
-            Spec(np.dtype(bool), (count,)),
-        ]
+        return [Spec(np.dtype(bool), (count,)), *layout.specs(views, rows)]
+
+
+def _refuse_unnamed_masks(strings: Any, images: Any) -> None:
+    if np.ndim(strings) != 1 or not len(strings) or not is_mask_file(strings[0]):
+        return
+    # A sample may carry its own image's path.
+    if not isinstance(images[0], str | bytes) or images[0] != strings[0]:
+        raise InvalidArgumentError(
+            "the pipeline moves the images, and the strings beside them are mask files. Pass a "
+            'dict with the masks under "mask", so that they follow'
+        )
 
 
 def _as_paths_if_text(strings: Any) -> Any:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,15 @@ from opwell._errors import InvalidArgumentError
 from opwell._frameworks.base import Framework, Tensor
 
 _IMAGE_KEYS = ("image", "img")
+
+
+class Place(NamedTuple):
+    """Where a column lies in a batch."""
+
+    part: int
+    """The index in `Samples.others`, or -1 for `Samples.fields`."""
+    key: str | None
+    """None unless that part is a dict."""
 
 
 @dataclass(frozen=True)
@@ -26,9 +35,7 @@ class Samples:
     def of(fw: Framework, batch: Any, others: tuple[Any, ...] = ()) -> "Samples":
         first = batch[0] if isinstance(batch, list | tuple) and batch else None
         if isinstance(first, Mapping) and not is_file_record(first):
-            key = _image_key(first)
-            columns = {name: [row[name] for row in batch] for name in first}
-            batch = {x: rows if x == key else _collated(fw, rows) for x, rows in columns.items()}
+            batch = _collated(fw, batch, _image_key(first))
         elif _is_sample(first):
             batch, *rest = (list(column) for column in zip(*batch, strict=True))
             others = (*(_collated(fw, column) for column in rest), *others)
@@ -41,12 +48,27 @@ class Samples:
         dicts = [part for part in (self.fields, *self.others) if isinstance(part, Mapping)]
         return {name: part[name] for part in dicts[::-1] for name in names & part.keys()}
 
-    def joined(self, images: Any, kept: Tensor | None = None) -> Any:
-        """The batch with these images. `kept` says which rows of the other columns stay."""
+    def column(self, place: Place) -> Any:
+        part: Any = self.fields if place.part < 0 else self.others[place.part]
+        return part if place.key is None else part[place.key]
+
+    def joined(self, images: Any, kept: Tensor | None, changed: Mapping[Place, Any]) -> Any:
+        """The batch with these images and columns. `kept` says which rows of the rest stay."""
+
+        def updated(index: int, part: Any, own: Mapping[Place, Any]) -> Any:
+            if Place(index, None) in own:
+                return own[Place(index, None)]
+            if not any(place.part == index for place in own):
+                return rows_of(part, kept)
+            columns = ((Place(index, key), column) for key, column in part.items())
+            return {x.key: own[x] if x in own else rows_of(column, kept) for x, column in columns}
+
         if self.fields is not None:
-            key, fields = _image_key(self.fields), self.fields.items()
-            images = {name: images if name == key else _rows(x, kept) for name, x in fields}
-        return (images, *_rows(self.others, kept)) if self.others else images
+            images = updated(
+                -1, self.fields, {**changed, Place(-1, _image_key(self.fields)): images}
+            )
+        others = (updated(index, part, changed) for index, part in enumerate(self.others))
+        return (images, *others) if self.others else images
 
 
 def is_file_record(item: Mapping[str, Any]) -> bool:
@@ -74,11 +96,16 @@ def _image_key(fields: Mapping[str, Any]) -> str:
     )
 
 
-def _collated(fw: Framework, values: Sequence[Any]) -> Any:
+def _collated(fw: Framework, values: Sequence[Any], image_key: str | None = None) -> Any:
     """One tensor if the values are numbers of one shape, and otherwise the list."""
     first = values[0]
-    if isinstance(first, Mapping):
-        return {key: _collated(fw, [value[key] for value in values]) for key in first}
+    if isinstance(first, Mapping) and not is_file_record(first):
+        # Whether these are stacked must not depend on how many boxes a batch's images have.
+        ragged = {image_key, "boxes", "keypoints"}
+        if "boxes" in first:
+            ragged |= {key for key in ("labels", "masks") if np.ndim(first.get(key)) in (1, 3)}
+        columns = {key: [value[key] for value in values] for key in first}
+        return {key: x if key in ragged else _collated(fw, x) for key, x in columns.items()}
     if not all(
         fw.is_tensor(x) or isinstance(x, int | float | np.number | np.bool_ | np.ndarray)
         for x in values
@@ -89,14 +116,14 @@ def _collated(fw: Framework, values: Sequence[Any]) -> Any:
     return fw.xp.stack(values) if fw.is_tensor(first) else fw.tensor(np.array(values))
 
 
-def _rows(value: Any, kept: Tensor | None) -> Any:
+def rows_of(value: Any, kept: Tensor | None) -> Any:
     if kept is None:
         return value
     if isinstance(value, Mapping):
-        return {key: _rows(part, kept) for key, part in value.items()}
+        return {key: rows_of(part, kept) for key, part in value.items()}
     # A tuple is several columns, except that PyTorch collates a column of strings into one.
     if isinstance(value, tuple) and not (value and isinstance(value[0], str | bytes | int | float)):
-        return tuple(_rows(part, kept) for part in value)
+        return tuple(rows_of(part, kept) for part in value)
     if isinstance(value, list) and value and all(_is_column(part, len(kept)) for part in value):
         # PyTorch collates a tuple of each sample into a list of columns.
         if len(value) == len(kept) and not all(kept):
@@ -104,7 +131,7 @@ def _rows(value: Any, kept: Tensor | None) -> Any:
                 f"a list of {len(value)} tensors of that length may be rows or columns, so a "
                 "skipped image cannot be dropped from it. Stack it, or pass columns as a tuple"
             )
-        return [_rows(part, kept) for part in value]
+        return [rows_of(part, kept) for part in value]
     if isinstance(value, list | tuple):
         return type(value)(part for part, keeps in zip(value, kept, strict=True) if keeps)
     return value[np.asarray(kept)] if isinstance(value, np.ndarray) else value[kept]

@@ -4,8 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import inspect
-import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,21 +12,23 @@ import numpy as np
 
 from opwell._arrays import Array
 from opwell._builders import Builder
-from opwell._errors import ArgumentTypeError
+from opwell._errors import ArgumentTypeError, Error
+from opwell._pipeline.chain import Chain, Node
 from opwell._pipeline.draws import Batch, Given, PerImage
 from opwell._request import Step
 from opwell._schemas import SCHEMAS
-from opwell._specs import UNKNOWN, Spec, UnknownValueError
+from opwell._specs import UNKNOWN, Spec, UnknownValueError, output_specs
 
 # A parameter that is the same in this many draws is taken to be constant.
 _STATIC_DRAWS = 64
 
 
 @dataclass(frozen=True)
-class Stage:
+class Stage(Node):
     build: Builder
     args: tuple[Any, ...] = ()
     kwargs: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    mask_fill: int | None = None
 
     def __post_init__(self) -> None:
         """Raises the errors that need no images, so that a mistake shows where it is made."""
@@ -52,9 +53,28 @@ class Stage:
         values = (*self.args, *self.kwargs.values())
         return any(isinstance(x, PerImage) and not isinstance(x, Given) for x in values)
 
-    def generator(self, entropy: Sequence[int], occurrence: int) -> "np.random.Generator":
-        """Each kind of step has its own stream, so adding one leaves the others' draws alone."""
-        return np.random.default_rng([*entropy, zlib.crc32(self.name.encode()), occurrence])
+    def add_to(self, chain: Chain) -> None:
+        generator = chain.streams.next(self.name) if self.is_random else chain.streams.shared
+        chain.add(self.step(Batch(chain.count, generator, chain.given)), None, self.mask_fill)
+
+    def specs(self, spec: Spec, given: Mapping[str, Spec]) -> set[Spec]:
+        return {output_specs(self.static_step(given), spec)[0]}
+
+    def static_steps(self) -> Iterable[Step]:
+        return [self._static_step]
+
+    def with_mask_fill(self, fill: int) -> Node:
+        return dataclasses.replace(self, mask_fill=fill) if self.mask_fill is None else self
+
+    @functools.cached_property
+    def _static_step(self) -> Step:
+        """Without its arguments, which a pickled pipeline need not carry."""
+        try:
+            step = self.static_step({})
+        except (Error, ArithmeticError, LookupError, TypeError, ValueError):
+            # A builder of the user's own may need real values.
+            return Step(self.name)
+        return Step(step.op, {x: y for x, y in step.attrs.items() if isinstance(y, bool)})
 
     def step(self, batch: Batch) -> Step:
         # In name order, so that the draws do not depend on how the call was written.

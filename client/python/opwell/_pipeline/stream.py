@@ -1,0 +1,7 @@
+"""Running a pipeline in the background, and over many batches."""
+
+from opwell._pipeline.mixin import Mixin
+
+
+class StreamMethods(Mixin):
+    pass

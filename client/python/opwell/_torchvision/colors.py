@@ -1,0 +1,1 @@
+"""torchvision's colour, filter and erasing transforms."""

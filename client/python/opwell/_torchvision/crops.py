@@ -1,0 +1,1 @@
+"""torchvision's crop, resize, padding and conversion transforms."""

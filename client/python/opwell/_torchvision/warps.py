@@ -1,0 +1,1 @@
+"""torchvision's warping transforms."""
