@@ -10,9 +10,13 @@ from opwell._transport.files import Files
 
 DTYPES = {name: tuple(schema.dtypes) for name, schema in SCHEMAS.items()}
 # These are steps and Pipeline methods, but not functions of opwell.image.
-PIPELINE_OPS = ("decode_image", "decode_mask", "crop", "resize", "flip", "normalize", "identity")
+PIPELINE_OPS = (
+    *("decode_image", "decode_mask", "crop", "resize", "flip", "normalize", "identity"),
+    *("affine", "perspective", "elastic", "jpeg_compress"),
+)
 # Of a larger request, only the first items are checked.
 _MOST_ITEMS = 8
+_GEOMETRY = Spec(np.dtype(np.float64), (11,))
 
 
 def _item(batch, index):
@@ -28,12 +32,16 @@ def assert_follows_rules(inputs, steps, wanted, result):
     for index in set(range(min(len(inputs), _MOST_ITEMS))) - result.errors.keys():
         item = np.empty(1, np.uint8) if isinstance(inputs, Files) else _item(inputs, index)
         spec, by_name = Spec(item.dtype.newbyteorder("="), item.shape), {}
+        first_outputs = {-1: spec}
         for at, step in enumerate(steps):
             args = {name: _item(batch, index)[None] for name, batch in step.args.items()}
-            specs = output_specs(Step(step.op, step.attrs, args), spec)
-            spec = by_name[at, ""] = by_name[at - len(steps), ""] = specs[0]
-            for output, each in zip(SCHEMAS[step.op].outputs, specs, strict=True):
-                by_name[at, output.name] = by_name[at - len(steps), output.name] = each
+            spec = first_outputs[step.attrs.get("from_step", at - 1)]
+            is_taken = args.pop("when", True)
+            specs = output_specs(Step(step.op, step.attrs, args), spec) if is_taken else [spec]
+            spec = first_outputs[at] = specs[0]
+            names = ["", "geometry", *(output.name for output in SCHEMAS[step.op].outputs)]
+            for name, each in zip(names, [spec, _GEOMETRY, *specs], strict=True):
+                by_name[at, name] = by_name[at - len(steps), name] = each
         expected = [by_name[(-1, x) if isinstance(x, str) else x] for x in wanted] or [spec]
         for output, (dtype, shape) in zip(result.outputs, expected, strict=True):
             actual, ops = output[index], [step.op for step in steps]

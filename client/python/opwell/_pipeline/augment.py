@@ -75,10 +75,7 @@ class Call:
         self._streams, self._count = Streams(seed), len(items)
         self.errors: dict[int, Error] = {}
         nodes = pipeline._nodes_for(items)
-        has_mixing = bool(pipeline._traits.mixes)
-        first, *self._mixing = (
-            split_at_mixing(nodes, self._streams) if has_mixing else [(None, nodes)]
-        )
+        first, *self._mixing = split_at_mixing(nodes, self._streams)
         self._chain = Chain(self._count, self._streams, given)
         self._build(self._chain, first[1], is_last=not self._mixing)
         self._inputs = Inputs(items, self._chain, pipeline.layout, pipeline._traits.is_random)
@@ -146,7 +143,7 @@ class Call:
             chain.end_view(is_last and self._pipeline._returns_channels_first)
 
     def _checked(self, targets: Targets) -> Targets:
-        traits, checked = self._pipeline._traits, {}
+        traits, checked = self._pipeline._traits, Targets()
         if traits.mixes and (others := targets.keys() - {"labels"}):
             raise InvalidArgumentError(f"{min(others)} cannot follow mixup or cutmix")
         for name in POINTS:

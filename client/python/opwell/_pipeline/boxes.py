@@ -84,8 +84,7 @@ def require_corners(boxes: Any) -> None:
 
 
 def _are_valid(boxes: Array) -> Array:
-    is_valid: Array = np.isfinite(boxes).all(1) & (boxes[:, :2] <= boxes[:, 2:]).all(1)
-    return is_valid
+    return np.asarray(np.isfinite(boxes).all(1) & (boxes[:, :2] <= boxes[:, 2:]).all(1))
 
 
 def _moved(points: Array, matrices: Array, link: Link) -> Array:

@@ -100,17 +100,17 @@ def split_at_mixing(nodes: Nodes, streams: Streams) -> list[tuple[Mix | None, No
 
     A choice among branches that mix is made once for the whole batch, as torchvision makes it.
     """
-    parts: list[tuple[Mix | None, Nodes]] = [(None, ())]
+    parts: list[tuple[Mix | None, list[Node]]] = [(None, [])]
     todo = list(nodes)
     while todo:
         node = todo.pop(0)
         if isinstance(node, Mix):
-            parts.append((node, ()))
+            parts.append((node, []))
         elif isinstance(node, Choice) and mixes_in([node]):
             todo[:0] = node.branches[node.draw(streams.next("mixing"), 1)[0]]
         else:
-            parts[-1] = parts[-1][0], (*parts[-1][1], node)
-    return parts
+            parts[-1][1].append(node)
+    return [(mix, tuple(own)) for mix, own in parts]
 
 
 class MixingMethods(Mixin):

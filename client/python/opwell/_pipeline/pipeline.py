@@ -22,14 +22,15 @@ from opwell._pipeline.augment import Call, Sample, Targets, ViewResult
 from opwell._pipeline.boxes import SanitizeBoxes
 from opwell._pipeline.chain import Node, transposes, walk
 from opwell._pipeline.colors import ColorMethods
-from opwell._pipeline.composition import Choice, Nodes, Shuffle, Views, followed_by
+from opwell._pipeline.composition import Choice, Nodes, Shuffle, Views, ends_with_views, followed_by
 from opwell._pipeline.crops import CropMethods
 from opwell._pipeline.draws import require_probability
 from opwell._pipeline.masks import is_file
-from opwell._pipeline.mixing import MixingMethods
+from opwell._pipeline.mixing import MixingMethods, mixes_in
 from opwell._pipeline.policies import PolicyMethods
 from opwell._pipeline.requests import FILE_AXES, input_axes
 from opwell._pipeline.samples import Samples
+from opwell._pipeline.sheet import draw_sheet
 from opwell._pipeline.stage import Constant, Stage
 from opwell._pipeline.stream import StreamMethods
 from opwell._pipeline.targets import find_targets
@@ -222,6 +223,19 @@ class Pipeline(ColorMethods, CropMethods, MixingMethods, PolicyMethods, StreamMe
             **{name: self._target(views, name) for name in targets},
         )
 
+    def sheet(self, images: Images, /, *, draws: int = 6, seed: Any = None, **more: Any) -> Array:
+        """Returns a uint8 RGB picture with a row for each image, and `draws` samples in each row.
+
+        It takes the arguments of `augment`, and draws the masks, boxes and keypoints.
+        """
+        items, generator = inputs.as_items(images), np.random.default_rng(seed)
+        if draws < 1 or not len(items):
+            raise InvalidArgumentError("a sheet needs at least one image and one draw")
+        for mix in self._traits.mixes[:1]:
+            more.setdefault("labels", np.zeros((len(items), mix.num_classes or 1)))
+        samples = [self.augment(items, seed=generator, ragged=True, **more) for _ in range(draws)]
+        return draw_sheet(samples, self._traits.has_views)
+
     def run(
         self,
         images: Images,
@@ -284,7 +298,7 @@ class Pipeline(ColorMethods, CropMethods, MixingMethods, PolicyMethods, StreamMe
         every = [self, *sources]
         if len(layouts := list(dict.fromkeys(x.layout for x in every if x.layout))) > 1:
             raise InvalidArgumentError(f"the pipelines' layouts are {layouts[0]} and {layouts[1]}")
-        if self._traits.has_views and Traits(nodes).mixes:
+        if ends_with_views(self._nodes) and mixes_in(nodes):
             raise InvalidArgumentError("mixup and cutmix must come before views")
         channels_first = any(each._returns_channels_first for each in every)
         return Pipeline(
@@ -343,13 +357,14 @@ class Pipeline(ColorMethods, CropMethods, MixingMethods, PolicyMethods, StreamMe
         seed: Any,
         client: Client | None,
         skips_errors: bool,
+        ragged: bool = False,
     ) -> tuple[Any, list[Error | None]]:
         samples = Samples.of(_NUMPY, batch)
         given = {**samples.given(self.given_names), **given}
         places = find_targets(samples, self._traits)
         targets: Targets = {name: samples.column(place) for name, place in places.items()}
-        call = self._call(samples.images, given, seed, client, skips_errors)
-        views, errors = call.views(targets), call.error_list()
+        call = self._call(samples.images, given, seed, client, skips_errors, is_dense=not ragged)
+        views, errors = call.views(targets, ragged=ragged), call.error_list()
         kept = np.array([error is None for error in errors]) if call.errors else None
         changed = {place: self._target(views, name) for name, place in places.items()}
         return samples.joined(self._per_view([x.images for x in views]), kept, changed), errors

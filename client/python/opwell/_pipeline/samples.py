@@ -11,6 +11,7 @@ from opwell._errors import InvalidArgumentError
 from opwell._frameworks.base import Framework, Tensor
 
 _IMAGE_KEYS = ("image", "img")
+_NUMERIC = (int, float, np.number, np.bool_, np.ndarray)
 
 
 class Place(NamedTuple):
@@ -103,13 +104,10 @@ def _collated(fw: Framework, values: Sequence[Any], image_key: str | None = None
         # Whether these are stacked must not depend on how many boxes a batch's images have.
         ragged = {image_key, "boxes", "keypoints"}
         if "boxes" in first:
-            ragged |= {key for key in ("labels", "masks") if np.ndim(first.get(key)) in (1, 3)}
+            ragged |= {key for key in ("labels", "masks") if np.ndim(first.get(key, 0)) in (1, 3)}
         columns = {key: [value[key] for value in values] for key in first}
         return {key: x if key in ragged else _collated(fw, x) for key, x in columns.items()}
-    if not all(
-        fw.is_tensor(x) or isinstance(x, int | float | np.number | np.bool_ | np.ndarray)
-        for x in values
-    ):
+    if not all(isinstance(x, _NUMERIC) or fw.is_tensor(x) for x in values):
         return list(values)
     if len({getattr(value, "shape", ()) for value in values}) > 1:
         return list(values)

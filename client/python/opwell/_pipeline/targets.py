@@ -74,7 +74,7 @@ def _columns(samples: Samples) -> Iterator[tuple[Place, Any]]:
 def item_shape(column: Any) -> Shape:
     """Of the first row. It is () for anything that is not an array."""
     if isinstance(column, list | tuple):
-        first = column[0] if column else None
+        first: Any = column[0] if column else None
         is_array = hasattr(first, "shape") or isinstance(first, list) or hasattr(first, "getexif")
         return tuple(getattr(first, "shape", None) or np.shape(first)) if is_array else ()
     shape = getattr(column, "shape", ())

@@ -107,10 +107,12 @@ def test_a_builder_that_looks_at_a_given_still_traces(tf):
 
 
 def test_a_graph_never_trusts_a_shape_that_turns_out_wrong(tf):
-    sizes = iter([2, 2, 3, 3])
-    step = pipeline_in(tf)(P.flip().then(lambda: steps.resize(next(sizes))))
+    sizes = [2]
+    step = pipeline_in(tf)(P.flip().then(lambda: steps.resize(sizes[-1])))
+    traced = tf.function(step).get_concrete_function(ZEROS)
+    sizes.append(3)
     with pytest.raises(tf.errors.OpError, match=r"the graph was traced for float32\[1, 2, 2, 1\]"):
-        tf.function(step)(ZEROS)
+        traced(tf.constant(ZEROS))
 
 
 @with_pipelines
