@@ -1,20 +1,40 @@
 #include "kernels/epilogue/fusion.h"
 
+#include <cmath>
+
 namespace opwelld {
+namespace {
+
+// Whether the normalization only multiplies by the scale.
+bool OnlyScales(const EpilogueBuilder& epilogue) {
+  const Moments& first = epilogue.moments[0];
+  return epilogue.moment_count == 1 && first.mean == 0 && !std::signbit(first.mean) &&
+         first.deviation == 1;
+}
+
+// Whether one normalization rounds as these two do. That is so for a conversion to float32 before
+// a normalization, and for a conversion from float32 after one.
+bool CanMergeNormalizations(const EpilogueBuilder& first, const EpilogueBuilder& second) {
+  if (first.out_dtype != DType::kFloat32) return false;
+  if (OnlyScales(first)) return first.scale == 1 || second.scale == 1;
+  return OnlyScales(second) && second.scale == 1;
+}
+
+}  // namespace
 
 bool EpilogueBuilder::Append(const EpilogueBuilder& next) {
   if (channels_first || (changes_values() && next.has_color_matrix) ||
-      (moment_count > 0 && next.changes_values())) {
+      (moment_count > 0 && next.moment_count > 0 && !CanMergeNormalizations(*this, next))) {
     return false;
   }
   if (next.has_color_matrix) {
     has_color_matrix = true;
     matrix = next.matrix;
   }
-  if (next.moment_count > 0) {
+  if (next.moment_count > 0 && (moment_count == 0 || OnlyScales(*this))) {
+    scale = moment_count == 0 ? next.scale : scale * next.scale;
     moments = next.moments;
     moment_count = next.moment_count;
-    scale = next.scale;
   }
   flips_rows = flips_rows != next.flips_rows;
   flips_columns = flips_columns != next.flips_columns;

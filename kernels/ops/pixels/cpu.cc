@@ -8,6 +8,7 @@
 #include "kernels/cpu/cpu_runner.h"
 #include "kernels/cpu/mirror.h"
 #include "kernels/epilogue/row_epilogue.h"
+#include "kernels/ops/pixels/fixed_point.h"
 #include "kernels/ops/pixels/params.h"
 #include "kernels/ops/pixels/pixels.h"
 #include "kernels/ops/pixels/two_passes.h"
@@ -83,11 +84,11 @@ class RowMaker {
     if (geometry.method == Method::kBilinear) return Interpolate(y, row);
     if (geometry.method >= Method::kBicubic) return Filter(y, row);
     if (across_.size == across_.resized) {
-      return Read(geometry.down.Nearest(y), across_.Nearest(0), length_, row);
+      return Read(geometry.NearestRow(y), geometry.NearestColumn(0), length_, row);
     }
-    ReadWindow(geometry.down.Nearest(y));
+    ReadWindow(geometry.NearestRow(y));
     for (int x = 0; x < work_.target.width; ++x) {
-      row = std::copy_n(source_.data() + InWindow(across_.Nearest(x)), channels_, row);
+      row = std::copy_n(source_.data() + InWindow(geometry.NearestColumn(x)), channels_, row);
     }
   }
 
@@ -213,16 +214,16 @@ void CopyRows(const Work& work, int begin, int end) {
   const bool in_one_run = across.size == across.resized;
   std::vector<int> columns(in_one_run ? 0 : target.width);
   for (int x = 0; x < std::ssize(columns); ++x) {
-    columns[x] = across.Nearest(target.flips_columns ? target.width - 1 - x : x);
+    columns[x] = work.geometry.NearestColumn(target.flips_columns ? target.width - 1 - x : x);
   }
   for (int y = begin; y < end; ++y) {
-    const char* in = static_cast<const char*>(work.in) +
-                     work.IndexOf(work.geometry.down.Nearest(y), 0) * element;
+    const char* in =
+        static_cast<const char*>(work.in) + work.IndexOf(work.geometry.NearestRow(y), 0) * element;
     char* out = static_cast<char*>(target.out) + target.RowStart(y) * element;
     if (in_one_run && target.flips_columns) {
-      MirrorRow(in + across.Nearest(0) * bytes, target.width, bytes, out);
+      MirrorRow(in + work.geometry.NearestColumn(0) * bytes, target.width, bytes, out);
     } else if (in_one_run) {
-      std::memcpy(out, in + across.Nearest(0) * bytes, target.width * bytes);
+      std::memcpy(out, in + work.geometry.NearestColumn(0) * bytes, target.width * bytes);
     }
     for (const int column : columns) {
       std::memcpy(out, in + column * bytes, bytes);
@@ -231,8 +232,30 @@ void CopyRows(const Work& work, int begin, int end) {
   }
 }
 
+// The same for a channels-first output. T has the size of an element.
+template <class T>
+void CopyRowsToPlanes(const Work& work, int begin, int end) {
+  const EpilogueTarget& target = work.target;
+  std::vector<int> columns(target.width);
+  for (int x = 0; x < target.width; ++x) {
+    const int column = target.flips_columns ? target.width - 1 - x : x;
+    columns[x] = work.IndexOf(0, work.geometry.NearestColumn(column));
+  }
+  for (int y = begin; y < end; ++y) {
+    const T* in = static_cast<const T*>(work.in) + work.IndexOf(work.geometry.NearestRow(y), 0);
+    for (int c = 0; c < target.channels; ++c) {
+      T* out = static_cast<T*>(target.out) + target.RowStart(y) + c * target.channel_stride();
+      for (const int column : columns) *out++ = in[column + c];
+    }
+  }
+}
+
 void RunRows(const Variant& variant, const Work& work, int begin, int end) {
   if (variant.mode != Mode::kCopy) return HWY_DYNAMIC_DISPATCH(ComputeRows)(work, begin, end);
+  if (work.target.channels_first) {
+    return VisitElementSize(variant.dtype,
+                            [&]<class T>(T) { CopyRowsToPlanes<T>(work, begin, end); });
+  }
   const int64_t bytes = int64_t{SizeOf(work.target.dtype)} * work.target.channels;
   (bytes == 3 ? CopyRows<3> : (bytes == 1 ? CopyRows<1> : CopyRows<0>))(work, begin, end);
 }
@@ -244,7 +267,8 @@ void RunOnCpu(ThreadPool& pool, const Launch& launch) {
   CpuRunner runner(pool);
   const std::vector<Work> works = WorksOf(runner, launch);
   if (variant.mode == Mode::kTwoPasses) return ResizeInTwoPasses(runner, variant, works);
-  if (variant.mode == Mode::kTaps) runner.Run<MakeTaps>(works);
+  if (variant.mode == Mode::kFixedPoint) return ResizeInFixedPoint(pool, works);
+  if (variant.mode == Mode::kTaps) MakeFloatTaps(runner, variant, works);
   pool.ForEachBand(
       launch.count,
       [&](int item) {

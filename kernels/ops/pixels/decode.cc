@@ -11,6 +11,7 @@
 #include "codecs/picture.h"
 #include "kernels/core/device.h"
 #include "kernels/ops/jpeg/layout.h"
+#include "kernels/ops/pixels/planning.h"
 #include "kernels/ops/pixels/resample_builder.h"
 
 namespace opwelld::pixels {
@@ -45,6 +46,24 @@ struct HostDecoding {
 Plan PlanOnHost(ResampleBuilder builder, HostDecoding decoding, const Window& part);
 Plan PlanOnGpu(const ResampleBuilder& builder, jpeg::Params params, const HostDecoding& fallback);
 
+// The start and size of what the taps cover along an axis, for `outputs` pixels. That is less than
+// the axis' window if a crop follows the resize.
+std::pair<int, int> UnderTaps(const Geometry& geometry, const Axis& axis, int outputs) {
+  if (geometry.method == Method::kNone) return {axis.start, axis.size};
+  const float reach = geometry.Radius(axis) + 2;
+  const int first = axis.Clamped(std::floor(axis.Centre(0) - reach));
+  const int last = axis.Clamped(std::ceil(axis.Centre(outputs - 1) + reach));
+  return {axis.start + first, last - first + 1};
+}
+
+Window UnderTaps(const ResampleBuilder& builder) {
+  const auto [top, height] =
+      UnderTaps(builder.geometry, builder.geometry.down, builder.epilogue.height);
+  const auto [left, width] =
+      UnderTaps(builder.geometry, builder.geometry.across, builder.epilogue.width);
+  return {top, left, height, width};
+}
+
 // When a decoding step absorbs a crop, it decodes only the pixels that are still read.
 struct DecodeStep : ResampleStep {
   using ResampleStep::ResampleStep;
@@ -58,6 +77,8 @@ struct HostDecodeStep final : DecodeStep {
       : DecodeStep(std::move(builder)), decoding(host_decoding) {}
 
   Plan Replan(const ResampleBuilder& extended) const override {
+    if (extended.IsFixedPoint()) return PlanOnHost(extended, decoding, UnderTaps(extended));
+    // The CPU's other kernels read whole rows of the window.
     const Axis &down = extended.geometry.down, &across = extended.geometry.across;
     return PlanOnHost(extended, decoding, {down.start, across.start, down.size, across.size});
   }
@@ -95,27 +116,9 @@ Plan PlanOnHost(ResampleBuilder builder, HostDecoding decoding, const Window& pa
   return plan;
 }
 
-// The start and size of what a GPU reads along an axis, for `outputs` pixels. That is less than the
-// axis' window if a crop follows the resize.
-std::pair<int, int> ReadOnGpu(const Geometry& geometry, const Axis& axis, int outputs) {
-  if (geometry.method == Method::kNone) return {axis.start, axis.size};
-  const float reach = geometry.Radius(axis) + 2;
-  const int first = axis.Clamped(std::floor(axis.Centre(0) - reach));
-  const int last = axis.Clamped(std::ceil(axis.Centre(outputs - 1) + reach));
-  return {axis.start + first, last - first + 1};
-}
-
-Window ReadOnGpu(const ResampleBuilder& builder) {
-  const auto [top, height] =
-      ReadOnGpu(builder.geometry, builder.geometry.down, builder.epilogue.height);
-  const auto [left, width] =
-      ReadOnGpu(builder.geometry, builder.geometry.across, builder.epilogue.width);
-  return {top, left, height, width};
-}
-
 Plan FallBackToHost(const Plan& declined) {
   const auto& step = dynamic_cast<const GpuDecodeStep&>(*declined.fusible);
-  return PlanOnHost(step.builder(), step.fallback, ReadOnGpu(step.builder()));
+  return PlanOnHost(step.builder(), step.fallback, UnderTaps(step.builder()));
 }
 
 constexpr KernelDef kJpegKernel{
@@ -124,7 +127,7 @@ constexpr KernelDef kJpegKernel{
 // The geometry's source stays the whole picture, and the kernel adjusts it to the decoded window.
 // The scratch for resampling follows the decoder's.
 Plan PlanOnGpu(const ResampleBuilder& builder, jpeg::Params params, const HostDecoding& fallback) {
-  const Window window = ReadOnGpu(builder);
+  const Window window = UnderTaps(builder);
   jpeg::SetWindow(window, params);
   Plan plan = builder.ToBarePlan(sizeof(params));
   plan.staged = SpecOf(builder, window);
@@ -206,7 +209,11 @@ absl::StatusOr<Plan> PlanDecodeImage(const PlanRequest& request) {
       return PlanOnGpu(builder, *params, decoding);
     }
   }
-  return PlanOnHost(builder, decoding, decoding.target.window);
+  Plan plan = PlanOnHost(builder, decoding, decoding.target.window);
+  if (decoding.target.reduction > 1) {
+    plan.motion = Scaling({wanted.height, wanted.width}, ShapeOf(plan.outputs[0]));
+  }
+  return plan;
 }
 
 absl::StatusOr<Plan> PlanDecodeMask(const PlanRequest& request) {

@@ -23,9 +23,10 @@ struct CopyPixel : PixelPass {
     const EpilogueTarget& target = work.target;
     const int y = i / target.width, x = i % target.width;
     const T* in = static_cast<const T*>(work.in) +
-                  work.IndexOf(work.geometry.down.Nearest(y), work.geometry.across.Nearest(x));
+                  work.IndexOf(work.geometry.NearestRow(y), work.geometry.NearestColumn(x));
     T* out = static_cast<T*>(target.out) + target.PixelStart(y, x);
-    for (int c = 0; c < target.channels; ++c) out[c] = in[c];
+    const int stride = target.channel_stride();
+    for (int c = 0; c < target.channels; ++c) out[c * stride] = in[c];
   }
 };
 
@@ -45,7 +46,7 @@ struct ComputePixel : PixelPass {
     };
     float values[kCount] = {};
     if constexpr (kMode == Mode::kPoint) {
-      const int row = geometry.down.Nearest(y), column = geometry.across.Nearest(x);
+      const int row = geometry.NearestRow(y), column = geometry.NearestColumn(x);
       for (int c = 0; c < kCount; ++c) values[c] = load(row, column, c);
     } else if constexpr (kMode == Mode::kBilinear) {
       const Pair down(geometry.down, y), across(geometry.across, x);
@@ -88,9 +89,10 @@ struct Enqueuer {
 void EnqueueWorks(gpu::Launcher& launcher, const Variant& variant, std::vector<Work> works) {
   gpu::GpuRunner runner(launcher);
   if (variant.mode == Mode::kTwoPasses) return ResizeInTwoPasses(runner, variant, works);
+  if (variant.mode == Mode::kFixedPoint) return EnqueueFixedPoint(launcher, works);
   if (variant.mode == Mode::kBilinear) works = EnqueueByteBilinear(launcher, works);
   if (variant.mode == Mode::kTaps) {
-    runner.Run<MakeTaps>(works);
+    MakeFloatTaps(runner, variant, works);
     works = EnqueueTiledTaps(launcher, variant, works);
   }
   if (variant.mode != Mode::kCopy)

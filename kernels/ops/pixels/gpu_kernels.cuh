@@ -9,7 +9,11 @@ namespace opwelld::pixels {
 
 gpu::GpuKernel KernelForGpu();
 gpu::GpuKernel JpegKernelForGpu();
+gpu::GpuKernel PadKernelForGpu();
+gpu::GpuKernel ConvertKernelForGpu();
 
-inline std::vector<gpu::GpuKernel> GpuKernels() { return {KernelForGpu(), JpegKernelForGpu()}; }
+inline std::vector<gpu::GpuKernel> GpuKernels() {
+  return {KernelForGpu(), JpegKernelForGpu(), PadKernelForGpu(), ConvertKernelForGpu()};
+}
 
 }  // namespace opwelld::pixels

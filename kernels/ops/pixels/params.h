@@ -1,5 +1,6 @@
 // The parameters of the family's kernel, which crops the source, resizes it, crops the result and
-// applies an epilogue. The arithmetic is that of tf.image.resize.
+// applies an epilogue. The arithmetic here is that of tf.image.resize, and torch_taps.h has
+// torchvision's.
 #pragma once
 
 #include <cmath>
@@ -16,17 +17,25 @@ inline constexpr char kJpegKernelName[] = "jpeg_pixels";
 
 enum class Method : uint8_t {
   kNone,
+  // The source pixel under an output pixel's top left corner, and the one under its centre.
+  kCorner,
   kNearest,
   kBilinear,
   kBicubic,
   kSmoothBilinear,
-  kSmoothBicubic
+  kSmoothBicubic,
+  kTorchBilinear,
+  kTorchBicubic,
+  kTorchSmoothBilinear,
+  kTorchSmoothBicubic,
+  kTorchLanczos
 };
 
 // What selects code.
-enum class Mode : uint16_t { kCopy, kPoint, kBilinear, kTaps, kTwoPasses };
+enum class Mode : uint8_t { kCopy, kPoint, kBilinear, kTaps, kTwoPasses, kFixedPoint };
 struct Variant {
   Mode mode;
+  bool has_torch_taps;
   // The source's dtype if it is uint8 or float32, and otherwise zero. For kCopy, its element size.
   uint16_t dtype;
 };
@@ -51,8 +60,10 @@ struct Axis {
                ? 0
                : (whole >= static_cast<float>(size - 1) ? size - 1 : static_cast<int>(whole));
   }
-  OPWELL_HOST_DEVICE int Nearest(int i) const {
-    return start + (size == resized ? i + offset : Clamped(floorf(Centre(i))));
+  OPWELL_HOST_DEVICE int Nearest(int i, Method method) const {
+    if (size == resized) return start + i + offset;
+    const float within = method == Method::kCorner ? 0 : 0.5F;
+    return start + Clamped(floorf((static_cast<float>(i + offset) + within) * scale()));
   }
 };
 
@@ -64,9 +75,22 @@ struct alignas(8) Geometry {
   DType source_dtype;
   int source_width;
 
+  OPWELL_HOST_DEVICE int NearestRow(int y) const { return down.Nearest(y, method); }
+  OPWELL_HOST_DEVICE int NearestColumn(int x) const { return across.Nearest(x, method); }
+
+  // Whether the filter widens as the image shrinks.
+  OPWELL_HOST_DEVICE bool Widens() const {
+    return method != Method::kBicubic && method != Method::kTorchBilinear &&
+           method != Method::kTorchBicubic;
+  }
+  // The filter's radius before it widens.
+  OPWELL_HOST_DEVICE int Lobes() const {
+    const bool is_linear = method == Method::kSmoothBilinear || method == Method::kTorchBilinear ||
+                           method == Method::kTorchSmoothBilinear;
+    return is_linear ? 1 : (method == Method::kTorchLanczos ? 3 : 2);
+  }
   OPWELL_HOST_DEVICE float Radius(const Axis& axis) const {
-    const float widening = method == Method::kBicubic ? 1 : fmaxf(axis.scale(), 1);
-    return (method == Method::kSmoothBilinear ? 1.0F : 2.0F) * widening;
+    return static_cast<float>(Lobes()) * (Widens() ? fmaxf(axis.scale(), 1) : 1);
   }
   // The size of a TapsEntry: the first tap's index, the tap count, and the most weights it can
   // have.
@@ -94,8 +118,8 @@ struct ResampleParams {
 };
 
 // The source pixels that make one output row or column, and their weights. Every device sums down
-// the columns and then across, in this order, with fused multiply-adds. Only two_passes.h may take
-// the axes in the other order.
+// the columns and then across, in this order, with fused multiply-adds. Only two_passes.h and
+// fixed_point.h take the axes in the other order.
 struct TapsEntry {
   int32_t* words;
   int stride;
@@ -120,6 +144,10 @@ struct Work {
     int32_t* columns = RowEntry(target.height).words;
     return OPWELL_ON_GPU ? TapsEntry{columns + x, target.width}
                          : TapsEntry{columns + x * across_words, 1};
+  }
+  // The scratch memory after the entries.
+  OPWELL_HOST_DEVICE int32_t* AfterTaps() const {
+    return RowEntry(target.height).words + target.width * across_words;
   }
   OPWELL_HOST_DEVICE int IndexOf(int row, int column) const {
     return (row * geometry.source_width + column) * target.channels;

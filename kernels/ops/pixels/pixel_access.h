@@ -53,6 +53,15 @@ void VisitSource(const Variant& variant, Visitor visit) {
   visit(AnyType{});
 }
 
+// Calls visit(T{}) with the unsigned type of 1, 2, 4 or 8 bytes.
+template <class Visitor>
+OPWELL_HOST_DEVICE void VisitElementSize(int bytes, Visitor visit) {
+  if (bytes == 1) return visit(uint8_t{});
+  if (bytes == 2) return visit(uint16_t{});
+  if (bytes == 4) return visit(uint32_t{});
+  visit(uint64_t{});
+}
+
 // Rounds to the resize's dtype, and then applies the epilogue.
 template <int kCount>
 OPWELL_HOST_DEVICE void StoreResized(const EpilogueTarget& target, int y, int x, int first,

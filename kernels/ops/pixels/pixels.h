@@ -1,5 +1,5 @@
-// What an input pipeline needs around the other ops: decode, crop, resize, flip and normalize. All
-// are plans for one kernel, so a run of them becomes one launch.
+// What an input pipeline needs around the other ops: decoding, crops, resizes, flips, padding and
+// conversions. Most are plans for one kernel, so a run of them becomes one launch.
 #pragma once
 
 #include "kernels/core/op.h"

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <memory>
 
+#include "kernels/ops/pixels/fixed_point.h"
 #include "kernels/ops/pixels/pixels.h"
 
 namespace opwelld::pixels {
@@ -10,14 +11,32 @@ namespace {
 
 constexpr KernelDef kKernel{kKernelName, RunOnCpu};
 
-// Whether filtering in the wrong order would pass through an image far larger than both the source
-// and the result. It ignores a crop of the result, so that fusing one changes no bits.
-bool NeedsTwoPasses(const Geometry& geometry) {
+double Area(double height, double width) { return height * width; }
+
+// Whether an image of this area is far larger than both the source and the result. It ignores a
+// crop of the result, so that fusing one changes no bits.
+bool IsFarLarger(double area, const Geometry& geometry) {
   constexpr double kFarLarger = 16;
-  const auto area = [](double height, double width) { return height * width; };
   const Axis &down = geometry.down, &across = geometry.across;
-  return std::max(area(down.resized, across.size), area(down.size, across.resized)) >
-         kFarLarger * (area(down.size, across.size) + area(down.resized, across.resized));
+  return area > kFarLarger * (Area(down.size, across.size) + Area(down.resized, across.resized));
+}
+
+// Whether filtering in the wrong order would pass through such an image.
+bool NeedsTwoPasses(const Geometry& geometry) {
+  const Axis &down = geometry.down, &across = geometry.across;
+  return IsFarLarger(std::max(Area(down.resized, across.size), Area(down.size, across.resized)),
+                     geometry);
+}
+
+// Fixed point always filters across first, so it is not used where that would take quadratic time.
+bool UsesFixedPoint(const Geometry& geometry, const Epilogue& epilogue) {
+  constexpr double kSmallArea = 1 << 22;
+  const Axis &down = geometry.down, &across = geometry.across;
+  const double between = Area(down.size, across.resized);
+  return geometry.method >= Method::kTorchBilinear && geometry.source_dtype == DType::kUint8 &&
+         epilogue.dtype == DType::kUint8 &&
+         std::max({down.size, down.resized, across.size, across.resized}) <= kLongestFixedAxis &&
+         (between <= kSmallArea || !IsFarLarger(between, geometry));
 }
 
 // The rows that CopyRows or RowMaker keeps, with the epilogue's.
@@ -26,7 +45,12 @@ int64_t CpuBufferBytes(Mode mode, const Geometry& geometry, const EpilogueBuilde
   const int64_t width = epilogue.width, channels = epilogue.channels;
   const int64_t source_row = geometry.method == Method::kNone ? 0 : geometry.across.size * channels;
   if (mode == Mode::kTwoPasses) return 0;
-  if (mode == Mode::kCopy) return geometry.method == Method::kNone ? 0 : kWord * width;
+  if (mode == Mode::kFixedPoint) {
+    return FixedPointCpuBytes(geometry, epilogue) + epilogue.RowBufferBytes();
+  }
+  if (mode == Mode::kCopy) {
+    return geometry.method == Method::kNone && !epilogue.channels_first ? 0 : kWord * width;
+  }
   int64_t words = source_row;
   if (mode == Mode::kTaps) words += source_row;
   if (mode == Mode::kBilinear) words += 2 * width * (channels + 3);
@@ -37,13 +61,15 @@ Variant VariantOf(const Geometry& geometry, const Epilogue& epilogue) {
   const DType source = geometry.source_dtype;
   if (geometry.method <= Method::kNearest && !epilogue.changes_values() &&
       epilogue.dtype == source) {
-    return {Mode::kCopy, static_cast<uint16_t>(SizeOf(source))};
+    return {Mode::kCopy, false, static_cast<uint16_t>(SizeOf(source))};
   }
   Mode mode = geometry.method == Method::kBilinear ? Mode::kBilinear : Mode::kTaps;
   if (geometry.method <= Method::kNearest) mode = Mode::kPoint;
   if (mode == Mode::kTaps && NeedsTwoPasses(geometry)) mode = Mode::kTwoPasses;
+  if (UsesFixedPoint(geometry, epilogue)) mode = Mode::kFixedPoint;
   const bool tuned = source == DType::kUint8 || source == DType::kFloat32;
-  return {mode, static_cast<uint16_t>(tuned ? static_cast<int>(source) : 0)};
+  return {mode, geometry.method >= Method::kTorchBilinear,
+          static_cast<uint16_t>(tuned ? static_cast<int>(source) : 0)};
 }
 
 // Narrows an axis that gives `whole` output pixels to the `window` of them that the next step
@@ -91,6 +117,8 @@ bool ResampleBuilder::Append(const ResampleBuilder& next) {
   return true;
 }
 
+bool ResampleBuilder::IsFixedPoint() const { return UsesFixedPoint(geometry, epilogue); }
+
 Plan ResampleBuilder::ToPlan() const {
   Plan plan = ToBarePlan();
   plan.fusible = std::make_shared<ResampleStep>(*this);
@@ -113,6 +141,9 @@ Plan ResampleBuilder::ToBarePlan(int64_t more_bytes) const {
     plan.scratch_bytes = (int64_t{epilogue.height} * geometry.EntryWords(geometry.down) +
                           int64_t{epilogue.width} * geometry.EntryWords(geometry.across)) *
                          int64_t{sizeof(int32_t)};
+  }
+  if (variant.mode == Mode::kFixedPoint) {
+    plan.scratch_bytes += FixedPointScratchBytes(geometry, epilogue);
   }
   if (variant.mode == Mode::kTwoPasses) {
     const int64_t pixels = geometry.ShrinksAcross()
@@ -142,7 +173,7 @@ std::optional<Plan> ResampleStep::AbsorbResample(const ResampleBuilder& next) co
 }
 
 std::optional<Plan> Fuse(const Plan& first, const Plan& second) {
-  if (first.fusible == nullptr) return std::nullopt;
+  if (first.fusible == nullptr || second.fusible == nullptr) return std::nullopt;
   const ResampleBuilder& next = static_cast<const ResampleStep&>(*second.fusible).builder();
   if (const auto* step = dynamic_cast<const ResampleStep*>(first.fusible.get())) {
     return step->AbsorbResample(next);

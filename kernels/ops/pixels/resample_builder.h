@@ -24,6 +24,8 @@ struct ResampleBuilder {
   // Adds `next`, which is a single step. Returns false if one launch cannot do both.
   bool Append(const ResampleBuilder& next);
 
+  bool IsFixedPoint() const;
+
   Plan ToPlan() const;
   // The same without Plan::fusible, and with room to append `more_bytes` to its params.
   Plan ToBarePlan(int64_t more_bytes = 0) const;
@@ -47,7 +49,7 @@ class ResampleStep : public Fusible {
   ResampleBuilder builder_;
 };
 
-// OpDef::fuse for crop, resize, flip and normalize.
+// OpDef::fuse for the family's ops.
 std::optional<Plan> Fuse(const Plan& first, const Plan& second);
 
 }  // namespace opwelld::pixels

@@ -24,10 +24,6 @@ struct ColumnSums {
   OPWELL_DEVICE float4& operator[](uint32_t element) { return vectors[element + element / 8]; }
 };
 
-OPWELL_DEVICE TapsEntry InGlobal(TapsEntry entry) {
-  return {gpu::AsGlobal(entry.words), entry.stride};
-}
-
 // Rows past the image's last repeat it.
 OPWELL_DEVICE TapsEntry RowTaps(const Work& work, int y) {
   return InGlobal(work.RowEntry(min(y, work.target.height - 1)));
@@ -137,16 +133,7 @@ OPWELL_DEVICE void SumAcross(const Work& work, ColumnSums& sums, int begin, int 
   if constexpr (kCount == 3) {
     if (TryStoreRgbColumn(target, top, x, totals)) return;
   }
-#pragma unroll 1
-  for (int y = top; y < min(top + kRows, target.height); ++y) {
-    float values[kCount];
-    OPWELL_UNROLL
-    for (int c = 0; c < kCount; ++c) {
-      values[c] = totals[c].x;
-      totals[c] = {totals[c].y, totals[c].z, totals[c].w, 0};
-    }
-    StoreResized(target, y, x, first_channel, values);
-  }
+  StoreColumn(target, top, x, first_channel, totals);
 }
 
 template <class T>

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "kernels/ops/pixels/pixel_access.h"
+#include "kernels/ops/pixels/torch_taps.h"
 
 namespace opwelld::pixels {
 
@@ -18,8 +19,7 @@ struct Shrunk {
   int first_line, lines, length;
 
   OPWELL_HOST_DEVICE explicit Shrunk(const Work& work)
-      : values(reinterpret_cast<float*>(work.RowEntry(work.target.height).words +
-                                        work.target.width * work.across_words)),
+      : values(reinterpret_cast<float*>(work.AfterTaps())),
         shrinks_across(work.geometry.ShrinksAcross()),
         first_line(shrinks_across ? work.geometry.down.start : work.geometry.across.start),
         lines(shrinks_across ? work.geometry.down.size : work.geometry.across.size),
@@ -93,7 +93,7 @@ struct Stretch {
 
 template <class Runner>
 void ResizeInTwoPasses(Runner& runner, const Variant& variant, const std::vector<Work>& works) {
-  runner.template Run<MakeTaps>(works);
+  MakeFloatTaps(runner, variant, works);
   VisitSource(variant, [&](auto type) { runner.template Run<Shrink<decltype(type)>>(works); });
   runner.template Run<Stretch>(works);
 }

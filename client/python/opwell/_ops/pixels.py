@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from numpy.typing import DTypeLike
 
-from opwell._builders import Sizes, custom_builder, make_step
+from opwell._builders import Sizes, custom_builder, make_step, plain_builder
 from opwell._errors import InvalidArgumentError
 from opwell._request import Step
 
@@ -56,15 +56,31 @@ def resize_step(
     preserve_aspect_ratio: bool | str = False,
     antialias: bool = False,
     dtype: DTypeLike | None = None,
+    convention: str = "tensorflow",
 ) -> Step:
     """Resizes as `tf.image.resize` does, with "nearest", "bilinear" or "bicubic".
 
     With `preserve_aspect_ratio` True the result fits inside `size`, and with "cover" it covers it.
     Unless `dtype` is given, it is float32, or with "nearest" of the input's dtype.
+
+    With `convention="torchvision"` the pixels are those of torchvision's v2 transforms on the CPU.
+    The result then keeps the input's dtype, and the methods include "nearest_exact" and "lanczos".
     """
     if preserve_aspect_ratio not in (False, True, "cover"):
         raise InvalidArgumentError(
             f"preserve_aspect_ratio is {preserve_aspect_ratio!r}; it must be a bool or 'cover'"
         )
-    fit = _FITS[preserve_aspect_ratio]
-    return make_step("resize", size=size, method=method, fit=fit, antialias=antialias, dtype=dtype)
+    return make_step(
+        "resize",
+        size=size,
+        method=method,
+        fit=_FITS[preserve_aspect_ratio],
+        antialias=antialias,
+        dtype=dtype,
+        convention=convention,
+    )
+
+
+plain_builder("pad", first=["padding", "fill", "padding_mode"])
+plain_builder("center_crop", first=["size", "pad_if_needed", "fill"])
+plain_builder("random_crop", first=["size", "place", "padding", "pad_if_needed", "fill"])
