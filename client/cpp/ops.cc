@@ -47,7 +47,7 @@ AttrValue ToChoice(BoxUnits choice) {
 }
 
 AttrValue ToChoice(ResizeMethod choice) {
-  constexpr std::array kNames = {"nearest", "bilinear", "bicubic"};
+  constexpr std::array kNames = {"nearest", "bilinear", "bicubic", "nearest_exact", "lanczos"};
   return kNames[static_cast<size_t>(choice)];
 }
 
@@ -73,6 +73,26 @@ AttrValue ToChoice(AffineCenterUnits choice) {
 
 AttrValue ToChoice(ExtractPatchesPadding choice) {
   constexpr std::array kNames = {"valid", "same"};
+  return kNames[static_cast<size_t>(choice)];
+}
+
+AttrValue ToChoice(CenterCropRounding choice) {
+  constexpr std::array kNames = {"down", "even"};
+  return kNames[static_cast<size_t>(choice)];
+}
+
+AttrValue ToChoice(RandomCropPaddingMode choice) {
+  constexpr std::array kNames = {"constant", "edge", "reflect", "symmetric"};
+  return kNames[static_cast<size_t>(choice)];
+}
+
+AttrValue ToChoice(ResizeConvention choice) {
+  constexpr std::array kNames = {"tensorflow", "torchvision"};
+  return kNames[static_cast<size_t>(choice)];
+}
+
+AttrValue ToChoice(ResizeSideSide choice) {
+  constexpr std::array kNames = {"shorter", "longer"};
   return kNames[static_cast<size_t>(choice)];
 }
 
@@ -539,14 +559,77 @@ Step Crop(std::vector<std::array<float, 4>> box, const CropOptions& options) {
       {{"box", ToArg(std::move(box))}});
 }
 
+Step CenterCrop(std::array<int64_t, 2> size, const CenterCropOptions& options) {
+  return MakeStep("center_crop",
+      {{"size", ToAttr(size)},
+       {"pad_if_needed", ToAttr(options.pad_if_needed)},
+       {"rounding", ToChoice(options.rounding)}},
+      {{"fill", ToArg(options.fill)}});
+}
+
+Step RandomCrop(std::vector<std::array<float, 2>> place,
+                std::array<int64_t, 2> size,
+                const RandomCropOptions& options) {
+  return MakeStep("random_crop",
+      {{"size", ToAttr(size)},
+       {"pad_if_needed", ToAttr(options.pad_if_needed)},
+       {"padding_mode", ToChoice(options.padding_mode)}},
+      {{"place", ToArg(std::move(place))},
+       {"padding", ToArg(options.padding)},
+       {"fill", ToArg(options.fill)}});
+}
+
+Step RandomAreaCrop(NumberList draws, const RandomAreaCropOptions& options) {
+  return MakeStep("random_area_crop",
+      {},
+      {{"draws", ToArg(std::move(draws))},
+       {"scale", ToArg(options.scale)},
+       {"ratio", ToArg(options.ratio)}});
+}
+
+Step Pad(NumberList padding, const PadOptions& options) {
+  return MakeStep("pad",
+      {{"padding_mode", ToChoice(options.padding_mode)}},
+      {{"padding", ToArg(std::move(padding))}, {"fill", ToArg(options.fill)}});
+}
+
+Step ZoomOut(std::vector<float> factor, const ZoomOutOptions& options) {
+  return MakeStep("zoom_out",
+      {},
+      {{"factor", ToArg(std::move(factor))},
+       {"place", ToArg(options.place)},
+       {"fill", ToArg(options.fill)}});
+}
+
 Step Resize(std::array<int64_t, 2> size, const ResizeOptions& options) {
   return MakeStep("resize",
       {{"size", ToAttr(size)},
        {"method", ToChoice(options.method)},
        {"antialias", ToAttr(options.antialias)},
        {"fit", ToChoice(options.fit)},
-       {"dtype", ToAttr(options.dtype)}},
+       {"dtype", ToAttr(options.dtype)},
+       {"convention", ToChoice(options.convention)}},
       {});
+}
+
+Step ResizeSide(std::vector<int32_t> length, const ResizeSideOptions& options) {
+  return MakeStep("resize_side",
+      {{"method", ToChoice(options.method)},
+       {"antialias", ToAttr(options.antialias)},
+       {"side", ToChoice(options.side)},
+       {"max_size", ToListAttr(options.max_size)},
+       {"one_factor", ToAttr(options.one_factor)},
+       {"dtype", ToAttr(options.dtype)}},
+      {{"length", ToArg(std::move(length))}});
+}
+
+Step ResizeBy(std::vector<float> factor, const ResizeByOptions& options) {
+  return MakeStep("resize_by",
+      {{"method", ToChoice(options.method)},
+       {"antialias", ToAttr(options.antialias)},
+       {"relative_to", ToAttr(options.relative_to)},
+       {"dtype", ToAttr(options.dtype)}},
+      {{"factor", ToArg(std::move(factor))}});
 }
 
 Step Flip(const FlipOptions& options) {
@@ -561,6 +644,18 @@ Step Normalize(const NormalizeOptions& options) {
        {"dtype", ToAttr(options.dtype)},
        {"channels_first", ToAttr(options.channels_first)}},
       {{"mean", ToArg(options.mean)}, {"std", ToArg(options.std)}});
+}
+
+Step ToDtype(DType dtype, const ToDtypeOptions& options) {
+  return MakeStep("to_dtype",
+      {{"dtype", ToAttr(dtype)}, {"scale", ToAttr(options.scale)}},
+      {});
+}
+
+Step ChannelsFirst() {
+  return MakeStep("channels_first",
+      {},
+      {});
 }
 
 Step Fft(int64_t axes) {

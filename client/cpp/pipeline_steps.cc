@@ -1,5 +1,6 @@
 #include "opwell/pipeline_steps.h"
 
+#include <algorithm>
 #include <array>
 #include <memory>
 #include <utility>
@@ -39,7 +40,8 @@ Step Resize(ImageSize size, const Resizing& resizing) {
   return ops::Resize({size.height, size.width}, {.method = resizing.method,
                                                  .antialias = resizing.antialias,
                                                  .fit = resizing.fit,
-                                                 .dtype = resizing.dtype});
+                                                 .dtype = resizing.dtype,
+                                                 .convention = resizing.convention});
 }
 
 Step Flip(const std::vector<bool>& left_right, const std::vector<bool>& up_down) {
@@ -53,6 +55,27 @@ Step Normalize(Normalization normalization) {
                          .scale = normalization.scale,
                          .dtype = normalization.dtype,
                          .channels_first = normalization.channels_first});
+}
+
+std::vector<Step> RandomResizedCrop(int64_t images, std::mt19937_64& random, ImageSize size,
+                                    const Resizing& resizing, const BoxRanges& ranges) {
+  // The daemon derives the other draws from one. The standard's distributions differ by library.
+  std::vector<double> draws(std::max<int64_t>(images, 0));
+  for (double& draw : draws) draw = static_cast<double>(random() >> 11) * 0x1p-53;
+  const Shape shape = {std::ssize(draws), 1};
+  return {ops::RandomAreaCrop(internal::OwningTensor(DType::kFloat64, shape, std::move(draws)),
+                              {.scale = {ranges.scale}, .ratio = {ranges.ratio}}),
+          Resize(size, resizing)};
+}
+
+std::vector<Step> Letterbox(ImageSize size, std::vector<double> fill, ResizeMethod method,
+                            bool antialias) {
+  return {
+      Resize(size, {.method = method,
+                    .antialias = antialias,
+                    .fit = Fit::kInside,
+                    .convention = ResizeConvention::kTorchvision}),
+      ops::CenterCrop({size.height, size.width}, {.fill = std::move(fill), .pad_if_needed = true})};
 }
 
 }  // namespace steps

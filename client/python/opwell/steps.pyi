@@ -135,11 +135,64 @@ def decode_image(channels: int | None = None, dtype: DTypeLike = 'uint8', uprigh
             then still has this height and width. Such a file is decoded on the host.
     """
 
-def resize(size: Sizes, method: str = 'bilinear', preserve_aspect_ratio: bool | str = False, antialias: bool = False, dtype: DTypeLike | None = None) -> Step:
+def resize(size: Sizes, method: str = 'bilinear', preserve_aspect_ratio: bool | str = False, antialias: bool = False, dtype: DTypeLike | None = None, convention: str = 'tensorflow') -> Step:
     """Resizes as `tf.image.resize` does, with "nearest", "bilinear" or "bicubic".
 
     With `preserve_aspect_ratio` True the result fits inside `size`, and with "cover" it covers it.
     Unless `dtype` is given, it is float32, or with "nearest" of the input's dtype.
+
+    With `convention="torchvision"` the pixels are those of torchvision's v2 transforms on the CPU.
+    The result then keeps the input's dtype, and the methods include "nearest_exact" and "lanczos".
+    """
+
+def pad(padding: ArrayLike, fill: ArrayLike = 0.0, padding_mode: str = 'constant') -> Step:
+    """Pads the sides of images.
+
+    Args:
+        padding: The pixels to add, in torchvision's order: one number for all sides, [left and
+            right, top and bottom], or [left, top, right, bottom]. A negative number crops. It
+            has a value for each item, or one for all.
+        fill: The value of constant padding, as one value or one for each channel. An integer
+            image truncates it. It has a value for each item, or one for all.
+        padding_mode: What the padding holds. constant is the fill, and edge repeats the nearest
+            pixel. reflect and symmetric mirror the image, and only symmetric repeats its edge.
+            One of: constant, edge, reflect, symmetric.
+    """
+
+def center_crop(size: Sizes, pad_if_needed: bool = False, fill: ArrayLike = 0.0, rounding: str = 'down') -> Step:
+    """Crops the middle of each image. torchvision's CenterCrop is this op with pad_if_needed, and
+    with rounding set to even.
+
+    Args:
+        size: The height and width of the crop.
+        pad_if_needed: If true, an image that is too small is padded on both sides, with an odd
+            pixel at the bottom or the right. Otherwise it is an error.
+        fill: The value of constant padding, as one value or one for each channel. An integer
+            image truncates it. It has a value for each item, or one for all.
+        rounding: How an offset that ends in a half is rounded: down, as in TensorFlow and
+            Hugging Face's processors, or to the even number, as in torchvision. One of: down,
+            even.
+    """
+
+def random_crop(size: Sizes, place: ArrayLike, padding: ArrayLike = 0.0, pad_if_needed: bool = False, fill: ArrayLike = 0.0, padding_mode: str = 'constant') -> Step:
+    """Pads each image, and crops it at a place that the caller draws, as torchvision's RandomCrop
+    does.
+
+    Args:
+        size: The height and width of the crop.
+        place: [y, x], which move the crop from the top or left edge (0) to the bottom or right
+            edge (1). Uniform numbers make every place equally likely. It has a value for each
+            item, or one for all.
+        padding: The pixels to add, in torchvision's order: one number for all sides, [left and
+            right, top and bottom], or [left, top, right, bottom]. A negative number crops. It
+            has a value for each item, or one for all.
+        pad_if_needed: If true, an image that is too small after padding is padded again, on
+            both sides, by the whole shortfall. Otherwise it is an error.
+        fill: The value of constant padding, as one value or one for each channel. An integer
+            image truncates it. It has a value for each item, or one for all.
+        padding_mode: What the padding holds. constant is the fill, and edge repeats the nearest
+            pixel. reflect and symmetric mirror the image, and only symmetric repeats its edge.
+            One of: constant, edge, reflect, symmetric.
     """
 
 def extract_patches_gradient(input_shape: Sizes, sizes: Sizes, strides: Sizes = (1, 1), rates: Sizes = (1, 1), padding: str = 'valid') -> Step:
@@ -829,6 +882,78 @@ def crop(box: ArrayLike, units: str = 'pixels') -> Step:
             box shrinks if it does not fit. One of: pixels, fractions, placed, area.
     """
 
+def random_area_crop(draws: ArrayLike, scale: ArrayLike = (0.08, 1.0), ratio: ArrayLike = (0.75, 1.3333333333333333)) -> Step:
+    """Crops a box that is sampled as in torchvision's RandomResizedCrop. It tries up to ten areas
+    and aspect ratios, and takes the first that fits. If none does, it takes the largest central
+    box whose ratio is allowed. It fuses with a resize after it.
+
+    Args:
+        draws: Uniform random numbers from 0 to 1: the box's y and x, and then an area and a
+            ratio for each try. One number is enough, because those that are missing come from a
+            generator that the others seed. It has a value for each item, or one for all.
+        scale: The range of the box's area, as fractions of the image's. It has a value for each
+            item, or one for all.
+        ratio: The range of the box's width / height, whose logarithm is uniform. It has a value
+            for each item, or one for all.
+    """
+
+def zoom_out(factor: ArrayLike, place: ArrayLike = (0.5, 0.5), fill: ArrayLike = 0.0) -> Step:
+    """Puts each image on a larger canvas, as torchvision's RandomZoomOut does.
+
+    Args:
+        factor: The canvas' sides, as a multiple of the image's. It is at least 1. It has a
+            value for each item, or one for all.
+        place: [y, x], which are the shares of the padding that go above the image and to its
+            left. It has a value for each item, or one for all.
+        fill: The value of constant padding, as one value or one for each channel. An integer
+            image truncates it. It has a value for each item, or one for all.
+    """
+
+def resize_side(length: ArrayLike, method: str = 'bilinear', antialias: bool = True, side: str = 'shorter', max_size: int | None = None, one_factor: bool = False, dtype: DTypeLike = 'auto') -> Step:
+    """Resizes images so that one side has a given length, as torchvision's Resize does with one
+    number. The other side keeps the aspect ratio, and is truncated. The pixels are those of
+    resize in torchvision's convention.
+
+    Args:
+        length: The side's length in pixels. It has a value for each item, or one for all.
+        method: The interpolation method. nearest_exact takes the pixel under each output
+            pixel's centre. So does nearest, except in torchvision's convention, where it takes
+            the one under the top left corner. lanczos needs that convention and antialias.
+            bicubic and lanczos can give values outside the input's range. One of: nearest,
+            bilinear, bicubic, nearest_exact, lanczos.
+        antialias: If true, the filter is widened when an image shrinks, to avoid aliasing. The
+            nearest methods ignore it.
+        side: The side that gets the length. One of: shorter, longer.
+        max_size: If given, an image whose longer side would exceed this is made smaller, so
+            that the side has this length.
+        one_factor: If true, both sides are multiplied by one factor and truncated, as in
+            torchvision's RandomShortestSize. Either can then be a pixel short.
+        dtype: The dtype of the output. auto means the input's dtype. Integer results are
+            rounded to nearest, and clamped to the dtype's range. One of: auto, uint8, uint16,
+            float16, bfloat16, float32.
+    """
+
+def resize_by(factor: ArrayLike, method: str = 'bilinear', antialias: bool = True, relative_to: Sizes | None = None, dtype: DTypeLike = 'auto') -> Step:
+    """Multiplies the height and the width of images by a factor, and truncates them. The pixels
+    are those of resize in torchvision's convention.
+
+    Args:
+        factor: The factor, which is above 1 to enlarge. It has a value for each item, or one
+            for all.
+        method: The interpolation method. nearest_exact takes the pixel under each output
+            pixel's centre. So does nearest, except in torchvision's convention, where it takes
+            the one under the top left corner. lanczos needs that convention and antialias.
+            bicubic and lanczos can give values outside the input's range. One of: nearest,
+            bilinear, bicubic, nearest_exact, lanczos.
+        antialias: If true, the filter is widened when an image shrinks, to avoid aliasing. The
+            nearest methods ignore it.
+        relative_to: If given, a factor of 1 makes an image just fit inside this height and
+            width, as in torchvision's ScaleJitter.
+        dtype: The dtype of the output. auto means the input's dtype. Integer results are
+            rounded to nearest, and clamped to the dtype's range. One of: auto, uint8, uint16,
+            float16, bfloat16, float32.
+    """
+
 def flip(left_right: ArrayLike = 1.0, up_down: ArrayLike = 0.0) -> Step:
     """Flips images horizontally, vertically or both.
 
@@ -849,8 +974,26 @@ def normalize(mean: ArrayLike = 0.0, std: ArrayLike = 1.0, scale: float = 1.0, d
             value for each item, or one for all.
         scale: The factor that multiplies each pixel first. A scale of 1/255 maps uint8 values
             to [0, 1].
-        dtype: The dtype of the output. One of: float32, float16, bfloat16.
+        dtype: The dtype of the output. auto means the input's, which must then be one of the
+            others. One of: float32, float16, bfloat16, auto.
         channels_first: If true, the output's layout is [channels, height, width].
+    """
+
+def to_dtype(dtype: DTypeLike, scale: bool = False) -> Step:
+    """Converts images to another dtype, as torchvision's ToDtype does. A float that becomes an
+    integer is truncated and clamped, and NaN becomes 0. An integer that does not fit in a
+    narrower one keeps its low bits.
+
+    Args:
+        dtype: The dtype of the output. One of: bool, uint8, int8, uint16, int16, uint32, int32,
+            uint64, int64, float16, bfloat16, float32, float64.
+        scale: If true, values are scaled from the input dtype's range to the output's. The
+            range is from 0 to the largest value for an integer, and from 0 to 1 for a float.
+    """
+
+def channels_first() -> Step:
+    """Transposes images to [channels, height, width], as PyTorch's models take them. The other ops
+    take channels-last images, so this step comes last.
     """
 
 def fft(axes: int = 1) -> Step:
@@ -1024,8 +1167,8 @@ def inverse_stft_gradient(frame_length: int, frame_step: int, input_shape: Seque
     """
 
 __all__ = ['Sizes', 'adjust_hsv_in_yiq', 'adjust_hsv_in_yiq_gradient', 'affine', 'blend',
-    'blend_gradient', 'connected_components', 'crop', 'cutout', 'cutout_gradient', 'dct',
-    'dct_gradient', 'decode_image', 'decode_mask', 'dense_image_warp',
+    'blend_gradient', 'center_crop', 'channels_first', 'connected_components', 'crop', 'cutout',
+    'cutout_gradient', 'dct', 'dct_gradient', 'decode_image', 'decode_mask', 'dense_image_warp',
     'dense_image_warp_flow_gradient', 'dense_image_warp_gradient', 'dilate', 'dilate_gradient',
     'elastic', 'equalize', 'erode', 'erode_gradient', 'euclidean_dist_transform', 'extract_patches',
     'extract_patches_gradient', 'fft', 'fft_gradient', 'flip', 'gaussian_filter2d',
@@ -1035,9 +1178,11 @@ __all__ = ['Sizes', 'adjust_hsv_in_yiq', 'adjust_hsv_in_yiq_gradient', 'affine',
     'irfft', 'irfft_gradient', 'log_mel_spectrogram', 'log_mel_spectrogram_gradient',
     'mean_filter2d', 'mean_filter2d_gradient', 'median_filter2d', 'median_filter2d_gradient',
     'mfccs_from_log_mel_spectrograms', 'mfccs_from_log_mel_spectrograms_gradient', 'normalize',
-    'perspective', 'resampler', 'resampler_gradient', 'resampler_warp_gradient', 'resize', 'rfft',
-    'rfft_gradient', 'rotate', 'rotate_angle_gradient', 'rotate_gradient', 'sharpness',
-    'sharpness_gradient', 'shear_x', 'shear_x_gradient', 'shear_y', 'shear_y_gradient',
-    'sparse_image_warp', 'sparse_image_warp_points_gradient', 'spectral_gradient', 'stft',
-    'stft_gradient', 'transform', 'transform_gradient', 'transform_matrix_gradient', 'translate',
-    'translate_gradient', 'translate_shift_gradient', 'translate_xy', 'translate_xy_gradient']
+    'pad', 'perspective', 'random_area_crop', 'random_crop', 'resampler', 'resampler_gradient',
+    'resampler_warp_gradient', 'resize', 'resize_by', 'resize_side', 'rfft', 'rfft_gradient',
+    'rotate', 'rotate_angle_gradient', 'rotate_gradient', 'sharpness', 'sharpness_gradient',
+    'shear_x', 'shear_x_gradient', 'shear_y', 'shear_y_gradient', 'sparse_image_warp',
+    'sparse_image_warp_points_gradient', 'spectral_gradient', 'stft', 'stft_gradient', 'to_dtype',
+    'transform', 'transform_gradient', 'transform_matrix_gradient', 'translate',
+    'translate_gradient', 'translate_shift_gradient', 'translate_xy', 'translate_xy_gradient',
+    'zoom_out']

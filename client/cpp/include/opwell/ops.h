@@ -26,12 +26,16 @@ enum class Indexing { kRowColumn, kColumnRow };
 enum class Padding { kReflect, kSymmetric, kConstant };
 enum class JpegDecoder { kAuto, kLibjpeg };
 enum class BoxUnits { kPixels, kFractions, kPlaced, kArea };
-enum class ResizeMethod { kNearest, kBilinear, kBicubic };
+enum class ResizeMethod { kNearest, kBilinear, kBicubic, kNearestExact, kLanczos };
 enum class Fit { kStretch, kInside, kCover };
 enum class Window { kHann, kHamming, kRectangular };
 enum class AffineTranslateUnits { kPixels, kFractions, kRoundedFractions };
 enum class AffineCenterUnits { kPixels, kFractions };
 enum class ExtractPatchesPadding { kValid, kSame };
+enum class CenterCropRounding { kDown, kEven };
+enum class RandomCropPaddingMode { kConstant, kEdge, kReflect, kSymmetric };
+enum class ResizeConvention { kTensorflow, kTorchvision };
+enum class ResizeSideSide { kShorter, kLonger };
 enum class DctNorm { kNone, kOrtho };
 
 struct TransformOptions {
@@ -831,27 +835,182 @@ struct CropOptions {
 // - Output "images": The cropped images, in the input's dtype.
 Step Crop(std::vector<std::array<float, 4>> box, const CropOptions& options = {});
 
+struct CenterCropOptions {
+  // (Per item.) The value of constant padding, as one value or one for each channel. An integer
+  // image truncates it.
+  NumberList fill = {0.0};
+  // If true, an image that is too small is padded on both sides, with an odd pixel at the bottom or
+  // the right. Otherwise it is an error.
+  bool pad_if_needed = false;
+  // How an offset that ends in a half is rounded: down, as in TensorFlow and Hugging Face's
+  // processors, or to the even number, as in torchvision.
+  CenterCropRounding rounding = CenterCropRounding::kDown;
+};
+// Crops the middle of each image. torchvision's CenterCrop is this op with pad_if_needed, and with
+// rounding set to even.
+// - Input: [height, width, channels] of bool, uint8, int8, uint16, int16, uint32, int32, uint64,
+//   int64, float16, bfloat16, float32, float64.
+// - `size`: The height and width of the crop.
+// - Output "images": The cropped images, in the input's dtype.
+Step CenterCrop(std::array<int64_t, 2> size, const CenterCropOptions& options = {});
+
+struct RandomCropOptions {
+  // (Per item.) The pixels to add, in torchvision's order: one number for all sides, [left and
+  // right, top and bottom], or [left, top, right, bottom]. A negative number crops.
+  NumberList padding = {0};
+  // (Per item.) The value of constant padding, as one value or one for each channel. An integer
+  // image truncates it.
+  NumberList fill = {0.0};
+  // If true, an image that is too small after padding is padded again, on both sides, by the whole
+  // shortfall. Otherwise it is an error.
+  bool pad_if_needed = false;
+  // What the padding holds. constant is the fill, and edge repeats the nearest pixel. reflect and
+  // symmetric mirror the image, and only symmetric repeats its edge.
+  RandomCropPaddingMode padding_mode = RandomCropPaddingMode::kConstant;
+};
+// Pads each image, and crops it at a place that the caller draws, as torchvision's RandomCrop does.
+// - Input: [height, width, channels] of bool, uint8, int8, uint16, int16, uint32, int32, uint64,
+//   int64, float16, bfloat16, float32, float64.
+// - `place`: (Per item.) [y, x], which move the crop from the top or left edge (0) to the bottom or
+//   right edge (1). Uniform numbers make every place equally likely.
+// - `size`: The height and width of the crop.
+// - Output "images": The cropped images, in the input's dtype.
+Step RandomCrop(std::vector<std::array<float, 2>> place,
+                std::array<int64_t, 2> size,
+                const RandomCropOptions& options = {});
+
+struct RandomAreaCropOptions {
+  // (Per item.) The range of the box's area, as fractions of the image's.
+  std::vector<std::array<float, 2>> scale = {{0.08, 1.0}};
+  // (Per item.) The range of the box's width / height, whose logarithm is uniform.
+  std::vector<std::array<float, 2>> ratio = {{0.75, 1.3333333333333333}};
+};
+// Crops a box that is sampled as in torchvision's RandomResizedCrop. It tries up to ten areas and
+// aspect ratios, and takes the first that fits. If none does, it takes the largest central box
+// whose ratio is allowed. It fuses with a resize after it.
+// - Input: [height, width, channels] of bool, uint8, int8, uint16, int16, uint32, int32, uint64,
+//   int64, float16, bfloat16, float32, float64.
+// - `draws`: (Per item.) Uniform random numbers from 0 to 1: the box's y and x, and then an area
+//   and a ratio for each try. One number is enough, because those that are missing come from a
+//   generator that the others seed.
+// - Output "images": The cropped images, in the input's dtype.
+Step RandomAreaCrop(NumberList draws, const RandomAreaCropOptions& options = {});
+
+struct PadOptions {
+  // (Per item.) The value of constant padding, as one value or one for each channel. An integer
+  // image truncates it.
+  NumberList fill = {0.0};
+  // What the padding holds. constant is the fill, and edge repeats the nearest pixel. reflect and
+  // symmetric mirror the image, and only symmetric repeats its edge.
+  RandomCropPaddingMode padding_mode = RandomCropPaddingMode::kConstant;
+};
+// Pads the sides of images.
+// - Input: [height, width, channels] of bool, uint8, int8, uint16, int16, uint32, int32, uint64,
+//   int64, float16, bfloat16, float32, float64.
+// - `padding`: (Per item.) The pixels to add, in torchvision's order: one number for all sides,
+//   [left and right, top and bottom], or [left, top, right, bottom]. A negative number crops.
+// - Output "images": The padded images, in the input's dtype.
+Step Pad(NumberList padding, const PadOptions& options = {});
+
+struct ZoomOutOptions {
+  // (Per item.) [y, x], which are the shares of the padding that go above the image and to its
+  // left.
+  std::vector<std::array<float, 2>> place = {{0.5, 0.5}};
+  // (Per item.) The value of constant padding, as one value or one for each channel. An integer
+  // image truncates it.
+  NumberList fill = {0.0};
+};
+// Puts each image on a larger canvas, as torchvision's RandomZoomOut does.
+// - Input: [height, width, channels] of bool, uint8, int8, uint16, int16, uint32, int32, uint64,
+//   int64, float16, bfloat16, float32, float64.
+// - `factor`: (Per item.) The canvas' sides, as a multiple of the image's. It is at least 1.
+// - Output "images": The padded images, in the input's dtype.
+Step ZoomOut(std::vector<float> factor, const ZoomOutOptions& options = {});
+
 struct ResizeOptions {
-  // The interpolation method. bicubic can give values outside the input's range.
+  // The interpolation method. nearest_exact takes the pixel under each output pixel's centre. So
+  // does nearest, except in torchvision's convention, where it takes the one under the top left
+  // corner. lanczos needs that convention and antialias. bicubic and lanczos can give values
+  // outside the input's range.
   ResizeMethod method = ResizeMethod::kBilinear;
-  // If true, the filter is widened when an image shrinks, to avoid aliasing. The nearest method
-  // ignores it.
+  // If true, the filter is widened when an image shrinks, to avoid aliasing. The nearest methods
+  // ignore it.
   bool antialias = false;
   // How the image is fitted to size. stretch gives exactly that size. inside and cover keep the
   // aspect ratio: inside gives the largest image that fits within size, and cover gives the
   // smallest that covers it.
   Fit fit = Fit::kStretch;
-  // The dtype of the output. auto means the input's dtype for the nearest method, and float32
-  // otherwise. Integer results are rounded to nearest, and clamped to the dtype's range. Choices:
-  // nullopt (auto), uint8, uint16, float16, bfloat16, float32.
+  // The dtype of the output. auto means the input's dtype for the nearest methods and in
+  // torchvision's convention, and float32 otherwise. Integer results are rounded to nearest, and
+  // clamped to the dtype's range. Choices: nullopt (auto), uint8, uint16, float16, bfloat16,
+  // float32.
   std::optional<DType> dtype = std::nullopt;
+  // Whose pixels to give. torchvision means its v2 transforms on the CPU, which resize uint8 images
+  // in fixed point, and round between the axes.
+  ResizeConvention convention = ResizeConvention::kTensorflow;
 };
-// Resizes images, as tf.image.resize does.
+// Resizes images, as tf.image.resize or torchvision does.
 // - Input: [height, width, channels] of bool, uint8, int8, uint16, int16, uint32, int32, uint64,
 //   int64, float16, bfloat16, float32, float64.
 // - `size`: The target height and width.
 // - Output "images": The resized images.
 Step Resize(std::array<int64_t, 2> size, const ResizeOptions& options = {});
+
+struct ResizeSideOptions {
+  // The interpolation method. nearest_exact takes the pixel under each output pixel's centre. So
+  // does nearest, except in torchvision's convention, where it takes the one under the top left
+  // corner. lanczos needs that convention and antialias. bicubic and lanczos can give values
+  // outside the input's range.
+  ResizeMethod method = ResizeMethod::kBilinear;
+  // If true, the filter is widened when an image shrinks, to avoid aliasing. The nearest methods
+  // ignore it.
+  bool antialias = true;
+  // The side that gets the length.
+  ResizeSideSide side = ResizeSideSide::kShorter;
+  // If given, an image whose longer side would exceed this is made smaller, so that the side has
+  // this length.
+  std::optional<int64_t> max_size = std::nullopt;
+  // If true, both sides are multiplied by one factor and truncated, as in torchvision's
+  // RandomShortestSize. Either can then be a pixel short.
+  bool one_factor = false;
+  // The dtype of the output. auto means the input's dtype. Integer results are rounded to nearest,
+  // and clamped to the dtype's range. Choices: nullopt (auto), uint8, uint16, float16, bfloat16,
+  // float32.
+  std::optional<DType> dtype = std::nullopt;
+};
+// Resizes images so that one side has a given length, as torchvision's Resize does with one number.
+// The other side keeps the aspect ratio, and is truncated. The pixels are those of resize in
+// torchvision's convention.
+// - Input: [height, width, channels] of bool, uint8, int8, uint16, int16, uint32, int32, uint64,
+//   int64, float16, bfloat16, float32, float64.
+// - `length`: (Per item.) The side's length in pixels.
+// - Output "images": The resized images.
+Step ResizeSide(std::vector<int32_t> length, const ResizeSideOptions& options = {});
+
+struct ResizeByOptions {
+  // The interpolation method. nearest_exact takes the pixel under each output pixel's centre. So
+  // does nearest, except in torchvision's convention, where it takes the one under the top left
+  // corner. lanczos needs that convention and antialias. bicubic and lanczos can give values
+  // outside the input's range.
+  ResizeMethod method = ResizeMethod::kBilinear;
+  // If true, the filter is widened when an image shrinks, to avoid aliasing. The nearest methods
+  // ignore it.
+  bool antialias = true;
+  // If given, a factor of 1 makes an image just fit inside this height and width, as in
+  // torchvision's ScaleJitter.
+  std::optional<std::array<int64_t, 2>> relative_to = std::nullopt;
+  // The dtype of the output. auto means the input's dtype. Integer results are rounded to nearest,
+  // and clamped to the dtype's range. Choices: nullopt (auto), uint8, uint16, float16, bfloat16,
+  // float32.
+  std::optional<DType> dtype = std::nullopt;
+};
+// Multiplies the height and the width of images by a factor, and truncates them. The pixels are
+// those of resize in torchvision's convention.
+// - Input: [height, width, channels] of bool, uint8, int8, uint16, int16, uint32, int32, uint64,
+//   int64, float16, bfloat16, float32, float64.
+// - `factor`: (Per item.) The factor, which is above 1 to enlarge.
+// - Output "images": The resized images.
+Step ResizeBy(std::vector<float> factor, const ResizeByOptions& options = {});
 
 struct FlipOptions {
   // (Per item.) A non-zero value flips the image horizontally.
@@ -872,8 +1031,9 @@ struct NormalizeOptions {
   NumberList std = {1.0};
   // The factor that multiplies each pixel first. A scale of 1/255 maps uint8 values to [0, 1].
   double scale = 1.0;
-  // The dtype of the output. Choices: float32, float16, bfloat16.
-  DType dtype = DType::kFloat32;
+  // The dtype of the output. auto means the input's, which must then be one of the others. Choices:
+  // float32, float16, bfloat16, nullopt (auto).
+  std::optional<DType> dtype = DType::kFloat32;
   // If true, the output's layout is [channels, height, width].
   bool channels_first = false;
 };
@@ -882,6 +1042,28 @@ struct NormalizeOptions {
 //   int64, float16, bfloat16, float32, float64.
 // - Output "images": The normalized images.
 Step Normalize(const NormalizeOptions& options = {});
+
+struct ToDtypeOptions {
+  // If true, values are scaled from the input dtype's range to the output's. The range is from 0 to
+  // the largest value for an integer, and from 0 to 1 for a float.
+  bool scale = false;
+};
+// Converts images to another dtype, as torchvision's ToDtype does. A float that becomes an integer
+// is truncated and clamped, and NaN becomes 0. An integer that does not fit in a narrower one keeps
+// its low bits.
+// - Input: [height, width, channels] of bool, uint8, int8, uint16, int16, uint32, int32, uint64,
+//   int64, float16, bfloat16, float32, float64.
+// - `dtype`: The dtype of the output. Choices: bool, uint8, int8, uint16, int16, uint32, int32,
+//   uint64, int64, float16, bfloat16, float32, float64.
+// - Output "images": The converted images.
+Step ToDtype(DType dtype, const ToDtypeOptions& options = {});
+
+// Transposes images to [channels, height, width], as PyTorch's models take them. The other ops take
+// channels-last images, so this step comes last.
+// - Input: [height, width, channels] of bool, uint8, int8, uint16, int16, uint32, int32, uint64,
+//   int64, float16, bfloat16, float32, float64.
+// - Output "images": The transposed images, in the input's dtype.
+Step ChannelsFirst();
 
 // Computes the discrete Fourier transform, without scaling. The input may have any length.
 // - Input: [..., length] of complex64, complex128.
@@ -1195,6 +1377,15 @@ using ops::ConnectedComponents;
 using ops::ExtractPatchesGradient;
 using ops::DecodeMask;
 using ops::Identity;
+using ops::CenterCrop;
+using ops::RandomCrop;
+using ops::RandomAreaCrop;
+using ops::Pad;
+using ops::ZoomOut;
+using ops::ResizeSide;
+using ops::ResizeBy;
+using ops::ToDtype;
+using ops::ChannelsFirst;
 using ops::Fft;
 using ops::FftGradient;
 using ops::Ifft;

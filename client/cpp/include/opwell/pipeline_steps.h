@@ -2,8 +2,10 @@
 // entry that all images share.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
+#include <random>
 #include <string>
 #include <vector>
 
@@ -14,6 +16,7 @@ namespace opwell {
 using ops::BoxUnits;
 using ops::Fit;
 using ops::JpegDecoder;
+using ops::ResizeConvention;
 using ops::ResizeMethod;
 
 struct Decoding {
@@ -50,8 +53,18 @@ struct Resizing {
   // kInside and kCover keep the aspect ratio. They give the largest image that fits inside the
   // size, and the smallest image that covers it.
   Fit fit = Fit::kStretch;
-  // The default is float32, or the input's dtype with kNearest.
+  // The default is float32, or the input's dtype with a nearest method or with kTorchvision.
   std::optional<DType> dtype;
+  // Whose pixels to give: those of tf.image.resize, or of torchvision's v2 transforms on the CPU.
+  ResizeConvention convention = ResizeConvention::kTensorflow;
+};
+
+// The ranges from which RandomResizedCrop draws a box.
+struct BoxRanges {
+  // The box's area, as fractions of the image's.
+  std::array<float, 2> scale = {0.08F, 1};
+  // Its width / height.
+  std::array<float, 2> ratio = {3.0F / 4, 4.0F / 3};
 };
 
 // The result is (pixel * scale - mean) / deviation. `mean` and `deviation` have one value, or one
@@ -73,6 +86,13 @@ Step Crop(std::vector<Box> boxes, BoxUnits units = BoxUnits::kPixels);
 Step Resize(ImageSize size, const Resizing& resizing = {});
 Step Flip(const std::vector<bool>& left_right = {true}, const std::vector<bool>& up_down = {false});
 Step Normalize(Normalization normalization);
+
+// A crop for each of `images` images, sampled as in torchvision, and then a resize.
+std::vector<Step> RandomResizedCrop(int64_t images, std::mt19937_64& random, ImageSize size,
+                                    const Resizing& resizing = {}, const BoxRanges& ranges = {});
+// Resizes each image to fit inside `size`, and pads it evenly to that size. It keeps the dtype.
+std::vector<Step> Letterbox(ImageSize size, std::vector<double> fill = {114},
+                            ResizeMethod method = ResizeMethod::kBilinear, bool antialias = true);
 
 }  // namespace steps
 }  // namespace opwell

@@ -410,11 +410,136 @@ class StepMethods:
                 box shrinks if it does not fit. One of: pixels, fractions, placed, area.
         """
 
-    def resize(self, size: Sizes | Given, method: str | Given = 'bilinear', preserve_aspect_ratio: bool | str | Given = False, antialias: bool | Given = False, dtype: DTypeLike | None | Given = None) -> Pipeline:
+    def center_crop(self, size: Sizes | Given, pad_if_needed: bool | Given = False, fill: ArrayLike | PerImage = 0.0, rounding: str | Given = 'down') -> Pipeline:
+        """Crops the middle of each image. torchvision's CenterCrop is this op with pad_if_needed, and
+        with rounding set to even.
+
+        Args:
+            size: The height and width of the crop.
+            pad_if_needed: If true, an image that is too small is padded on both sides, with an odd
+                pixel at the bottom or the right. Otherwise it is an error.
+            fill: The value of constant padding, as one value or one for each channel. An integer
+                image truncates it. It has a value for each item, or one for all.
+            rounding: How an offset that ends in a half is rounded: down, as in TensorFlow and
+                Hugging Face's processors, or to the even number, as in torchvision. One of: down,
+                even.
+        """
+
+    def random_crop(self, size: Sizes | Given, place: ArrayLike | PerImage, padding: ArrayLike | PerImage = 0.0, pad_if_needed: bool | Given = False, fill: ArrayLike | PerImage = 0.0, padding_mode: str | Given = 'constant') -> Pipeline:
+        """Pads each image, and crops it at a place that the caller draws, as torchvision's RandomCrop
+        does.
+
+        Args:
+            size: The height and width of the crop.
+            place: [y, x], which move the crop from the top or left edge (0) to the bottom or right
+                edge (1). Uniform numbers make every place equally likely. It has a value for each
+                item, or one for all.
+            padding: The pixels to add, in torchvision's order: one number for all sides, [left and
+                right, top and bottom], or [left, top, right, bottom]. A negative number crops. It
+                has a value for each item, or one for all.
+            pad_if_needed: If true, an image that is too small after padding is padded again, on
+                both sides, by the whole shortfall. Otherwise it is an error.
+            fill: The value of constant padding, as one value or one for each channel. An integer
+                image truncates it. It has a value for each item, or one for all.
+            padding_mode: What the padding holds. constant is the fill, and edge repeats the nearest
+                pixel. reflect and symmetric mirror the image, and only symmetric repeats its edge.
+                One of: constant, edge, reflect, symmetric.
+        """
+
+    def random_area_crop(self, draws: ArrayLike | PerImage, scale: ArrayLike | PerImage = (0.08, 1.0), ratio: ArrayLike | PerImage = (0.75, 1.3333333333333333)) -> Pipeline:
+        """Crops a box that is sampled as in torchvision's RandomResizedCrop. It tries up to ten areas
+        and aspect ratios, and takes the first that fits. If none does, it takes the largest central
+        box whose ratio is allowed. It fuses with a resize after it.
+
+        Args:
+            draws: Uniform random numbers from 0 to 1: the box's y and x, and then an area and a
+                ratio for each try. One number is enough, because those that are missing come from a
+                generator that the others seed. It has a value for each item, or one for all.
+            scale: The range of the box's area, as fractions of the image's. It has a value for each
+                item, or one for all.
+            ratio: The range of the box's width / height, whose logarithm is uniform. It has a value
+                for each item, or one for all.
+        """
+
+    def pad(self, padding: ArrayLike | PerImage, fill: ArrayLike | PerImage = 0.0, padding_mode: str | Given = 'constant') -> Pipeline:
+        """Pads the sides of images.
+
+        Args:
+            padding: The pixels to add, in torchvision's order: one number for all sides, [left and
+                right, top and bottom], or [left, top, right, bottom]. A negative number crops. It
+                has a value for each item, or one for all.
+            fill: The value of constant padding, as one value or one for each channel. An integer
+                image truncates it. It has a value for each item, or one for all.
+            padding_mode: What the padding holds. constant is the fill, and edge repeats the nearest
+                pixel. reflect and symmetric mirror the image, and only symmetric repeats its edge.
+                One of: constant, edge, reflect, symmetric.
+        """
+
+    def zoom_out(self, factor: ArrayLike | PerImage, place: ArrayLike | PerImage = (0.5, 0.5), fill: ArrayLike | PerImage = 0.0) -> Pipeline:
+        """Puts each image on a larger canvas, as torchvision's RandomZoomOut does.
+
+        Args:
+            factor: The canvas' sides, as a multiple of the image's. It is at least 1. It has a
+                value for each item, or one for all.
+            place: [y, x], which are the shares of the padding that go above the image and to its
+                left. It has a value for each item, or one for all.
+            fill: The value of constant padding, as one value or one for each channel. An integer
+                image truncates it. It has a value for each item, or one for all.
+        """
+
+    def resize(self, size: Sizes | Given, method: str | Given = 'bilinear', preserve_aspect_ratio: bool | str | Given = False, antialias: bool | Given = False, dtype: DTypeLike | None | Given = None, convention: str | Given = 'tensorflow') -> Pipeline:
         """Resizes as `tf.image.resize` does, with "nearest", "bilinear" or "bicubic".
 
         With `preserve_aspect_ratio` True the result fits inside `size`, and with "cover" it covers it.
         Unless `dtype` is given, it is float32, or with "nearest" of the input's dtype.
+
+        With `convention="torchvision"` the pixels are those of torchvision's v2 transforms on the CPU.
+        The result then keeps the input's dtype, and the methods include "nearest_exact" and "lanczos".
+        """
+
+    def resize_side(self, length: ArrayLike | PerImage, method: str | Given = 'bilinear', antialias: bool | Given = True, side: str | Given = 'shorter', max_size: int | None | Given = None, one_factor: bool | Given = False, dtype: DTypeLike | Given = 'auto') -> Pipeline:
+        """Resizes images so that one side has a given length, as torchvision's Resize does with one
+        number. The other side keeps the aspect ratio, and is truncated. The pixels are those of
+        resize in torchvision's convention.
+
+        Args:
+            length: The side's length in pixels. It has a value for each item, or one for all.
+            method: The interpolation method. nearest_exact takes the pixel under each output
+                pixel's centre. So does nearest, except in torchvision's convention, where it takes
+                the one under the top left corner. lanczos needs that convention and antialias.
+                bicubic and lanczos can give values outside the input's range. One of: nearest,
+                bilinear, bicubic, nearest_exact, lanczos.
+            antialias: If true, the filter is widened when an image shrinks, to avoid aliasing. The
+                nearest methods ignore it.
+            side: The side that gets the length. One of: shorter, longer.
+            max_size: If given, an image whose longer side would exceed this is made smaller, so
+                that the side has this length.
+            one_factor: If true, both sides are multiplied by one factor and truncated, as in
+                torchvision's RandomShortestSize. Either can then be a pixel short.
+            dtype: The dtype of the output. auto means the input's dtype. Integer results are
+                rounded to nearest, and clamped to the dtype's range. One of: auto, uint8, uint16,
+                float16, bfloat16, float32.
+        """
+
+    def resize_by(self, factor: ArrayLike | PerImage, method: str | Given = 'bilinear', antialias: bool | Given = True, relative_to: Sizes | None | Given = None, dtype: DTypeLike | Given = 'auto') -> Pipeline:
+        """Multiplies the height and the width of images by a factor, and truncates them. The pixels
+        are those of resize in torchvision's convention.
+
+        Args:
+            factor: The factor, which is above 1 to enlarge. It has a value for each item, or one
+                for all.
+            method: The interpolation method. nearest_exact takes the pixel under each output
+                pixel's centre. So does nearest, except in torchvision's convention, where it takes
+                the one under the top left corner. lanczos needs that convention and antialias.
+                bicubic and lanczos can give values outside the input's range. One of: nearest,
+                bilinear, bicubic, nearest_exact, lanczos.
+            antialias: If true, the filter is widened when an image shrinks, to avoid aliasing. The
+                nearest methods ignore it.
+            relative_to: If given, a factor of 1 makes an image just fit inside this height and
+                width, as in torchvision's ScaleJitter.
+            dtype: The dtype of the output. auto means the input's dtype. Integer results are
+                rounded to nearest, and clamped to the dtype's range. One of: auto, uint8, uint16,
+                float16, bfloat16, float32.
         """
 
     def flip(self, left_right: ArrayLike | PerImage = 1.0, up_down: ArrayLike | PerImage = 0.0) -> Pipeline:
@@ -437,8 +562,26 @@ class StepMethods:
                 value for each item, or one for all.
             scale: The factor that multiplies each pixel first. A scale of 1/255 maps uint8 values
                 to [0, 1].
-            dtype: The dtype of the output. One of: float32, float16, bfloat16.
+            dtype: The dtype of the output. auto means the input's, which must then be one of the
+                others. One of: float32, float16, bfloat16, auto.
             channels_first: If true, the output's layout is [channels, height, width].
+        """
+
+    def to_dtype(self, dtype: DTypeLike | Given, scale: bool | Given = False) -> Pipeline:
+        """Converts images to another dtype, as torchvision's ToDtype does. A float that becomes an
+        integer is truncated and clamped, and NaN becomes 0. An integer that does not fit in a
+        narrower one keeps its low bits.
+
+        Args:
+            dtype: The dtype of the output. One of: bool, uint8, int8, uint16, int16, uint32, int32,
+                uint64, int64, float16, bfloat16, float32, float64.
+            scale: If true, values are scaled from the input dtype's range to the output's. The
+                range is from 0 to the largest value for an integer, and from 0 to 1 for a float.
+        """
+
+    def channels_first(self) -> Pipeline:
+        """Transposes images to [channels, height, width], as PyTorch's models take them. The other ops
+        take channels-last images, so this step comes last.
         """
 
     def fft(self, axes: int | Given = 1) -> Pipeline:

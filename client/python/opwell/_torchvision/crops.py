@@ -1,1 +1,221 @@
 """torchvision's crop, resize, padding and conversion transforms."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from opwell._arrays import Array, dtype_named, name_of_dtype
+from opwell._errors import InvalidArgumentError
+from opwell._pipeline.crops import ANYWHERE
+from opwell._pipeline.draws import Batch, PerImage, Uniform
+from opwell._pipeline.masks import MaskDtype
+from opwell._pipeline.pipeline import Pipeline
+from opwell._torchvision.registry import converts
+
+# The numbers are Pillow's constants, which torchvision accepts too.
+_METHODS = {
+    **dict.fromkeys(["nearest", 0], "nearest"),
+    **dict.fromkeys(["lanczos", 1], "lanczos"),
+    **dict.fromkeys(["bilinear", 2], "bilinear"),
+    **dict.fromkeys(["bicubic", 3], "bicubic"),
+    "nearest-exact": "nearest_exact",
+}
+_IMAGE_KEYS = ("Image", "Tensor", "others")
+_MASK_KEYS = ("Mask", "others")
+
+
+@dataclass(frozen=True)
+class _AnyOf(PerImage):
+    """One of the numbers, each as likely as another."""
+
+    numbers: Sequence[int]
+
+    def values(self, batch: Batch) -> Array:
+        return batch.generator.choice(np.asarray(self.numbers), batch.count)
+
+
+def _is_v2(transform: Any) -> bool:
+    return ".v2." in type(transform).__module__
+
+
+def _entry(option: Any, keys: Sequence[str]) -> Any:
+    """Of an option that may be a dict with an entry for each type of input."""
+    if not isinstance(option, dict):
+        return option
+    by_name = {getattr(kind, "__name__", kind): value for kind, value in option.items()}
+    return next((by_name[key] for key in keys if key in by_name), None)
+
+
+def _resizing(transform: Any) -> dict[str, Any]:
+    mode = getattr(transform.interpolation, "value", transform.interpolation)
+    if mode not in _METHODS:
+        raise InvalidArgumentError(
+            f"interpolation is {mode!r}; it must be nearest, nearest-exact, bilinear, bicubic or "
+            "lanczos"
+        )
+    method = _METHODS[mode]
+    # Pillow, which v1 needs for Lanczos, always antialiases.
+    if method == "lanczos" and not transform.antialias and _is_v2(transform):
+        raise InvalidArgumentError("interpolation is lanczos, which needs antialias")
+    return {"method": method, "antialias": bool(transform.antialias) or method == "lanczos"}
+
+
+def _image_fill(transform: Any) -> Any:
+    fill = _entry(transform.fill, _IMAGE_KEYS)
+    return 0 if fill is None else fill
+
+
+def _with_mask_fill(pipeline: Pipeline, transform: Any) -> Pipeline:
+    """A fill of 0 is left unset, so that the caller can still choose one."""
+    fill = _entry(transform.fill, _MASK_KEYS)
+    has_one = _is_v2(transform) and isinstance(fill, int | float) and fill != 0
+    return pipeline.with_mask_fill(int(fill)) if has_one else pipeline
+
+
+@converts("Resize")
+def _resize(transform: Any) -> Pipeline:
+    max_size, resizing = transform.max_size, _resizing(transform)
+    if transform.size is None:
+        return Pipeline().resize_side(max_size, side="longer", **resizing)
+    size = np.ravel(transform.size).tolist()
+    if max_size is not None and (len(size) != 1 or max_size <= size[0]):
+        raise InvalidArgumentError(
+            f"max_size is {max_size} and size is {size}; size must then be one smaller number"
+        )
+    if len(size) == 1:
+        return Pipeline().resize_side(size[0], max_size=max_size, **resizing)
+    return Pipeline().resize(size, convention="torchvision", **resizing)
+
+
+@converts("RandomResize")
+def _random_resize(transform: Any) -> Pipeline:
+    low, high = transform.min_size, transform.max_size
+    if low >= high:
+        raise InvalidArgumentError(f"min_size is {low}; it must be less than max_size, {high}")
+    return Pipeline().resize_side(_AnyOf(range(low, high)), **_resizing(transform))
+
+
+@converts("RandomShortestSize")
+def _random_shortest_size(transform: Any) -> Pipeline:
+    if not transform.min_size:
+        raise InvalidArgumentError("min_size is empty")
+    lengths, resizing = _AnyOf(tuple(transform.min_size)), _resizing(transform)
+    return Pipeline().resize_side(lengths, max_size=transform.max_size, one_factor=True, **resizing)
+
+
+@converts("ScaleJitter")
+def _scale_jitter(transform: Any) -> Pipeline:
+    # Its target is a width and then a height.
+    factor, frame = Uniform(*transform.scale_range), transform.target_size[::-1]
+    return Pipeline().resize_by(factor, relative_to=frame, **_resizing(transform))
+
+
+@converts("RandomResizedCrop")
+def _random_resized_crop(transform: Any) -> Pipeline:
+    ranges, resizing = (transform.scale, transform.ratio), _resizing(transform)
+    return Pipeline().random_resized_crop(
+        transform.size, *ranges, convention="torchvision", **resizing
+    )
+
+
+@converts("CenterCrop")
+def _center_crop(transform: Any) -> Pipeline:
+    return Pipeline().center_crop(transform.size, pad_if_needed=True, rounding="even")
+
+
+@converts("RandomCrop")
+def _random_crop(transform: Any) -> Pipeline:
+    padding, fill, mode = transform.padding, _image_fill(transform), transform.padding_mode
+    pipeline = Pipeline()
+    if padding and _is_v2(transform):
+        left, right, top, bottom = padding
+        padding = [left, top, right, bottom]
+    elif padding and transform.pad_if_needed and mode in ("reflect", "symmetric"):
+        # v1 mirrors the padded image for the shortfall, and v2 the original.
+        pipeline, padding = pipeline.pad(padding, fill, mode), None
+    pipeline = pipeline.random_crop(transform.size, padding, transform.pad_if_needed, fill, mode)
+    return _with_mask_fill(pipeline, transform)
+
+
+def _five_crops(start: Pipeline, size: Sequence[int]) -> list[Pipeline]:
+    corners = [start.crop([y, x, *size], "placed") for y in (0, 1) for x in (0, 1)]
+    return [*corners, start.center_crop(size, rounding="even")]
+
+
+@converts("FiveCrop")
+def _five_crop(transform: Any) -> Pipeline:
+    return Pipeline().views(_five_crops(Pipeline(), transform.size))
+
+
+@converts("TenCrop")
+def _ten_crop(transform: Any) -> Pipeline:
+    flipped = Pipeline().flip(not transform.vertical_flip, transform.vertical_flip)
+    size = transform.size
+    return Pipeline().views(_five_crops(Pipeline(), size) + _five_crops(flipped, size))
+
+
+@converts("Pad")
+def _pad(transform: Any) -> Pipeline:
+    padded = Pipeline().pad(transform.padding, _image_fill(transform), transform.padding_mode)
+    return _with_mask_fill(padded, transform)
+
+
+@converts("RandomZoomOut")
+def _random_zoom_out(transform: Any) -> Pipeline:
+    zoom = Pipeline().zoom_out(Uniform(*transform.side_range), ANYWHERE, _image_fill(transform))
+    return Pipeline().maybe(transform.p, _with_mask_fill(zoom, transform))
+
+
+@converts("RandomHorizontalFlip")
+def _random_horizontal_flip(transform: Any) -> Pipeline:
+    return Pipeline().random_flip(transform.p)
+
+
+@converts("RandomVerticalFlip")
+def _random_vertical_flip(transform: Any) -> Pipeline:
+    return Pipeline().random_flip(0, transform.p)
+
+
+@converts("PILToTensor", "ToImage", "ToPureTensor")
+def _to_tensor_type(transform: Any) -> Pipeline:
+    return Pipeline()
+
+
+@converts("ToPILImage")
+def _to_pil_image(transform: Any) -> Pipeline:
+    if transform.mode not in (None, "L", "LA", "RGB", "RGBA"):
+        raise InvalidArgumentError(f"mode is {transform.mode!r}; it must be L, LA, RGB or RGBA")
+    return Pipeline().to_dtype("uint8", scale=True)
+
+
+@converts("ToTensor")
+def _to_tensor(transform: Any) -> Pipeline:
+    return Pipeline().to_dtype("float32", scale=True)
+
+
+@converts("ConvertImageDtype")
+def _convert_image_dtype(transform: Any) -> Pipeline:
+    return Pipeline().to_dtype(name_of_dtype(transform.dtype), scale=True)
+
+
+@converts("ToDtype")
+def _to_dtype(transform: Any) -> Pipeline:
+    pipeline = Pipeline()
+    if (dtype := _entry(transform.dtype, _IMAGE_KEYS)) is not None:
+        pipeline = pipeline.to_dtype(name_of_dtype(dtype), transform.scale)
+    # A dtype that is not in a dict leaves masks alone.
+    if isinstance(transform.dtype, dict) and (dtype := _entry(transform.dtype, _MASK_KEYS)):
+        pipeline = pipeline._add(MaskDtype(dtype_named(name_of_dtype(dtype))))
+    return pipeline
+
+
+@converts("Normalize")
+def _normalize(transform: Any) -> Pipeline:
+    mean, std = (np.asarray(x, np.float64).ravel() for x in (transform.mean, transform.std))
+    if not std.all():
+        raise InvalidArgumentError("std has a 0; every value must be non-zero")
+    return Pipeline().normalize(mean, std, dtype="auto")
