@@ -1,5 +1,6 @@
 # A trainer with an Opwell sidecar:  docker compose -f deploy/compose.yaml up --exit-code-from trainer
-# For an NVIDIA card, set OPWELL_IMAGE=cuda and add `gpus: all` to the daemon.
+# For an NVIDIA card, set OPWELL_IMAGE=cuda and add `gpus: all` to the daemon. To share the trainer's
+# card, see compose.shared-gpu.yaml.
 services:
   opwell:
     build: { context: .., dockerfile: deploy/Dockerfile, target: "${OPWELL_IMAGE:-cpu}" }

@@ -130,6 +130,9 @@ void ToProto(const DaemonInfo& info, v1::GetInfoResponse& message) {
     out.set_batches(device.batches);
     out.set_items(device.items);
     out.set_used_memory_bytes(device.used_memory_bytes);
+    out.set_uuid(device.uuid);
+    out.set_region_bytes(device.region_bytes);
+    out.set_region_limit_bytes(device.region_limit_bytes);
   }
   message.set_queue_bytes(info.queue_bytes);
   message.set_queue_limit_bytes(info.queue_limit_bytes);
@@ -141,6 +144,9 @@ void ToProto(const DaemonInfo& info, v1::GetInfoResponse& message) {
   message.set_queue_nanoseconds(info.queue_nanoseconds);
   message.set_shared_bytes(info.shared_bytes);
   message.set_inline_bytes(info.inline_bytes);
+  message.set_host_stage_nanoseconds(info.host_stage_nanoseconds);
+  message.set_run_nanoseconds(info.run_nanoseconds);
+  message.set_idle_nanoseconds(info.idle_nanoseconds);
 }
 
 DaemonInfo FromProto(const v1::GetInfoResponse& message) {
@@ -154,10 +160,14 @@ DaemonInfo FromProto(const v1::GetInfoResponse& message) {
                   .errors = message.errors(),
                   .queue_nanoseconds = message.queue_nanoseconds(),
                   .shared_bytes = message.shared_bytes(),
-                  .inline_bytes = message.inline_bytes()};
+                  .inline_bytes = message.inline_bytes(),
+                  .host_stage_nanoseconds = message.host_stage_nanoseconds(),
+                  .run_nanoseconds = message.run_nanoseconds(),
+                  .idle_nanoseconds = message.idle_nanoseconds()};
   for (const v1::DeviceSummary& device : message.devices()) {
     info.devices.push_back({device.name(), device.model(), device.lanes(), device.memory_bytes(),
-                            device.batches(), device.items(), device.used_memory_bytes()});
+                            device.batches(), device.items(), device.used_memory_bytes(),
+                            device.uuid(), device.region_bytes(), device.region_limit_bytes()});
   }
   return info;
 }

@@ -13,7 +13,15 @@ struct Batcher::Filling {
   int64_t work = 0;
 };
 
-std::optional<Batcher::Key> Batcher::Client::OldestKey(AllowedBatches allowed) const {
+bool Batcher::Key::IsAmong(const AllowedBatches& allowed) const {
+  const auto fits = [this](const auto& kinds) {
+    return (!is_large || kinds.large) && (!is_long || kinds.long_running);
+  };
+  if (device == kAnyDevice || allowed.on_device.empty()) return fits(allowed);
+  return fits(allowed) && allowed.on_device[device].any && fits(allowed.on_device[device]);
+}
+
+std::optional<Batcher::Key> Batcher::Client::OldestKey(const AllowedBatches& allowed) const {
   std::optional<Key> oldest;
   uint64_t earliest = UINT64_MAX;
   for (const auto& [key, queue] : queues) {
@@ -37,18 +45,18 @@ void Batcher::Add(const Piece& piece, bool is_large) {
   Client& client = clients_[piece.job->client];
   client.served = std::max(client.served, front_);
   const Job::Progress& progress = piece.job->progress;
-  const Key key{is_large, progress.is_long, piece.job->batch_key,
+  const Key key{is_large, progress.is_long, piece.job->device, piece.job->batch_key,
                 progress.runs_alone ? reinterpret_cast<uintptr_t>(piece.job) : 0};
   client.queues[key].push_back({piece, arrivals_++});
-  ++waiting_[{key.is_large, key.is_long}];
+  ++waiting_[key.kind()];
 }
 
-bool Batcher::HasWork(AllowedBatches allowed) const {
+bool Batcher::HasWork(const AllowedBatches& allowed) const {
   return std::ranges::any_of(
       waiting_, [&](const auto& kind) { return kind.second > 0 && kind.first.IsAmong(allowed); });
 }
 
-Batch Batcher::Next(Time now, std::vector<Dropped>& dropped, AllowedBatches allowed) {
+Batch Batcher::Next(Time now, std::vector<Dropped>& dropped, const AllowedBatches& allowed) {
   Filling filling{now, dropped};
   while (filling.batch.items == 0 && HasWork(allowed)) {
     Client* client =
@@ -57,6 +65,7 @@ Batch Batcher::Next(Time now, std::vector<Dropped>& dropped, AllowedBatches allo
     const Key key = client->OldestKey(allowed).value();
     filling.batch.is_large = key.is_large;
     filling.batch.is_long = key.is_long;
+    filling.batch.device = key.device;
     while (client != nullptr && TakeFrom(*client, key, filling)) {
       client = LeastServed([&](const Client& each) { return each.queues.contains(key); });
     }
@@ -77,7 +86,7 @@ void Batcher::DropUnwanted(Time now, std::vector<Dropped>& dropped) {
         if (!wanted.ok()) dropped.push_back({waiting.rest, wanted});
         return !wanted.ok();
       });
-      waiting_[{key.is_large, key.is_long}] -= static_cast<int64_t>(count);
+      waiting_[key.kind()] -= static_cast<int64_t>(count);
     }
     std::erase_if(client.queues, [](const auto& entry) { return entry.second.empty(); });
   }
@@ -104,7 +113,9 @@ bool Batcher::TakeFrom(Client& client, Key key, Filling& filling) {
   if (wanted.ok()) wanted = job.CheckWanted(filling.now);
   if (wanted.ok()) {
     // A large batch is already efficient, and each split costs a job one more turn on the device.
-    if (key.is_large && batch.items > 0 && filling.moved_bytes + rest.MovedBytes() > most_moved) {
+    if (key.is_large && batch.items > 0 &&
+        (filling.moved_bytes + rest.MovedBytes() > most_moved ||
+         filling.device_bytes + rest.ArenaBytes() > limits_.device_bytes)) {
       return false;
     }
     const int begin = rest.begin;
@@ -112,11 +123,11 @@ bool Batcher::TakeFrom(Client& client, Key key, Filling& filling) {
       const ItemCost& cost = job.costs[rest.begin];
       const bool fits = batch.items < limits_.items &&
                         filling.moved_bytes + cost.moved_bytes <= most_moved &&
-                        filling.device_bytes + cost.device_bytes <= limits_.device_bytes &&
+                        filling.device_bytes + cost.arena_bytes() <= limits_.device_bytes &&
                         filling.work + cost.work <= kBatchWork;
       if (!fits && batch.items > 0) break;
       filling.moved_bytes += cost.moved_bytes;
-      filling.device_bytes += cost.device_bytes;
+      filling.device_bytes += cost.arena_bytes();
       filling.work += cost.work;
       client.served += cost.device_bytes;
     }
@@ -127,7 +138,7 @@ bool Batcher::TakeFrom(Client& client, Key key, Filling& filling) {
   }
   queue.pop_front();
   if (queue.empty()) client.queues.erase(key);
-  --waiting_[{key.is_large, key.is_long}];
+  --waiting_[key.kind()];
   return true;
 }
 

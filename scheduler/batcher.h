@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include <absl/container/inlined_vector.h>
 #include <absl/status/status.h>
 
 #include "scheduler/job.h"
@@ -29,12 +30,21 @@ struct Batch {
   bool is_large = false;
   // As Job::Progress::is_long.
   bool is_long = false;
+  // As Job::device.
+  int device = kAnyDevice;
 };
 
 // The kinds of batch that may start, besides normal ones.
 struct AllowedBatches {
+  struct OnDevice {
+    bool any, large, long_running;
+  };
+
   bool large = true;
   bool long_running = true;
+  // Further limits for the jobs that only one device may run, by device. If it is empty, there are
+  // none.
+  absl::InlinedVector<OnDevice, 8> on_device;
 };
 
 // The rest of a job that will not run.
@@ -52,14 +62,14 @@ class Batcher {
  public:
   explicit Batcher(BatchLimits limits) : limits_(limits) {}
 
-  // The piece has at least one item. It shares batches only with pieces that agree on `is_large`
-  // and on Job::Progress::is_long.
+  // The piece has at least one item. It shares batches only with pieces that agree on `is_large`,
+  // on Job::Progress::is_long and on Job::device.
   void Add(const Piece& piece, bool is_large = false);
   bool empty() const { return !HasWork({}); }
-  bool HasWork(AllowedBatches allowed) const;
+  bool HasWork(const AllowedBatches& allowed) const;
 
   // Jobs that are found cancelled or expired go to `dropped`; the batch may then be empty.
-  Batch Next(Time now, std::vector<Dropped>& dropped, AllowedBatches allowed = {});
+  Batch Next(Time now, std::vector<Dropped>& dropped, const AllowedBatches& allowed = {});
   // Moves every job that is cancelled or expired to `dropped`.
   void DropUnwanted(Time now, std::vector<Dropped>& dropped);
   void DropAll(const absl::Status& why, std::vector<Dropped>& dropped);
@@ -68,13 +78,13 @@ class Batcher {
   struct Key {
     bool is_large;
     bool is_long;
+    int device;
     size_t kernels;
     // The job's address if it shares no batch, and otherwise zero.
     uintptr_t lone_job;
 
-    bool IsAmong(AllowedBatches allowed) const {
-      return (!is_large || allowed.large) && (!is_long || allowed.long_running);
-    }
+    bool IsAmong(const AllowedBatches& allowed) const;
+    Key kind() const { return {is_large, is_long, device}; }
     auto operator<=>(const Key&) const = default;
   };
   struct Waiting {
@@ -87,7 +97,7 @@ class Batcher {
     // No queue in the map is empty.
     std::map<Key, Queue> queues;
 
-    std::optional<Key> OldestKey(AllowedBatches allowed) const;
+    std::optional<Key> OldestKey(const AllowedBatches& allowed) const;
   };
   struct Filling;
 
@@ -103,7 +113,7 @@ class Batcher {
   // count.
   int64_t front_ = 0;
   uint64_t arrivals_ = 0;
-  // The number of waiting pieces of each kind. The keys have only their flags set.
+  // The number of waiting pieces for each Key::kind.
   std::map<Key, int64_t> waiting_;
 };
 

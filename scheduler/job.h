@@ -29,6 +29,8 @@ struct Operand {
   const void* pinned_range = nullptr;
   // True if only a host stage reads the tensor.
   bool stays_on_host = false;
+  // The tensor's place in a device region, where kernels use it directly. `host` is then null.
+  std::byte* resident = nullptr;
 };
 
 // Every item of a job has the same row of operands: its input, then for each step the data
@@ -57,8 +59,9 @@ struct ItemStep {
 struct ItemCost {
   // The bytes copied to and from the host.
   int64_t moved_bytes = 0;
-  // The most device memory that a lane needs for the item.
+  // The most device memory that the item uses, and the part of that which is in device regions.
   int64_t device_bytes = 0;
+  int64_t resident_bytes = 0;
   int64_t scratch_bytes = 0;
   // The results that the item's host stages may produce.
   int64_t staged_bytes = 0;
@@ -68,6 +71,9 @@ struct ItemCost {
   int64_t queued_bytes = 0;
   // The sum of its steps' Plan::work.
   int64_t work = 0;
+
+  // The most memory that a lane needs for the item.
+  int64_t arena_bytes() const { return device_bytes - resident_bytes; }
 };
 
 // The most Plan::work in a batch of several items, and between two checks for cancellation in a
@@ -76,6 +82,8 @@ inline constexpr int64_t kBatchWork = int64_t{1} << 33;
 
 // Device memory that an operand may take beyond its size, to be aligned.
 inline constexpr int64_t kOperandPadding = 256;
+
+inline constexpr int kAnyDevice = -1;
 
 struct Job {
   // From the planner:
@@ -105,6 +113,8 @@ struct Job {
 
   // From the submitter:
   std::string client;
+  // The index of the device that holds the job's resident operands, which alone may run it.
+  int device = kAnyDevice;
   Time deadline = Time::max();
   // This may be set at any time. Steps that have not started are then skipped, and long ones stop.
   std::atomic<bool> cancelled = false;
@@ -113,7 +123,8 @@ struct Job {
   struct Progress {
     // Not OK if the job as a whole failed. The contents of its outputs are then undefined.
     absl::Status status;
-    Time submitted, started, finished;
+    // `staged` is when the host stages that precede the first launch had ended.
+    Time submitted, staged, started, finished;
     // The number of items in the largest batch that this job was part of.
     int batch_size = 0;
     int items_left = 0;
@@ -159,6 +170,11 @@ struct Piece {
   int64_t MovedBytes() const {
     int64_t bytes = 0;
     for (int item = begin; item < end; ++item) bytes += job->costs[item].moved_bytes;
+    return bytes;
+  }
+  int64_t ArenaBytes() const {
+    int64_t bytes = 0;
+    for (int item = begin; item < end; ++item) bytes += job->costs[item].arena_bytes();
     return bytes;
   }
 };

@@ -11,7 +11,8 @@ namespace {
 // An operand has the same alignment on the device as on the host, up to this many bytes, so that
 // copies can use wide words.
 constexpr int64_t kAlignment = kOperandPadding / 2;
-constexpr int64_t kOnHost = -1;
+// The offset of an operand that is used where it lies.
+constexpr int64_t kInPlace = -1;
 
 bool IsOutput(const Job& job, int slot) {
   return std::ranges::any_of(
@@ -28,16 +29,27 @@ Copy CopyOf(std::vector<int32_t>& flags, std::byte* on_device) {
   return {flags.data(), on_device, std::ssize(flags) * int64_t{sizeof(int32_t)}};
 }
 
-void ZeroOutputsOfFailedItems(const Piece& piece) {
-  Job& job = *piece.job;
-  for (int item = piece.begin; item < piece.end; ++item) {
-    if (job.item_statuses[item].ok()) continue;
-    for (int slot = 0; slot < job.steps.back().end; ++slot) {
-      const Operand& operand = job.operand(item, slot);
-      if (IsOutput(job, slot) && operand.host != nullptr)
-        std::memset(operand.host, 0, operand.bytes);
+template <class Visit>
+void ForEachOutputOfFailedItems(std::span<const Piece> pieces, Visit visit) {
+  for (const Piece& piece : pieces) {
+    Job& job = *piece.job;
+    for (int item = piece.begin; item < piece.end; ++item) {
+      if (job.item_statuses[item].ok()) continue;
+      for (int slot = 0; slot < job.steps.back().end; ++slot) {
+        if (IsOutput(job, slot)) visit(job.operand(item, slot));
+      }
     }
   }
+}
+
+// True if busy-waiting for the batch would cost far more CPU time than it could save.
+bool TakesMilliseconds(std::span<const Piece> pieces) {
+  constexpr int kManyFiles = 32;
+  return std::ranges::any_of(pieces, [](const Piece& piece) {
+    // A caller with device regions uses the GPU too, so the batch has to wait for a time slice.
+    return piece.job->device != kAnyDevice ||
+           (piece.job->wants_large_batches && piece.end - piece.begin >= kManyFiles);
+  });
 }
 
 bool WritesAnything(Job& job, int item, int index) {
@@ -79,8 +91,9 @@ absl::Status Lane::Run(std::span<const Piece> pieces, BatchWatch& watch,
     memory.emplace(arena_, LayOut(), [&] { return watch.IsAbandoned(); });
     if (!memory->has_memory()) return absl::AbortedError("the wait for memory was interrupted");
     watch.Start();
-    return RunPhases(memory->data(), seconds != nullptr);
+    return RunPhases(pieces, memory->data(), seconds != nullptr);
   });
+  if (TakesMilliseconds(pieces)) stream_->ExpectLongWait();
   // Wait even after a failure, since the stream may still be using the memory.
   absl::Status status = stream_->Wait();
   status.Update(enqueued);
@@ -91,7 +104,9 @@ absl::Status Lane::Run(std::span<const Piece> pieces, BatchWatch& watch,
   if (seconds != nullptr) *seconds = stream_->ReadMarks();
   return UnlessOutOfMemory([&] {
     CollectDeclined(declined);
-    for (const Piece& piece : pieces) ZeroOutputsOfFailedItems(piece);
+    ForEachOutputOfFailedItems(pieces, [](const Operand& output) {
+      if (output.host != nullptr) std::memset(output.host, 0, output.bytes);
+    });
     return absl::OkStatus();
   });
 }
@@ -106,10 +121,11 @@ void Lane::CollectDeclined(std::vector<Piece>& declined) {
   }
 }
 
-absl::Status Lane::RunPhases(std::byte* memory, bool timed) {
+absl::Status Lane::RunPhases(std::span<const Piece> pieces, std::byte* memory, bool timed) {
   ForEachOperand([&](const Row&, const Operand& operand, size_t index, bool) {
     const int64_t offset = offsets_[index];
-    views_[index] = {offset == kOnHost ? operand.host : memory + offset, operand.spec};
+    std::byte* own = operand.resident != nullptr ? operand.resident : operand.host;
+    views_[index] = {offset == kInPlace ? own : memory + offset, operand.spec};
   });
   const Copy declines = CopyOf(decline_flags_, memory + decline_flags_offset_);
   if (timed) stream_->Mark(0);
@@ -120,6 +136,9 @@ absl::Status Lane::RunPhases(std::byte* memory, bool timed) {
     OPWELL_RETURN_IF_ERROR(PauseIfLong());
     OPWELL_RETURN_IF_ERROR(RunRound(memory));
   }
+  ForEachOutputOfFailedItems(pieces, [this](const Operand& output) {
+    if (output.resident != nullptr) stream_->Zero(output.resident, output.bytes);
+  });
   if (timed) stream_->Mark(2);
   // The flags are downloaded before the outputs. A small copy is a kernel, which would otherwise
   // need another turn on a shared device.
@@ -152,8 +171,8 @@ int64_t Lane::LayOut() {
   bool last_was_output = false;
   ForEachOperand([&](const Row&, const Operand& operand, size_t index, bool output) {
     const bool on_host = operand.host != nullptr;
-    if (on_host && (in_place_ || operand.stays_on_host)) {
-      offsets_[index] = kOnHost;
+    if (operand.resident != nullptr || (on_host && (in_place_ || operand.stays_on_host))) {
+      offsets_[index] = kInPlace;
       return;
     }
     const bool alike = on_host && last.host != nullptr && output == last_was_output;

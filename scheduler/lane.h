@@ -47,7 +47,7 @@ class Lane {
   template <class Visit>
   void ForEachOperand(Visit visit);
 
-  absl::Status RunPhases(std::byte* memory, bool timed);
+  absl::Status RunPhases(std::span<const Piece> pieces, std::byte* memory, bool timed);
   void CollectRows(std::span<const Piece> pieces);
   // Gives everything an offset, and returns the bytes needed.
   int64_t LayOut();

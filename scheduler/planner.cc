@@ -37,9 +37,12 @@ class ItemCursor {
   bool moves() const { return count_ > 1; }
 
   Operand Get() const {
-    auto* data = const_cast<std::byte*>(batch_->data);
-    return {&batch_->item, batch_->item_bytes,
-            count_ > 0 ? data + index_ * batch_->item_bytes : nullptr, batch_->pinned_range};
+    Operand operand{&batch_->item, batch_->item_bytes, nullptr, batch_->pinned_range};
+    if (count_ > 0) {
+      (batch_->is_resident ? operand.resident : operand.host) =
+          const_cast<std::byte*>(batch_->data) + index_ * batch_->item_bytes;
+    }
+    return operand;
   }
 
   // There must be a next item, unless the cursor does not move.
@@ -106,6 +109,11 @@ absl::Status CheckIntegers(const ArgSchema& schema, std::span<const double> numb
   return absl::OkStatus();
 }
 
+absl::Status CheckOnHost(std::string_view name, const HostTensors& batches) {
+  if (std::ranges::none_of(batches, &HostBatch::is_resident)) return absl::OkStatus();
+  return Invalid(name, " is in a device region, but the daemon reads it on the host");
+}
+
 absl::Status CheckArg(const ArgSchema& schema, const HostTensors& given, int64_t items) {
   if (given.empty()) {
     return schema.default_value.empty() ? Invalid(schema.name, " is missing") : absl::OkStatus();
@@ -117,6 +125,7 @@ absl::Status CheckArg(const ArgSchema& schema, const HostTensors& given, int64_t
                    items, " inputs");
   }
   if (schema.kind == ArgKind::kData) return absl::OkStatus();
+  OPWELL_RETURN_IF_ERROR(CheckOnHost(schema.name, given));
   for (const HostBatch& batch : given) OPWELL_RETURN_IF_ERROR(CheckParameter(schema, batch));
   return absl::OkStatus();
 }
@@ -334,6 +343,18 @@ absl::Status CheckRouting(const JobRequest& request, int64_t index, int64_t item
   return absl::OkStatus();
 }
 
+// Checks that the step's plan and host stage can read what they are given.
+absl::Status CheckHostReads(const JobRequest& request, const StepRequest& step) {
+  if (!step.op->has_host_stage && !step.op->reads_input_on_host) return absl::OkStatus();
+  if (&step == &request.steps.front()) {
+    OPWELL_RETURN_IF_ERROR(CheckOnHost("the input", request.inputs));
+  }
+  for (size_t i = 0; i < step.args.size(); ++i) {
+    OPWELL_RETURN_IF_ERROR(CheckOnHost(step.op->schema.args[i].name, step.args[i]));
+  }
+  return absl::OkStatus();
+}
+
 absl::Status CheckRequest(const JobRequest& request) {
   if (request.inputs.empty()) return Invalid("inputs is empty; give at least one tensor");
   const auto steps = std::ssize(request.steps);
@@ -357,7 +378,8 @@ absl::Status CheckRequest(const JobRequest& request) {
       const absl::Status status = CheckArg(schema.args[i], step.args[i], items);
       if (!status.ok()) return Within(status, schema.name);
     }
-    const absl::Status status = CheckRouting(request, &step - request.steps.data(), items);
+    absl::Status status = CheckRouting(request, &step - request.steps.data(), items);
+    status.Update(CheckHostReads(request, step));
     if (!status.ok()) return Within(status, schema.name);
   }
   return absl::OkStatus();
@@ -437,6 +459,7 @@ ItemCost CostOf(Job& job, int item) {
     const Operand& operand = job.operand(item, slot);
     cost.device_bytes += operand.bytes + kOperandPadding;
     if (operand.host != nullptr) cost.moved_bytes += operand.bytes;
+    if (operand.resident != nullptr) cost.resident_bytes += operand.bytes;
   }
   for (int step = 0; step < std::ssize(job.steps); ++step) {
     const Plan& plan = job.plan(item, step);
@@ -450,7 +473,8 @@ ItemCost CostOf(Job& job, int item) {
   }
   // A fallback's host memory grows with the work, as the scratch does, and is already counted.
   const bool has_fallback = job.plan(item, 0).kernel->fallback != nullptr;
-  cost.queued_bytes = cost.moved_bytes + (has_fallback ? 0 : cost.scratch_bytes);
+  cost.queued_bytes =
+      cost.moved_bytes + cost.resident_bytes + (has_fallback ? 0 : cost.scratch_bytes);
   // One padding aligns the scratch; the other covers the failure flag and aligns the table.
   cost.device_bytes += cost.scratch_bytes + 2 * kOperandPadding;
   return cost;
@@ -585,6 +609,12 @@ void BindOutput(Job& job, int item, int slot, std::byte* host, const void* pinne
   output.host = host;
   output.pinned_range = pinned_range;
   job.costs[item].moved_bytes += output.bytes;
+}
+
+void BindResidentOutput(Job& job, int item, int slot, std::byte* resident) {
+  Operand& output = job.operand(item, slot);
+  output.resident = resident;
+  job.costs[item].resident_bytes += output.bytes;
 }
 
 }  // namespace opwelld

@@ -18,13 +18,15 @@ inline constexpr int64_t kMaxSteps = 256;
 inline constexpr int64_t kMaxPlans = 1 << 18;
 inline constexpr int64_t kMaxParameterValues = 1 << 16;
 
-// Items of one type and shape, one after another in host memory.
+// Items of one type and shape, one after another in host memory or in a device region.
 struct HostBatch {
   TensorSpec item;
   int64_t count;
   int64_t item_bytes;
   const std::byte* data;
   const void* pinned_range;
+  // True if `data` is in a device region, which the host cannot read.
+  bool is_resident = false;
 };
 using HostTensors = std::vector<HostBatch>;
 
@@ -78,5 +80,7 @@ void UseFallback(Job& job, int item);
 
 // Sets `host` as the destination of one of the item's outputs.
 void BindOutput(Job& job, int item, int slot, std::byte* host, const void* pinned_range);
+// The same for a place in a device region.
+void BindResidentOutput(Job& job, int item, int slot, std::byte* resident);
 
 }  // namespace opwelld

@@ -38,6 +38,7 @@ absl::StatusOr<std::unique_ptr<Scheduler>> Scheduler::Create(
     const DeviceInfo& info = device->info();
     DeviceState& state = scheduler->devices_.emplace_back();
     state.summary = {info.name, info.model, LanesOf(*device, options), bytes};
+    state.summary.uuid = info.uuid;
     state.arena = std::make_unique<Arena>(std::move(memory), bytes);
     // The last one is the spare.
     for (int i = 0; i <= state.summary.lanes; ++i) {
@@ -63,6 +64,7 @@ Scheduler::Scheduler(const SchedulerOptions& options, int most_lanes, Clock cloc
       on_device_lost_(std::move(on_device_lost)),
       admission_(options.queue_bytes),
       batcher_({options.batch_bytes, options.device_bytes / most_lanes, kMaxBatchItems}),
+      idle_since_(clock_()),
       host_stages_(options.host_threads, admission_, clock_) {}
 
 Scheduler::~Scheduler() {
@@ -83,6 +85,7 @@ absl::Status Scheduler::Admit(Job& job, int64_t output_bytes) {
   OPWELL_RETURN_IF_ERROR(stopped_);
   OPWELL_RETURN_IF_ERROR(admission_.Admit(job.client, bytes));
   job.progress.admitted_bytes = bytes;
+  if (admitted_jobs_++ == 0) idle_time_ += clock_() - idle_since_;
   return absl::OkStatus();
 }
 
@@ -102,7 +105,7 @@ void Scheduler::SubmitOrRun(Job& job, std::function<void()> done) {
 void Scheduler::Accept(Job& job, std::function<void()> done, bool may_run) {
   job.progress.done = std::move(done);
   job.progress.items_left = job.item_count;
-  job.progress.submitted = job.progress.started = clock_();
+  job.progress.submitted = job.progress.staged = job.progress.started = clock_();
   const Piece whole{&job, 0, job.item_count};
   std::vector<int> to_stage;
   for (int item = 0; item < job.item_count; ++item) {
@@ -110,7 +113,10 @@ void Scheduler::Accept(Job& job, std::function<void()> done, bool may_run) {
     if (job.costs[item].work > kBatchWork) job.progress.is_long = true;
   }
   if (to_stage.empty()) return Enqueue(whole, may_run);
-  host_stages_.Add(job, std::move(to_stage), [this, whole] { Enqueue(whole, false); });
+  host_stages_.Add(job, std::move(to_stage), [this, whole] {
+    whole.job->progress.staged = whole.job->progress.started = clock_();
+    Enqueue(whole, false);
+  });
 }
 
 void Scheduler::CheckForStall(std::chrono::duration<double> limit) {
@@ -145,6 +151,8 @@ void Scheduler::Describe(opwell::DaemonInfo& info) const {
   }
   info.queue_bytes = admission_.admitted_bytes();
   info.queue_limit_bytes = options_.queue_bytes;
+  const Duration idle = idle_time_ + (admitted_jobs_ == 0 ? clock_() - idle_since_ : Duration());
+  info.idle_nanoseconds = std::chrono::nanoseconds(idle).count();
 }
 
 void Scheduler::Enqueue(const Piece& piece, bool may_run) {
@@ -157,7 +165,9 @@ void Scheduler::Enqueue(const Piece& piece, bool may_run) {
     return Finish(complete);
   }
   const bool idle = batcher_.empty() && running_.empty();
-  const bool is_large = is_bulky && piece.job->wants_large_batches;
+  // A caller with device regions takes turns with the daemon on the GPU, and each batch costs one.
+  const bool is_large =
+      is_bulky && (piece.job->wants_large_batches || piece.job->device != kAnyDevice);
   batcher_.Add(piece, is_large);
   if (may_run && idle) return RunOneBatch(lock);
   lock.unlock();
@@ -177,9 +187,23 @@ void Scheduler::Retry(const Piece& item, std::vector<Job*>& complete) {
 AllowedBatches Scheduler::Allowed() const {
   // Large batches leave one lane of each device free for normal batches.
   const int64_t devices = std::ssize(devices_);
-  return {.large = std::ranges::count(running_, true, &Running::is_large) <
-                   std::max(lane_count_ - devices, devices),
-          .long_running = std::ssize(running_) < lane_count_};
+  AllowedBatches allowed{.large = std::ranges::count(running_, true, &Running::is_large) <
+                                  std::max(lane_count_ - devices, devices),
+                         .long_running = std::ssize(running_) < lane_count_};
+  for (const DeviceState& device : devices_) {
+    const int lanes = device.summary.lanes;
+    const int64_t busy = lanes + 1 - std::ssize(device.idle_lanes);
+    allowed.on_device.push_back(
+        {.any = busy < lanes || (busy == lanes && CountRunning(device, &Running::is_long) == lanes),
+         .large = CountRunning(device, &Running::is_large) < std::max(lanes - 1, 1),
+         .long_running = busy < lanes});
+  }
+  return allowed;
+}
+
+int64_t Scheduler::CountRunning(const DeviceState& device, bool Running::*flag) const {
+  return std::ranges::count_if(
+      running_, [&](const Running& each) { return each.device == &device && each.*flag; });
 }
 
 bool Scheduler::HasFreeLane() const {
@@ -193,8 +217,8 @@ bool Scheduler::CanStartBatch() const { return HasFreeLane() && batcher_.HasWork
 bool Scheduler::MayContinue(Running& running, Duration age) {
   const std::scoped_lock lock(mutex_);
   running.is_overdue = age > longest_batch_;
-  running.yields =
-      !running.is_long && std::ranges::count(running_, true, &Running::is_long) >= lane_count_;
+  running.yields = !running.is_long && CountRunning(*running.device, &Running::is_long) >=
+                                           running.device->summary.lanes;
   if (running.is_overdue || running.yields) return false;
   running.is_long = true;
   // Abandoned jobs must not keep their memory until a lane is free to find them.
@@ -230,8 +254,10 @@ void Scheduler::RunOneBatch(Lock& lock) {
     if (progress.batch_size == 0) progress.started = now;
     progress.batch_size = std::max(progress.batch_size, batch.items);
   }
-  DeviceState& device = *std::ranges::max_element(
-      devices_, {}, [](const DeviceState& state) { return state.idle_lanes.size(); });
+  const auto idle_lanes = [](const DeviceState& state) { return state.idle_lanes.size(); };
+  DeviceState& device = batch.device != kAnyDevice
+                            ? devices_[batch.device]
+                            : *std::ranges::max_element(devices_, {}, idle_lanes);
   std::unique_ptr<Lane> lane = std::move(device.idle_lanes.back());
   device.idle_lanes.pop_back();
   const auto running =
@@ -278,6 +304,7 @@ void Scheduler::Retire(const Piece& piece, const absl::Status& status,
   progress.items_left -= piece.end - piece.begin;
   if (progress.items_left > 0) return;
   progress.finished = clock_();
+  if (--admitted_jobs_ == 0) idle_since_ = progress.finished;
   // The job outlives its charge, for as long as its reply takes to send.
   piece.job->staged_storage.clear();
   admission_.Release(piece.job->client, progress.admitted_bytes);

@@ -77,7 +77,7 @@ class Scheduler {
   // True while long work keeps a new call from being served. The daemon is then not ready.
   bool IsBlocked() const;
 
-  // Fills in the devices and the queue.
+  // Fills in the devices, the queue and the idle time.
   void Describe(opwell::DaemonInfo& info) const;
 
  private:
@@ -105,6 +105,8 @@ class Scheduler {
   // Restarts an item that a kernel declined, with the kernel's fallback.
   void Retry(const Piece& item, std::vector<Job*>& complete);
   AllowedBatches Allowed() const;
+  // The number of the device's running batches that have the flag.
+  int64_t CountRunning(const DeviceState& device, bool Running::*flag) const;
   // Called, without the lock, by a batch that has run for the long time `age`.
   bool MayContinue(Running& running, Duration age);
   bool HasFreeLane() const;
@@ -135,6 +137,10 @@ class Scheduler {
   std::vector<DeviceState> devices_;
   // Oldest first.
   std::list<Running> running_;
+  int64_t admitted_jobs_ = 0;
+  // The time without any admitted job, not counting the period that began at `idle_since_`.
+  Duration idle_time_{};
+  Time idle_since_;
   // The reason that the scheduler accepts no more work, or OK.
   absl::Status stopped_;
   std::chrono::duration<double> longest_batch_ = std::chrono::minutes(10);

@@ -146,7 +146,8 @@ absl::Status Serve(const Options& options, const DaemonParts& parts) {
   Health health;
   Metrics metrics;
   RefusalCache refusals(std::chrono::steady_clock::now);
-  RegionTable regions(*devices.front(), options.shared_memory_bytes);
+  RegionTable regions(*devices.front(), options.shared_memory_bytes, devices,
+                      options.shared_device_memory_bytes);
   SchedulerOptions scheduling = options.scheduler;
   if (!options.metrics.empty())
     scheduling.on_batch = std::bind_front(&Metrics::CountBatch, &metrics);

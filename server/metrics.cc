@@ -43,6 +43,8 @@ class Gauges final : public prometheus::Collectable {
     pool("shared", info.shared_memory_bytes, info.shared_memory_limit_bytes);
     for (const opwell::DeviceSummary& device : info.devices) {
       pool(device.name, device.used_memory_bytes, device.memory_bytes);
+      if (device.region_limit_bytes == 0) continue;
+      pool(device.name + " shared", device.region_bytes, device.region_limit_bytes);
     }
     family("opwell_connections", "Open gRPC connections.")
         .Add({})
@@ -81,6 +83,7 @@ class Metrics::Exporter {
     decoded_on_host_.Increment(static_cast<double>(request.decoded_on_host));
     shared_bytes_.Increment(static_cast<double>(request.shared_bytes));
     inline_bytes_.Increment(static_cast<double>(request.inline_bytes));
+    resident_bytes_.Increment(static_cast<double>(request.resident_bytes));
     queue_seconds_.Observe(request.queue_seconds);
     run_seconds_.Observe(request.run_seconds);
   }
@@ -119,6 +122,7 @@ class Metrics::Exporter {
       Counters("opwell_tensor_bytes_total", "Bytes of input and output tensors, by transport.");
   Counter& shared_bytes_ = bytes_.Add({{"transport", "shared"}});
   Counter& inline_bytes_ = bytes_.Add({{"transport", "inline"}});
+  Counter& resident_bytes_ = bytes_.Add({{"transport", "device"}});
   Family<Counter>& device_seconds_ = Counters(
       "opwell_device_seconds_total", "Time spent copying and computing, summed over all lanes.");
   Histogram& queue_seconds_ = HistogramOf(
@@ -158,6 +162,8 @@ void Metrics::Count(const RequestRecord& request) {
   ++requests_;
   errors_ += request.code != absl::StatusCode::kOk ? 1 : 0;
   queue_nanoseconds_ += static_cast<int64_t>(request.queue_seconds * 1e9);
+  host_stage_nanoseconds_ += static_cast<int64_t>(request.host_stage_seconds * 1e9);
+  run_nanoseconds_ += static_cast<int64_t>(request.run_seconds * 1e9);
   shared_bytes_ += request.shared_bytes;
   inline_bytes_ += request.inline_bytes;
   if (exporter_ != nullptr) exporter_->Count(request);
@@ -171,6 +177,8 @@ void Metrics::Describe(opwell::DaemonInfo& info) const {
   info.requests = requests_;
   info.errors = errors_;
   info.queue_nanoseconds = queue_nanoseconds_;
+  info.host_stage_nanoseconds = host_stage_nanoseconds_;
+  info.run_nanoseconds = run_nanoseconds_;
   info.shared_bytes = shared_bytes_;
   info.inline_bytes = inline_bytes_;
 }

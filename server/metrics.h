@@ -22,8 +22,9 @@ struct RequestRecord {
   // These count the items that did not fail, if the chain starts by decoding them.
   int64_t decoded_on_gpu = 0, decoded_on_host = 0;
   // The bytes of the inputs and outputs, by transport.
-  int64_t shared_bytes = 0, inline_bytes = 0;
-  double queue_seconds = 0, run_seconds = 0;
+  int64_t shared_bytes = 0, inline_bytes = 0, resident_bytes = 0;
+  // The time in host stages is part of the time in the queue.
+  double queue_seconds = 0, host_stage_seconds = 0, run_seconds = 0;
 };
 
 // Thread-safe.
@@ -46,6 +47,7 @@ class Metrics {
   class Exporter;
 
   std::atomic<int64_t> requests_ = 0, errors_ = 0, queue_nanoseconds_ = 0;
+  std::atomic<int64_t> host_stage_nanoseconds_ = 0, run_nanoseconds_ = 0;
   std::atomic<int64_t> shared_bytes_ = 0, inline_bytes_ = 0;
   std::unique_ptr<Exporter> exporter_;
 };

@@ -72,6 +72,8 @@ void AddLimits(CLI::App& app, Options& options) {
           "Allocate this much memory on each device. No item may need more");
   AddSize(app, "--shared-memory", options.shared_memory_bytes, 0,
           "Limit the shared memory of all clients together");
+  AddSize(app, "--shared-device-memory", options.shared_device_memory_bytes, 0,
+          "Limit the memory on each GPU that holds results for clients");
   AddSize(app, "--queue-memory", options.scheduler.queue_bytes, kKiB,
           "Limit the memory of admitted requests. The daemon refuses requests beyond it");
   AddSize(app, "--max-message", options.rpc.max_message_bytes, 8 * kMiB,

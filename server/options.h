@@ -21,6 +21,8 @@ struct Options {
   int cpu_threads = 1;
   int poll_microseconds = 2000;
   int64_t shared_memory_bytes = 2 * kGiB;
+  // For each GPU.
+  int64_t shared_device_memory_bytes = 4 * kGiB;
   SchedulerOptions scheduler;
   // The default depends on the device.
   std::optional<double> stall_seconds;

@@ -7,8 +7,8 @@
 namespace opwelld {
 namespace {
 
-// The alignment of each tensor in a region.
-constexpr int64_t kAlignment = 64;
+// The alignment of each tensor in a region. DLPack asks for the larger one on a GPU.
+constexpr int64_t kHostAlignment = 64, kDeviceAlignment = 256;
 // The most that a tensor's dtype and shape take in a message.
 constexpr int64_t kTensorHeaderBytes = 96;
 
@@ -43,12 +43,24 @@ OutputLayout::OutputLayout(const DecodedRequest& request, Job& job) : request_(r
       const Operand first = OperandOf(output, item);
       Run run{output, item, item};
       while (run.end < job.item_count && *OperandOf(output, run.end).spec == *first.spec) ++run.end;
-      run.offset = request.output_space ? RoundUp(end, kAlignment) : end + kTensorHeaderBytes;
-      end = run.offset + (run.end - run.begin) * first.bytes;
+      const int64_t bytes = (run.end - run.begin) * first.bytes;
+      if (IsInline(output)) {
+        inline_bytes_ += kTensorHeaderBytes + bytes;
+      } else {
+        run.offset =
+            RoundUp(end, request.output_space->is_resident() ? kDeviceAlignment : kHostAlignment);
+        end = run.offset + bytes;
+      }
       item = runs_.emplace_back(run).end;
     } while (item < job.item_count);
   }
-  bytes_ = end - start;
+  space_bytes_ = end - start;
+}
+
+bool OutputLayout::IsInline(int output) const {
+  const std::optional<RegionSlice>& space = request_.output_space;
+  return !space ||
+         (space->is_resident() && request_.outputs[output].index == SelectedOutput::kGeometry);
 }
 
 Operand OutputLayout::OperandOf(int output, int item) const {
@@ -67,26 +79,30 @@ void OutputLayout::Bind(v1::RunResponse& response) const {
     tensor.add_shape(run.end - run.begin);
     for (const int64_t size : ShapeOf(*first.spec)) tensor.add_shape(size);
 
-    std::byte* host = nullptr;
+    std::byte* place = nullptr;
+    bool is_resident = false;
     const void* pinned_range = nullptr;
-    if (request_.output_space) {
+    if (!IsInline(run.output)) {
       const Region& region = *request_.output_space->region;
       tensor.mutable_slice()->set_region(region.handle);
       tensor.mutable_slice()->set_offset(run.offset);
       tensor.mutable_slice()->set_size(bytes);
-      host = region.memory.get() + run.offset;
+      place = region.memory.get() + run.offset;
+      is_resident = request_.output_space->is_resident();
       pinned_range = region.pin.get();
     } else {
       tensor.mutable_data()->resize(bytes);
-      host = reinterpret_cast<std::byte*>(tensor.mutable_data()->data());
+      place = reinterpret_cast<std::byte*>(tensor.mutable_data()->data());
     }
     const auto [step, index] = request_.outputs[run.output];
-    for (int item = run.begin; item < run.end; ++item, host += first.bytes) {
+    for (int item = run.begin; item < run.end; ++item, place += first.bytes) {
       if (index == SelectedOutput::kGeometry) {
         const Geometry geometry = GeometryOf(job_, item, step);
-        std::memcpy(host, &geometry, sizeof(geometry));
+        std::memcpy(place, &geometry, sizeof(geometry));
+      } else if (is_resident) {
+        BindResidentOutput(job_, item, job_.steps[step].first_output + index, place);
       } else {
-        BindOutput(job_, item, job_.steps[step].first_output + index, host, pinned_range);
+        BindOutput(job_, item, job_.steps[step].first_output + index, place, pinned_range);
       }
     }
   }

@@ -14,8 +14,9 @@ class OutputLayout {
  public:
   OutputLayout(const DecodedRequest& request, Job& job);
 
-  // The bytes that the outputs need in the offered space, or in the response if none was offered.
-  int64_t bytes() const { return bytes_; }
+  // The bytes that the outputs need in the offered space, and in the response.
+  int64_t space_bytes() const { return space_bytes_; }
+  int64_t inline_bytes() const { return inline_bytes_; }
 
   // Describes the outputs in `response`, and points the job at their memory.
   void Bind(v1::RunResponse& response) const;
@@ -25,15 +26,17 @@ class OutputLayout {
   struct Run {
     int output;
     int begin, end;
+    // In the region, unless the output is inline.
     int64_t offset;
   };
 
+  bool IsInline(int output) const;
   Operand OperandOf(int output, int item) const;
 
   const DecodedRequest& request_;
   Job& job_;
   std::vector<Run> runs_;
-  int64_t bytes_ = 0;
+  int64_t space_bytes_ = 0, inline_bytes_ = 0;
 };
 
 }  // namespace opwelld

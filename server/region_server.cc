@@ -70,7 +70,7 @@ bool RegionServer::Answer(Connection& connection) {
   absl::StatusOr<RegionTable::Created> created =
       request.ParseFromString(packet->bytes)
           ? regions_.Create(request.client().substr(0, opwell::kLongestClientId), request.size(),
-                            request.preferred_size())
+                            request.preferred_size(), request.device_uuid())
           : Invalid("the packet is not a RegionRequest");
   opwell::v1::RegionResponse response;
   opwell::UniqueFd file;
@@ -79,9 +79,11 @@ bool RegionServer::Answer(Connection& connection) {
     file = std::move(created->file);
     response.set_region(connection.region->handle);
     response.set_size(connection.region->size);
+    response.set_device_uuid(request.device_uuid());
     LogDebug("granted a region of ", BytesText(connection.region->size));
   } else {
     response.set_refusal(std::string(created.status().message()));
+    response.set_full(absl::IsResourceExhausted(created.status()));
     LogDebug("refused a region: ", response.refusal());
   }
   return SendPacket(connection.socket, {response.SerializeAsString(), std::move(file)}).ok() &&

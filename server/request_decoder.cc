@@ -44,6 +44,7 @@ class Decoder {
       if (!status.ok()) return Within(status, "outputs[", decoded_.outputs.size(), ']');
     }
     if (decoded_.outputs.empty()) decoded_.outputs.push_back({message.steps_size() - 1, 0});
+    OPWELL_RETURN_IF_ERROR(CheckResidentOutputs());
     return std::move(decoded_);
   }
 
@@ -55,6 +56,12 @@ class Decoder {
       SharedRegion region = regions_.Find(slice.region());
       if (region == nullptr) {
         return absl::NotFoundError("the region is unknown: it was closed, or the daemon restarted");
+      }
+      if (region->device != kAnyDevice) {
+        if (decoded_.device != kAnyDevice && decoded_.device != region->device) {
+          return Invalid("the slice is on another GPU than the request's other device regions");
+        }
+        decoded_.device = region->device;
       }
       found = held.insert(held.end(), std::move(region));
     }
@@ -103,6 +110,7 @@ class Decoder {
       given = slice.size;
       batch.data = slice.data();
       batch.pinned_range = slice.region->pin.get();
+      batch.is_resident = slice.is_resident();
     }
     if (given != bytes) {
       return Invalid(tensor.has_slice() ? "the slice" : "data", " has ", given,
@@ -180,6 +188,18 @@ class Decoder {
       return Invalid("output ", name, " of step ", step, " is asked for twice");
     }
     decoded_.outputs.push_back(selected);
+    return absl::OkStatus();
+  }
+
+  absl::Status CheckResidentOutputs() const {
+    if (!decoded_.output_space || !decoded_.output_space->is_resident()) return absl::OkStatus();
+    for (const auto [step, index] : decoded_.outputs) {
+      const OpSchema& schema = decoded_.job.steps[step].op->schema;
+      if (index == SelectedOutput::kGeometry || schema.outputs[index].continues_from.empty())
+        continue;
+      return Invalid(schema.name, ": ", schema.outputs[index].name,
+                     " cannot go to a device region, because labels are made unique on the host");
+    }
     return absl::OkStatus();
   }
 

@@ -23,6 +23,7 @@ struct RegionSlice {
   int64_t offset, size;
 
   std::byte* data() const { return region->memory.get() + offset; }
+  bool is_resident() const { return region->device != kAnyDevice; }
 };
 
 struct SelectedOutput {
@@ -39,6 +40,8 @@ struct DecodedRequest {
   JobRequest job;
   std::vector<SelectedOutput> outputs;
   std::optional<RegionSlice> output_space;
+  // The device whose regions the request names, if any.
+  int device = kAnyDevice;
   // Kept alive for the job.
   std::vector<SharedRegion> regions;
 };

@@ -1,5 +1,6 @@
 #include "server/run_handler.h"
 
+#include <algorithm>
 #include <chrono>
 #include <utility>
 
@@ -62,9 +63,17 @@ RequestRecord RunHandler::RecordOf(const v1::RunRequest& request, const v1::RunR
   }
   record.queue_seconds = static_cast<double>(response.queue_nanoseconds()) / 1e9;
   record.run_seconds = static_cast<double>(response.run_nanoseconds()) / 1e9;
+  record.host_stage_seconds =
+      std::chrono::duration<double>(job_.progress.staged - job_.progress.submitted).count();
+  const auto is_resident = [&](const v1::Slice& slice) {
+    return std::ranges::any_of(decoded_.regions, [&](const SharedRegion& region) {
+      return region->handle == slice.region() && region->device != kAnyDevice;
+    });
+  };
   const auto add = [&](const auto& tensors) {
     for (const v1::Tensor& tensor : tensors) {
-      record.shared_bytes += tensor.slice().size();
+      (is_resident(tensor.slice()) ? record.resident_bytes : record.shared_bytes) +=
+          tensor.slice().size();
       record.inline_bytes += std::ssize(tensor.data());
     }
   };
@@ -81,6 +90,7 @@ absl::StatusOr<bool> RunHandler::Prepare(const Backend& backend, const v1::RunRe
                                          const ReserveReply& reserve_reply) {
   OPWELL_ASSIGN_OR_RETURN(decoded_, DecodeRequest(request, backend.ops, backend.regions));
   decoded_.job.device = &backend.device;
+  job_.device = decoded_.device;
   OPWELL_RETURN_IF_ERROR(PlanJob(decoded_.job, backend.scheduler.plan_limits(), job_));
   if (job_.fitting_items > 0) {
     response.set_fitting_items(job_.fitting_items);
@@ -92,19 +102,20 @@ absl::StatusOr<bool> RunHandler::Prepare(const Backend& backend, const v1::RunRe
   }
   const OutputLayout layout(decoded_, job_);
   const bool may_be_cut = request.inline_output_limit() > 0 && job_.item_count > 1;
-  if (decoded_.output_space ? layout.bytes() > decoded_.output_space->size
-                            : may_be_cut && layout.bytes() > request.inline_output_limit()) {
-    response.set_output_space_needed(layout.bytes());
+  const int64_t needed = decoded_.output_space ? layout.space_bytes() : layout.inline_bytes();
+  if (decoded_.output_space ? needed > decoded_.output_space->size
+                            : may_be_cut && needed > request.inline_output_limit()) {
+    response.set_output_space_needed(needed);
     return false;
   }
-  if (!decoded_.output_space && layout.bytes() > kMaxInlineOutputBytes) {
-    return Invalid("the outputs come to ", BytesText(layout.bytes()), ", over the limit of ",
+  if (layout.inline_bytes() > kMaxInlineOutputBytes) {
+    return Invalid("the outputs come to ", BytesText(layout.inline_bytes()), ", over the limit of ",
                    BytesText(kMaxInlineOutputBytes),
                    " for one response; send fewer items, or use shared memory");
   }
-  if (!decoded_.output_space && reserve_reply)
-    OPWELL_RETURN_IF_ERROR(reserve_reply(layout.bytes()));
-  OPWELL_RETURN_IF_ERROR(Admit(backend, request, layout.bytes()));
+  if (layout.inline_bytes() > 0 && reserve_reply)
+    OPWELL_RETURN_IF_ERROR(reserve_reply(layout.inline_bytes()));
+  OPWELL_RETURN_IF_ERROR(Admit(backend, request, layout.space_bytes() + layout.inline_bytes()));
   layout.Bind(response);
   for (const auto [step, index] : decoded_.outputs) joiners_.emplace_back(job_, step, index);
   return true;

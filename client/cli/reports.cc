@@ -12,6 +12,7 @@
 #include "client/cli/op_parser.h"
 #include "common/shape.h"
 #include "common/status.h"
+#include "common/uuid.h"
 
 namespace opwell::cli {
 namespace {
@@ -144,7 +145,10 @@ absl::Status PrintInfo(const Client& client, bool json) {
                          {"memory_bytes", device.memory_bytes},
                          {"batches", device.batches},
                          {"items", device.items},
-                         {"used_memory_bytes", device.used_memory_bytes}});
+                         {"used_memory_bytes", device.used_memory_bytes},
+                         {"uuid", UuidText(device.uuid)},
+                         {"region_bytes", device.region_bytes},
+                         {"region_limit_bytes", device.region_limit_bytes}});
     }
     Print({{"address", client.address()},
            {"version", info.version},
@@ -157,6 +161,9 @@ absl::Status PrintInfo(const Client& client, bool json) {
            {"requests", info.requests},
            {"errors", info.errors},
            {"queue_nanoseconds", info.queue_nanoseconds},
+           {"host_stage_nanoseconds", info.host_stage_nanoseconds},
+           {"run_nanoseconds", info.run_nanoseconds},
+           {"idle_nanoseconds", info.idle_nanoseconds},
            {"shared_bytes", info.shared_bytes},
            {"inline_bytes", info.inline_bytes}});
     return absl::OkStatus();
@@ -166,6 +173,10 @@ absl::Status PrintInfo(const Client& client, bool json) {
     std::cout << "device " << device.name << " (" << device.model << "): " << device.lanes
               << " lanes, " << BytesText(device.memory_bytes) << ", " << device.items
               << " items in " << device.batches << " batches\n";
+    if (device.uuid.empty()) continue;
+    std::cout << "  GPU " << UuidText(device.uuid)
+              << ", shared with clients: " << BytesText(device.region_bytes) << " of "
+              << BytesText(device.region_limit_bytes) << '\n';
   }
   std::cout << "queue: " << BytesText(info.queue_bytes) << " of "
             << BytesText(info.queue_limit_bytes)

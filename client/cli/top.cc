@@ -15,6 +15,9 @@
 namespace opwell::cli {
 namespace {
 
+// A daemon that has no call for more than this share of the time is not what its callers wait for.
+constexpr double kOftenIdle = 0.25;
+
 std::string Gauge(const std::string& name, int64_t used, int64_t limit) {
   constexpr int64_t kWidth = 30;
   const int64_t filled =
@@ -27,17 +30,43 @@ double Share(int64_t part, int64_t whole) {
   return whole > 0 ? static_cast<double>(part) / static_cast<double>(whole) : 0;
 }
 
+// Says what holds the callers up.
+std::string Verdict(const DaemonInfo& before, const DaemonInfo& now, double seconds) {
+  const auto added = [&](int64_t DaemonInfo::*count) { return now.*count - before.*count; };
+  const double idle =
+      std::min(static_cast<double>(added(&DaemonInfo::idle_nanoseconds)) / 1e9 / seconds, 1.0);
+  const int64_t on_host = added(&DaemonInfo::host_stage_nanoseconds);
+  const int64_t for_lane = std::max<int64_t>(added(&DaemonInfo::queue_nanoseconds) - on_host, 0);
+  const int64_t running = added(&DaemonInfo::run_nanoseconds), total = on_host + for_lane + running;
+  if (total == 0) return idle > kOftenIdle ? "idle: no calls\n" : "busy: no call has finished\n";
+
+  const char* device = now.devices.empty() || now.devices[0].name == "cpu" ? "CPU" : "GPU";
+  std::string limit = Text("the ", device);
+  if (idle > kOftenIdle) {
+    limit = "the callers, since the daemon is often idle";
+  } else if (on_host > std::max(for_lane, running)) {
+    limit = "decoding on the host (--cpu-threads)";
+  } else if (for_lane > running) {
+    limit = Text("the queue, which has more work than the ", device, " can take");
+  }
+  return absl::StrFormat(
+      "calls spend %.0f%% in the queue, %.0f%% in host decoding and %.0f%% on the %s; "
+      "idle %.0f%% of the time\nthe limit is %s\n",
+      100 * Share(for_lane, total), 100 * Share(on_host, total), 100 * Share(running, total),
+      device, 100 * idle, limit);
+}
+
 std::string Screen(const DaemonInfo& before, const DaemonInfo& now, double seconds) {
   const auto rate = [&](int64_t DaemonInfo::*count) {
     return static_cast<double>(now.*count - before.*count) / seconds;
   };
   std::string text = absl::StrFormat(
       "%.0f requests/s, %.0f errors/s, %.2f ms in the queue, %d connections\n"
-      "%.1f MB/s through shared memory, %.1f MB/s inline\n\n%-14s %12s %12s %12s  %s\n",
+      "%.1f MB/s through shared memory, %.1f MB/s inline\n%s\n%-14s %12s %12s %12s  %s\n",
       rate(&DaemonInfo::requests), rate(&DaemonInfo::errors),
       Share(now.queue_nanoseconds - before.queue_nanoseconds, now.requests - before.requests) / 1e6,
       now.connections, rate(&DaemonInfo::shared_bytes) / 1e6, rate(&DaemonInfo::inline_bytes) / 1e6,
-      "device", "items/s", "batches/s", "mean batch", "model");
+      Verdict(before, now, seconds), "device", "items/s", "batches/s", "mean batch", "model");
   std::string gauges =
       Gauge("queue", now.queue_bytes, now.queue_limit_bytes) +
       Gauge("shared memory", now.shared_memory_bytes, now.shared_memory_limit_bytes);
@@ -49,6 +78,8 @@ std::string Screen(const DaemonInfo& before, const DaemonInfo& now, double secon
         "%-14s %12.0f %12.0f %12.1f  %s\n", device.name, static_cast<double>(items) / seconds,
         static_cast<double>(batches) / seconds, Share(items, batches), device.model);
     gauges += Gauge(device.name, device.used_memory_bytes, device.memory_bytes);
+    if (device.region_limit_bytes == 0) continue;
+    gauges += Gauge(device.name + " shared", device.region_bytes, device.region_limit_bytes);
   }
   return text + '\n' + gauges;
 }
@@ -70,7 +101,8 @@ absl::Status ShowTop(const Client& client, const TopOptions& options) {
       continue;
     }
     // A daemon that has restarted counts from zero.
-    if (now->requests < before.requests || now->devices.size() != before.devices.size())
+    if (now->requests < before.requests || now->idle_nanoseconds < before.idle_nanoseconds ||
+        now->devices.size() != before.devices.size())
       before = *now;
     std::cout << start << "opwelld " << now->version << " at " << client.address() << "\n\n"
               << Screen(before, *now, passed.count()) << '\n';

@@ -1,4 +1,5 @@
 # A trainer with an Opwell sidecar, for Kubernetes 1.29 or newer. They share only the socket's folder.
+# The sidecar has a GPU of its own. To share the trainer's, see job-shared-gpu.yaml.
 apiVersion: batch/v1
 kind: Job
 metadata:

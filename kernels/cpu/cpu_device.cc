@@ -24,6 +24,7 @@ class CpuStream final : public Stream {
     if (!error_.ok()) return;
     for (const Copy& copy : copies) std::memcpy(copy.host, copy.device, copy.bytes);
   }
+  void Zero(void* memory, int64_t bytes) override { std::memset(memory, 0, bytes); }
   void Run(const KernelDef& kernel, const Launch& launch) override {
     if (!error_.ok()) return;
     const InterruptScope scope(launch.interrupt);

@@ -33,6 +33,24 @@ class GpuDevice final : public Device {
                         [this](std::byte* at) { module_.free(index_, at); });
   }
 
+  absl::StatusOr<int64_t> ShareableGranularity() override {
+    int64_t bytes = 0;
+    if (const char* failure = module_.shareable_granularity(index_, &bytes)) {
+      return absl::FailedPreconditionError(Text(info_.name, " cannot share its memory: ", failure));
+    }
+    return bytes;
+  }
+
+  absl::StatusOr<ShareableMemory> AllocateShareable(int64_t bytes) override {
+    GpuShareable made;
+    if (const char* failure = module_.allocate_shareable(index_, bytes, &made)) {
+      return absl::ResourceExhaustedError(
+          Text(info_.name, " cannot allocate ", BytesText(bytes), " to share: ", failure));
+    }
+    const auto free = [this, made](std::byte*) { module_.free_shareable(index_, &made); };
+    return ShareableMemory{{static_cast<std::byte*>(made.memory), free}, made.descriptor};
+  }
+
   absl::StatusOr<std::unique_ptr<Stream>> CreateStream() override {
     GpuStream* created = nullptr;
     const int error = module_.create_stream(index_, poll_microseconds_, &created);
@@ -74,6 +92,7 @@ absl::StatusOr<std::unique_ptr<Device>> OpenOne(const GpuModule& module, const s
   int error = module.describe(index, &description);
   if (error == 0) {
     info.model = Text(description.model, ", ", description.architecture);
+    info.uuid.assign(description.uuid, sizeof(description.uuid));
     // Some HIP runtimes abort on a card that there is no code for, so that is checked first.
     if (!HasCodeFor(module.architectures, description.architecture)) {
       return absl::FailedPreconditionError(

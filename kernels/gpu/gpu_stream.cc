@@ -22,12 +22,16 @@ class StagingStream final : public Stream {
   void Upload(std::span<const Copy> copies) override { Enqueue(Direction::kToDevice, copies); }
   void Download(std::span<const Copy> copies) override { Enqueue(Direction::kToHost, copies); }
 
+  void Zero(void* memory, int64_t bytes) override {
+    if (error_ == 0) error_ = module_.zero(stream_.get(), memory, bytes);
+  }
+
   void Run(const KernelDef& kernel, const Launch& launch) override {
     if (error_ == 0) error_ = module_.launch(stream_.get(), kernel.name, &launch);
   }
 
   absl::Status Wait() override {
-    const int wait_error = module_.wait(stream_.get());
+    const int wait_error = module_.wait(stream_.get(), std::exchange(may_poll_, true));
     const int error = std::exchange(error_, 0);
     if (error == 0 && wait_error == 0) {
       for (const Unstaging& step : unstaging_) std::memcpy(step.to, step.from, step.bytes);
@@ -44,6 +48,8 @@ class StagingStream final : public Stream {
     if (error != 0) return absl::InternalError(Text(device_name_, ": ", module_.error_text(error)));
     return absl::OkStatus();
   }
+
+  void ExpectLongWait() override { may_poll_ = false; }
 
   void Mark(int index) override {
     if (error_ == 0) error_ = module_.mark(stream_.get(), index);
@@ -99,6 +105,7 @@ class StagingStream final : public Stream {
   std::vector<Unstaging> unstaging_;
   int64_t staging_used_ = 0;
   int error_ = 0;
+  bool may_poll_ = true;
 };
 
 }  // namespace

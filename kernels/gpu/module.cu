@@ -10,6 +10,7 @@
 #include "kernels/gpu/copy.cuh"
 #include "kernels/gpu/launcher.cuh"
 #include "kernels/gpu/module.h"
+#include "kernels/gpu/shareable.cuh"
 #include "kernels/gpu/vendor.cuh"
 
 // Also clears the runtime's record of the error, which the next launch would take for its own.
@@ -55,6 +56,7 @@ int Describe(int device, GpuDescription* description) {
   OPWELL_GPU_TRY(GPU(GetDeviceProperties)(&properties, device));
   snprintf(description->model, sizeof(description->model), "%s", properties.name);
   gpu::NameArchitecture(properties, description->architecture, sizeof(description->architecture));
+  gpu::ReadUuid(device, description->uuid);
   return 0;
 }
 
@@ -118,11 +120,17 @@ int CopyAll(GpuStream* stream, Direction direction, const Copy* copies, int coun
   return 0;
 }
 
-int Wait(GpuStream* stream) {
+int Zero(GpuStream* stream, void* memory, int64_t bytes) {
+  OPWELL_GPU_TRY(GPU(SetDevice)(stream->device));
+  OPWELL_GPU_TRY(GPU(MemsetAsync)(memory, 0, bytes, stream->handle));
+  return 0;
+}
+
+int Wait(GpuStream* stream, bool may_poll) {
   using Clock = std::chrono::steady_clock;
   OPWELL_GPU_TRY(GPU(SetDevice)(stream->device));
   const auto stop = Clock::now() + stream->poll_time;
-  while (Clock::now() < stop) {
+  while (may_poll && Clock::now() < stop) {
     const gpu::Error state = GPU(StreamQuery)(stream->handle);
     if (state != GPU(ErrorNotReady)) {
       // Some runtimes record "not ready" as the last error.
@@ -143,7 +151,7 @@ int LaunchKernel(GpuStream* stream, const char* name, const Launch* launch) {
     if (strcmp(kernel.name, name) != 0) continue;
     gpu::Launcher launcher(stream->handle, launch->table, stream->table, *stream->ffts,
                            launch->interrupt,
-                           [stream] { return static_cast<gpu::Error>(Wait(stream)); });
+                           [stream] { return static_cast<gpu::Error>(Wait(stream, true)); });
     kernel.enqueue(launcher, *launch);
     OPWELL_GPU_TRY(launcher.error());
     if (launcher.is_interrupted()) return kLaunchInterrupted;
@@ -184,9 +192,13 @@ extern "C" __attribute__((visibility("default"))) const opwelld::GpuModule* opwe
                                   .free = Free,
                                   .pin = Pin,
                                   .unpin = Unpin,
+                                  .shareable_granularity = gpu::ShareableGranularity,
+                                  .allocate_shareable = gpu::AllocateShareable,
+                                  .free_shareable = gpu::FreeShareable,
                                   .create_stream = CreateStream,
                                   .destroy_stream = DestroyStream,
                                   .copy = CopyAll,
+                                  .zero = Zero,
                                   .launch = LaunchKernel,
                                   .wait = Wait,
                                   .mark = Mark,

@@ -19,6 +19,15 @@ struct GpuStream;
 struct GpuDescription {
   char model[256];
   char architecture[64];
+  // All zeros if the driver does not tell.
+  char uuid[16];
+};
+
+// Memory that another process can import from `descriptor`.
+struct GpuShareable {
+  void* memory = nullptr;
+  int64_t bytes = 0;
+  int descriptor = -1;
 };
 
 enum class Direction : int32_t { kToDevice, kToHost };
@@ -44,12 +53,18 @@ struct GpuModule {
   int (*pin)(int device, void* host, int64_t bytes);
   void (*unpin)(int device, void* host);
 
+  // These two return why they failed, or null. The text lasts until the thread's next call.
+  const char* (*shareable_granularity)(int device, int64_t* bytes);
+  const char* (*allocate_shareable)(int device, int64_t bytes, GpuShareable* shareable);
+  void (*free_shareable)(int device, const GpuShareable* shareable);
+
   int (*create_stream)(int device, int poll_microseconds, GpuStream** stream);
   void (*destroy_stream)(GpuStream* stream);
   int (*copy)(GpuStream* stream, Direction direction, const Copy* copies, int count);
+  int (*zero)(GpuStream* stream, void* memory, int64_t bytes);
   int (*launch)(GpuStream* stream, const char* kernel, const Launch* launch);
-  // Polls for as long as the stream was told to, and then sleeps.
-  int (*wait)(GpuStream* stream);
+  // Polls for as long as the stream was told to, if it may, and then sleeps.
+  int (*wait)(GpuStream* stream, bool may_poll);
   // As Stream::Mark, and the time from one mark to the next.
   int (*mark)(GpuStream* stream, int index);
   double (*seconds_after_mark)(GpuStream* stream, int index);

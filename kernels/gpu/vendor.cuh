@@ -1,4 +1,4 @@
-// The only file that knows whether it is CUDA or HIP that compiles it.
+// Only this file and driver.cuh know whether it is CUDA or HIP that compiles them.
 #pragma once
 
 #include <cstdint>

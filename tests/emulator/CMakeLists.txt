@@ -2,7 +2,7 @@
 find_package(Boost CONFIG REQUIRED COMPONENTS context)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 
-add_library(opwell_emulator STATIC cuda_runtime.cc fiber.cc grid.cc memory.cc)
+add_library(opwell_emulator STATIC cuda.cc cuda_runtime.cc fiber.cc grid.cc memory.cc)
 target_include_directories(opwell_emulator PUBLIC ${OPWELL_GPU_INCLUDES})
 target_link_libraries(opwell_emulator PRIVATE Boost::context)
 target_link_options(opwell_emulator

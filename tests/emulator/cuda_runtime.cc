@@ -1,7 +1,9 @@
 #include "tests/emulator/cuda_runtime.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
+#include <map>
 #include <mutex>
 #include <new>
 #include <string>
@@ -18,6 +20,29 @@ constexpr size_t kMostJunkBytes = 32 << 20;
 std::mutex device_mutex;
 thread_local cudaError_t last_error = cudaSuccess;
 thread_local std::string last_error_text;
+thread_local int current_device = 0;
+
+struct Grant {
+  int device;
+  size_t bytes;
+};
+std::map<const void*, Grant> grants;
+// The device whose grants count as global memory, or -1.
+int granted_device = -1;
+
+// Locks the emulator, and lets it touch what the thread's device may.
+std::unique_lock<std::mutex> EnterDevice() {
+  std::unique_lock lock(device_mutex);
+  if (std::exchange(granted_device, current_device) == current_device) return lock;
+  for (const auto& [memory, grant] : grants) {
+    if (grant.device == current_device) {
+      emulator::AddGlobal(memory, grant.bytes);
+    } else {
+      emulator::RemoveGlobal(memory);
+    }
+  }
+  return lock;
+}
 
 cudaError_t Fail(cudaError_t error, std::string text) {
   last_error_text = std::move(text);
@@ -25,7 +50,7 @@ cudaError_t Fail(cudaError_t error, std::string text) {
 }
 
 cudaError_t CheckGlobal(const void* address, size_t bytes) {
-  const std::lock_guard lock(device_mutex);
+  const auto lock = EnterDevice();
   if (emulator::IsGlobal(address, bytes)) return cudaSuccess;
   return Fail(cudaErrorInvalidValue, "the range is outside device and pinned memory");
 }
@@ -36,6 +61,17 @@ cudaError_t cudaGetLastError() { return std::exchange(last_error, cudaSuccess); 
 
 const char* cudaGetErrorString(cudaError_t error) {
   return error == cudaErrorInvalidDeviceFunction ? "no such kernel" : last_error_text.c_str();
+}
+
+cudaError_t cudaGetDeviceCount(int* count) {
+  const char* given = std::getenv("OPWELL_EMULATED_GPUS");
+  *count = given != nullptr ? static_cast<int>(std::strtol(given, nullptr, 10)) : 1;
+  return cudaSuccess;
+}
+
+cudaError_t cudaSetDevice(int device) {
+  current_device = device;
+  return cudaSuccess;
 }
 
 cudaError_t cudaMalloc(void** memory, size_t bytes) {
@@ -84,9 +120,21 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpy
   return error;
 }
 
+void emulator::GrantAccess(int device, const void* memory, size_t bytes) {
+  const std::lock_guard lock(device_mutex);
+  grants[memory] = {device, bytes};
+  granted_device = -1;
+}
+
+void emulator::RevokeAccess(const void* memory) {
+  const std::lock_guard lock(device_mutex);
+  grants.erase(memory);
+  RemoveGlobal(memory);
+}
+
 void emulator::Launch(const std::function<void()>& thread, dim3 grid, dim3 block,
                       size_t shared_bytes) {
-  const std::lock_guard lock(device_mutex);
+  const auto lock = EnterDevice();
   std::string fault = RunGrid(thread, grid, block, shared_bytes);
   if (!fault.empty()) Fail(cudaErrorLaunchFailure, std::move(fault));
 }

@@ -45,12 +45,11 @@ cudaError_t cudaMemsetAsync(void* memory, int value, size_t bytes, cudaStream_t 
 cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind kind,
                             cudaStream_t stream);
 
-inline cudaError_t cudaGetDeviceCount(int* count) {
-  *count = 1;
-  return cudaSuccess;
-}
+// There is one device, unless OPWELL_EMULATED_GPUS gives another number.
+cudaError_t cudaGetDeviceCount(int* count);
+cudaError_t cudaSetDevice(int device);
+
 inline cudaError_t cudaGetDeviceProperties(cudaDeviceProp*, int) { return cudaSuccess; }
-inline cudaError_t cudaSetDevice(int) { return cudaSuccess; }
 inline cudaError_t cudaFuncGetAttributes(cudaFuncAttributes*, const void*) { return cudaSuccess; }
 inline cudaError_t cudaStreamCreateWithFlags(cudaStream_t*, unsigned) { return cudaSuccess; }
 inline cudaError_t cudaStreamSynchronize(cudaStream_t) { return cudaSuccess; }
@@ -65,6 +64,10 @@ inline cudaError_t cudaEventDestroy(cudaEvent_t) { return cudaSuccess; }
 namespace opwelld::emulator {
 
 void Launch(const std::function<void()>& thread, dim3 grid, dim3 block, size_t shared_bytes);
+
+// Memory that only one device may touch, whereas cudaMalloc's serves them all.
+void GrantAccess(int device, const void* memory, size_t bytes);
+void RevokeAccess(const void* memory);
 
 }  // namespace opwelld::emulator
 

@@ -46,6 +46,17 @@ TEST_F(BatcherTest, ALargeJobIsNotCutAndTakesNoOrdinaryOneAlong) {
   EXPECT_EQ(Next(), "b0-1");
 }
 
+TEST_F(BatcherTest, ALargeJobIsNotCutToFillTheArenaAndRegionsDoNotCountTowardsIt) {
+  for (const char* client : {"a", "b"}) {
+    for (ItemCost& cost : Add(client, 3, 0, 100, /*is_large=*/true).costs) {
+      cost.device_bytes = 900;
+      cost.resident_bytes = 700;
+    }
+  }
+  EXPECT_EQ(Next(), "a0-3");
+  EXPECT_EQ(Next(), "b0-3");
+}
+
 TEST_F(BatcherTest, OrdinaryJobsPassALargeOneThatMustWait) {
   Add("a", 5, 0, 100, /*is_large=*/true);
   Add("a", 1);

@@ -72,6 +72,7 @@ class FakeDevice final : public Device {
       for (const Copy& copy : copies) device_.downloaded_bytes += copy.bytes;
       pending_.insert(pending_.end(), copies.begin(), copies.end());
     }
+    void Zero(void* memory, int64_t bytes) override { std::memset(memory, 0, bytes); }
     void Run(const KernelDef& kernel, const Launch& launch) override {
       ++device_.launches;
       device_.launched_items += launch.count;

@@ -147,6 +147,40 @@ TEST_F(SchedulerTest, CallersOfDifferentSizesShareOneLaunch) {
   EXPECT_EQ(QueueBytes(), 0);
 }
 
+TEST_F(SchedulerTest, JobsThatWaitForTheirOwnDeviceHoldUpNoOthers) {
+  Start(2, 1);
+  const auto submit_to = [&](int index) -> Call& {
+    Call& call = Prepare(1, 10);
+    call.job.device = index;
+    return Submit(call);
+  };
+  device(1).Hold();
+  Call& running = submit_to(1);
+  device(1).AwaitHeldStreams(1);
+  Call& waiting = submit_to(1);
+  EXPECT_OK(submit_to(0).Finish());
+  EXPECT_OK(submit_to(kAnyDevice).Finish());
+  EXPECT_EQ(device(1).launches, 1);
+  device(1).Release();
+  EXPECT_OK(running.Finish());
+  EXPECT_OK(waiting.Finish());
+  EXPECT_EQ(device(0).launches, 2);
+  EXPECT_EQ(device(1).launches, 2);
+}
+
+TEST_F(SchedulerTest, IdleTimeIsTheTimeWithoutAnyJob) {
+  Call& call = StartBusy();
+  now_ = Time() + seconds(3);
+  device().Release();
+  EXPECT_OK(call.Finish());
+  now_ = Time() + seconds(5);
+  EXPECT_OK(Submit(1, 10).Finish());
+  now_ = Time() + seconds(9);
+  opwell::DaemonInfo info;
+  scheduler_->Describe(info);
+  EXPECT_EQ(std::chrono::nanoseconds(info.idle_nanoseconds), seconds(6));
+}
+
 TEST_F(SchedulerTest, ASmallJobRunsOnItsCallersThreadOnlyIfNothingElseRuns) {
   Start(1, 1);
   EXPECT_OK(Prepare(1, 10).Submit(*scheduler_, &Scheduler::SubmitOrRun));

@@ -123,6 +123,7 @@ class GuardedDevice final : public WrappedDevice<GuardedStream> {
   explicit GuardedDevice(std::unique_ptr<Device> inner)
       : WrappedDevice(std::move(inner)), info_(WrappedDevice::info()) {
     info_.shares_host_memory = true;
+    info_.uuid.clear();
   }
 
   const DeviceInfo& info() const override { return info_; }

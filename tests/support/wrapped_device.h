@@ -15,11 +15,13 @@ class WrappedStream : public Stream {
 
   void Upload(std::span<const Copy> copies) override { inner_->Upload(copies); }
   void Download(std::span<const Copy> copies) override { inner_->Download(copies); }
+  void Zero(void* memory, int64_t bytes) override { inner_->Zero(memory, bytes); }
   void Run(const KernelDef& kernel, const Launch& launch) override { inner_->Run(kernel, launch); }
   absl::Status Wait() override {
     Keep(inner_->Wait());
     return std::exchange(error_, absl::OkStatus());
   }
+  void ExpectLongWait() override { inner_->ExpectLongWait(); }
   void Mark(int index) override { inner_->Mark(index); }
   PhaseSeconds ReadMarks() override { return inner_->ReadMarks(); }
 
@@ -47,6 +49,10 @@ class WrappedDevice : public Device {
 
   const DeviceInfo& info() const override { return inner_->info(); }
   absl::StatusOr<DeviceMemory> Allocate(int64_t bytes) override { return inner_->Allocate(bytes); }
+  absl::StatusOr<int64_t> ShareableGranularity() override { return inner_->ShareableGranularity(); }
+  absl::StatusOr<ShareableMemory> AllocateShareable(int64_t bytes) override {
+    return inner_->AllocateShareable(bytes);
+  }
   absl::StatusOr<PinnedRange> Pin(void* host, int64_t bytes) override {
     return inner_->Pin(host, bytes);
   }

@@ -18,6 +18,11 @@ struct DeviceSummary {
   int64_t items = 0;
   // The memory that the batches in flight are using.
   int64_t used_memory_bytes = 0;
+  // A GPU's UUID, as 16 bytes. It is empty for the CPU.
+  std::string uuid;
+  // The memory of the device regions that clients have, which is not part of memory_bytes.
+  int64_t region_bytes = 0;
+  int64_t region_limit_bytes = 0;
 };
 
 struct DaemonInfo {
@@ -36,6 +41,11 @@ struct DaemonInfo {
   int64_t queue_nanoseconds = 0;
   int64_t shared_bytes = 0;
   int64_t inline_bytes = 0;
+  // More totals: the part of the time in the queue that requests spent in host stages, such as
+  // decoding; their run time; and the time during which the daemon had no request at all.
+  int64_t host_stage_nanoseconds = 0;
+  int64_t run_nanoseconds = 0;
+  int64_t idle_nanoseconds = 0;
 };
 
 }  // namespace opwell
