@@ -10,6 +10,7 @@ build release
 .venv/bin/pytest --quiet -m slow
 .venv/bin/python -m tests.soak.soak --seconds 40 --calm 4
 scripts/test-frameworks.sh --wheel
+.venv-frameworks/bin/pytest --quiet -m slow tests/client/python/frameworks
 scripts/check-windows.sh
 elsewhere=$(mktemp -d)
 trap 'rm -rf "$elsewhere"' EXIT

@@ -76,8 +76,8 @@ need_python_packages() {
 # Apart from .venv, since PyTorch pins other CUDA packages than the build may have put there.
 need_newest_frameworks() {
   need_packages python3-venv:python3
-  need_python_packages .venv-frameworks --upgrade tensorflow-cpu torch jax \
-    -e client/python -r requirements-dev.txt
+  need_python_packages .venv-frameworks --upgrade tensorflow-cpu torch torchvision jax \
+    transformers timm -e client/python -r requirements-dev.txt
 }
 
 # The last TensorFlow that Addons supports. It needs Python 3.10 or 3.11, and Addons' compiled ops
