@@ -19,6 +19,7 @@ BUILD_PACKAGES=(
   openssl:openssl libssl-dev:openssl/pem.h libjpeg62-turbo-dev:jconfig.h libgoogle-perftools-dev:
   libboost-context-dev:boost/context/fiber.hpp libpng-dev:png.h libwebp-dev:webp/decode.h
   libgif-dev:gif_lib.h libtiff-dev:tiffio.h libstb-dev:stb/stb_image.h libavif-dev:
+  liblcms2-dev:
 )
 HIP_PACKAGES=(hipcc:hipcc rocm-device-libs: libamdhip64-dev:)
 CUDA_WHEELS=('cuda-toolkit[nvcc,cudart,cccl,crt,nvvm]==13.0.*')

@@ -12,7 +12,9 @@ DTYPES = {name: tuple(schema.dtypes) for name, schema in SCHEMAS.items()}
 # These are steps and Pipeline methods, but not functions of opwell.image.
 PIPELINE_OPS = (
     *("decode_image", "decode_mask", "crop", "resize", "flip", "normalize", "identity"),
-    *("affine", "perspective", "elastic", "jpeg_compress"),
+    *("affine", "perspective", "elastic", "jpeg_compress", "whisper_features"),
+    *("center_crop", "random_crop", "random_area_crop", "pad", "zoom_out"),
+    *("resize_side", "resize_by", "to_dtype", "channels_first"),
 )
 # Of a larger request, only the first items are checked.
 _MOST_ITEMS = 8

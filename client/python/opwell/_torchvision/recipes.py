@@ -55,3 +55,15 @@ def _clamp_boxes(transform: Any) -> Pipeline:
     if getattr(transform, "clamping_mode", "auto") is None:
         raise InvalidArgumentError("clamping_mode is None, but boxes are always clipped")
     return Pipeline()
+
+
+@converts("ImageClassification")
+def _preset(preset: Any) -> Pipeline:
+    """What a classification model's `weights.transforms()` returns."""
+    method = getattr(preset.interpolation, "value", preset.interpolation)
+    return (
+        Pipeline()
+        .resize_side(preset.resize_size[0], method=method, antialias=bool(preset.antialias))
+        .center_crop(preset.crop_size[0], pad_if_needed=True, rounding="even")
+        .normalize(preset.mean, preset.std, scale=1 / 255)
+    )
