@@ -1,63 +1,11 @@
 #include "kernels/ops/color/bytes_gpu.cuh"
+#include "kernels/ops/color/packed.cuh"
 
 namespace opwelld::color {
 namespace {
 
 using gpu::kGroupLanes;
 using gpu::LoadReadOnly;
-
-constexpr int kChunkBytes = 16;
-
-// Sixteen bytes. Where they are not aligned, or fewer are `available`, they move one by one.
-struct Chunk {
-  uint32_t words[4];
-
-  OPWELL_DEVICE static bool IsWhole(const void* at, int available) {
-    return available >= kChunkBytes && reinterpret_cast<uintptr_t>(at) % kChunkBytes == 0;
-  }
-
-  OPWELL_DEVICE static Chunk Load(const uint8_t* from, int available) {
-    if (IsWhole(from, available)) {
-      return BitCast<Chunk>(LoadReadOnly(reinterpret_cast<const uint4*>(from)));
-    }
-    Chunk chunk = {};
-#pragma unroll
-    for (int i = 0; i < kChunkBytes; ++i) {
-      if (i < available) chunk.words[i / 4] |= uint32_t{LoadReadOnly(from + i)} << 8 * (i % 4);
-    }
-    return chunk;
-  }
-
-  OPWELL_DEVICE void Store(uint8_t* to, int available) const {
-    if (IsWhole(to, available)) {
-      *reinterpret_cast<uint4*>(to) = BitCast<uint4>(*this);
-      return;
-    }
-#pragma unroll
-    for (int i = 0; i < kChunkBytes; ++i) {
-      if (i < available) to[i] = Byte(i);
-    }
-  }
-
-  OPWELL_DEVICE uint32_t Byte(int i) const { return words[i / 4] >> 8 * (i % 4) & 0xFF; }
-};
-
-// Of the low bytes of four numbers.
-OPWELL_DEVICE uint32_t Pack(const uint32_t* four) {
-  return gpu::PickBytes<0x5410>(gpu::PickBytes<0x40>(four[0], four[1]),
-                                gpu::PickBytes<0x40>(four[2], four[3]));
-}
-
-// In the mantissa of 2^23, a small number converts much more quickly than by the instruction.
-constexpr uint32_t kBias = 0x4B000000;
-OPWELL_DEVICE float Unbiased(uint32_t biased) { return __uint_as_float(biased) - 0x1p23F; }
-
-OPWELL_DEVICE float FloatOfByte(uint32_t word, int byte) {
-  if (byte == 0) return Unbiased(gpu::PickBytes<0x7540>(word, kBias));
-  if (byte == 1) return Unbiased(gpu::PickBytes<0x7541>(word, kBias));
-  if (byte == 2) return Unbiased(gpu::PickBytes<0x7542>(word, kBias));
-  return Unbiased(gpu::PickBytes<0x7543>(word, kBias));
-}
 
 // NaN becomes zero.
 OPWELL_DEVICE float Saturate(float value) { return fminf(fmaxf(value, 0), 255); }
@@ -155,16 +103,23 @@ struct SummedRow {
   }
 };
 
-// As Sharpen does it, where `sum` is 13 times the blur.
-template <bool kQuantize>
+// Sharpen without and with `quantize`, and AdjustSharpness.
+enum class Sharpening { kTruncated, kRounded, kTorchvision };
+
+// `sum` is 13 times the blur.
+template <Sharpening kRule>
 OPWELL_DEVICE uint32_t SharpenByte(uint32_t sum, float centre, float share) {
+  if constexpr (kRule == Sharpening::kTorchvision) sum += 6;
   // Exact for the sums that bytes make.
   const float smooth = Unbiased(gpu::PickBytes<0x7542>(sum * (65536 / 13 + 1), kBias));
-  const float value = Saturate(smooth + share * (centre - smooth));
-  return kQuantize ? __float_as_uint(value + 0x1p23F) : gpu::TruncateIntoLowByte(value);
+  const float value =
+      Saturate(kRule == Sharpening::kTorchvision ? fmaf(share, smooth - centre, centre)
+                                                 : smooth + share * (centre - smooth));
+  return kRule == Sharpening::kRounded ? __float_as_uint(value + 0x1p23F)
+                                       : gpu::TruncateIntoLowByte(value);
 }
 
-template <bool kQuantize>
+template <Sharpening kRule>
 __global__ void __launch_bounds__(kSharpenThreads)
     SharpenBytes(const gpu::Tiled<SharpenWork>* __restrict__ items) {
   const auto tile = gpu::TileOfBlock(items);
@@ -198,8 +153,8 @@ __global__ void __launch_bounds__(kSharpenThreads)
                        mask = framed ? inner[i][odd] : 0;
         const uint32_t around = above.sums[i][odd] + row.sums[i][odd] + below.sums[i][odd];
         const uint32_t sums = 4 * own + ((around & mask) | (9 * own & ~mask));
-        levels[odd] = SharpenByte<kQuantize>(sums & 0xFFFF, FloatOfByte(own, 0), share);
-        levels[2 + odd] = SharpenByte<kQuantize>(sums >> 16, FloatOfByte(own, 2), share);
+        levels[odd] = SharpenByte<kRule>(sums & 0xFFFF, FloatOfByte(own, 0), share);
+        levels[2 + odd] = SharpenByte<kRule>(sums >> 16, FloatOfByte(own, 2), share);
       }
       result.words[i] = Pack(levels);
     }
@@ -207,6 +162,13 @@ __global__ void __launch_bounds__(kSharpenThreads)
     above = row;
     row = below;
   }
+}
+
+gpu::Tiled<SharpenWork> CoverForSharpening(const Picture<uint8_t, Blend>& picture) {
+  const int across = (picture.row_length() + kChunkBytes - 1) / kChunkBytes;
+  const int bands = (picture.height + kSharpenRows - 1) / kSharpenRows;
+  return gpu::Cover(SharpenWork{picture, gpu::Divider(across)}, {int64_t{across} * bands},
+                    {kSharpenThreads});
 }
 
 // ---- Equalisation. Every count of channels divides a round, so a thread's bytes keep theirs.
@@ -245,38 +207,12 @@ __global__ void __launch_bounds__(kLevelThreads)
     const int available = picture.elements() - at;
 #pragma unroll
     for (int i = 0; i < kChunkBytes; ++i) {
-      if (i < available) atomicAdd(counts + slots[i] + chunk.Byte(i), 1);
+      if (i < available) atomicAdd(counts + slots[i] + chunk[i], 1);
     }
   });
   __syncthreads();
   for (int slot = thread; slot < used; slot += kLevelThreads) {
     if (counts[slot] != 0) atomicAdd(picture.scratch + slot, counts[slot]);
-  }
-}
-
-// By one group of threads.
-OPWELL_DEVICE void MakeByteTable(const Picture<uint8_t, Levels>& picture, int channel,
-                                 uint8_t* table) {
-  constexpr int kBinsPerLane = kByteLevels / kGroupLanes;
-  const int lane = static_cast<int>(threadIdx.x) % kGroupLanes, first = lane * kBinsPerLane;
-  int counts[kBinsPerLane], own = 0, in_highest = 0;
-#pragma unroll
-  for (int i = 0; i < kBinsPerLane; ++i) {
-    own += counts[i] = LoadReadOnly(picture.scratch + channel * kByteLevels + first + i);
-    if (counts[i] != 0) in_highest = counts[i];
-  }
-  in_highest = gpu::GroupShuffle(in_highest, HighestBit(gpu::GroupBallot(own != 0)));
-  int through = own;
-  for (int reach = 1; reach < kGroupLanes; reach *= 2) {
-    const int earlier = gpu::GroupShuffle(through, max(lane - reach, 0));
-    if (lane >= reach) through += earlier;
-  }
-  const uint32_t step = picture.params.StepOf(picture.pixels(), in_highest);
-  uint32_t below = through - own;
-#pragma unroll
-  for (int i = 0; i < kBinsPerLane; ++i) {
-    table[first + i] = step == 0 ? first + i : picture.params.EntryFor(below, step);
-    below += counts[i];
   }
 }
 
@@ -288,12 +224,15 @@ __global__ void __launch_bounds__(kLevelThreads)
   if (tile.y > 0) return;
   const Picture<uint8_t, Levels> picture = tile.work;
   const int group = static_cast<int>(threadIdx.x) / kGroupLanes;
-  if (group < picture.channels) MakeByteTable(picture, group, tables + group * kByteLevels);
+  if (group < picture.channels) {
+    MakeByteTable(picture.scratch + group * kByteLevels, picture.pixels(),
+                  tables + group * kByteLevels);
+  }
   __syncthreads();
   ForEachChunk(picture, tile.x, [&](const Chunk& chunk, int at, const int* slots) {
     uint32_t levels[kChunkBytes];
 #pragma unroll
-    for (int i = 0; i < kChunkBytes; ++i) levels[i] = tables[slots[i] + chunk.Byte(i)];
+    for (int i = 0; i < kChunkBytes; ++i) levels[i] = tables[slots[i] + chunk[i]];
     const Chunk result{{Pack(levels), Pack(levels + 4), Pack(levels + 8), Pack(levels + 12)}};
     result.Store(gpu::AsGlobal(static_cast<uint8_t*>(picture.out)) + at, picture.elements() - at);
   });
@@ -312,13 +251,19 @@ void EnqueueForBytes(gpu::Launcher& launcher, Sharpen<uint8_t>,
   std::vector<gpu::Tiled<SharpenWork>> items[2];
   for (const Picture<uint8_t, Blend>& picture : pictures) {
     if (picture.channels == 0) continue;
-    const int across = (picture.row_length() + kChunkBytes - 1) / kChunkBytes;
-    const int bands = (picture.height + kSharpenRows - 1) / kSharpenRows;
-    items[picture.params.quantize].push_back(gpu::Cover(
-        SharpenWork{picture, gpu::Divider(across)}, {int64_t{across} * bands}, {kSharpenThreads}));
+    items[picture.params.quantize].push_back(CoverForSharpening(picture));
   }
-  launcher.Run(SharpenBytes<false>, items[0], kSharpenThreads);
-  launcher.Run(SharpenBytes<true>, items[1], kSharpenThreads);
+  launcher.Run(SharpenBytes<Sharpening::kTruncated>, items[0], kSharpenThreads);
+  launcher.Run(SharpenBytes<Sharpening::kRounded>, items[1], kSharpenThreads);
+}
+
+void EnqueueForBytes(gpu::Launcher& launcher, AdjustSharpness<uint8_t>,
+                     const BytePictures<Blend>& pictures) {
+  std::vector<gpu::Tiled<SharpenWork>> items;
+  for (const Picture<uint8_t, Blend>& picture : pictures) {
+    if (picture.elements() > 0) items.push_back(CoverForSharpening(picture));
+  }
+  launcher.Run(SharpenBytes<Sharpening::kTorchvision>, items, kSharpenThreads);
 }
 
 void EnqueueForBytes(gpu::Launcher& launcher, Equalize<uint8_t>,

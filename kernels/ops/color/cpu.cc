@@ -8,6 +8,7 @@
 #include "kernels/cpu/narrow.h"
 #include "kernels/ops/color/color.h"
 #include "kernels/ops/color/passes.h"
+#include "kernels/ops/color/sharpness_cpu.h"
 
 namespace opwelld::color {
 namespace {
@@ -99,6 +100,11 @@ struct SharpenRow : RowPass<Picture<T, Blend>> {
 };
 
 template <class T>
+struct AdjustSharpnessRow : RowPass<Picture<T, Blend>> {
+  static void Apply(const Picture<T, Blend>& picture, int y) { AdjustSharpnessOfRow(picture, y); }
+};
+
+template <class T>
 struct CutOutRow : RowPass<Picture<T, Box>> {
   static void Apply(const Picture<T, Box>& picture, int y) {
     const Box& box = picture.params;
@@ -112,8 +118,6 @@ struct CutOutRow : RowPass<Picture<T, Box>> {
     }
   }
 };
-
-constexpr int kByteLevels = 256;
 
 template <class T>
 struct CountAndMakeTables : MakeTables<T> {
@@ -180,6 +184,11 @@ struct OnCpu {
   template <class T, class Pictures>
   void operator()(Sharpen<T>, const Pictures& pictures) {
     runner.Run<SharpenRow<T>>(pictures);
+  }
+
+  template <class T, class Pictures>
+  void operator()(AdjustSharpness<T>, const Pictures& pictures) {
+    runner.Run<AdjustSharpnessRow<T>>(pictures);
   }
 
   template <class T, class Pictures>

@@ -8,7 +8,11 @@
 namespace opwelld::color {
 
 gpu::GpuKernel KernelForGpu();
+gpu::GpuKernel ProgramKernelForGpu();
+gpu::GpuKernel MixKernelForGpu();
 
-inline std::vector<gpu::GpuKernel> GpuKernels() { return {KernelForGpu()}; }
+inline std::vector<gpu::GpuKernel> GpuKernels() {
+  return {KernelForGpu(), ProgramKernelForGpu(), MixKernelForGpu()};
+}
 
 }  // namespace opwelld::color

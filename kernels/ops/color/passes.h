@@ -12,6 +12,7 @@
 namespace opwelld::color {
 
 inline constexpr char kKernelName[] = "color";
+inline constexpr int kByteLevels = 256;
 
 enum class Op : uint16_t {
   kMatrix,
@@ -20,7 +21,8 @@ enum class Op : uint16_t {
   kCutout,
   kEqualize,
   kBlendGradient,
-  kSharpnessGradient
+  kSharpnessGradient,
+  kAdjustSharpness
 };
 
 struct Variant {
@@ -144,6 +146,40 @@ struct Sharpen : ElementPass<T, Blend> {
     ApplyTo(picture, i, IsInner(picture, i / picture.row_length(), i % picture.row_length()));
   }
 };
+
+// Sharpen with torchvision's arithmetic. Blend::factor is the weight of the blur.
+template <class T>
+struct AdjustSharpness : ElementPass<T, Blend> {
+  using Work = Picture<T, Blend>;
+  static constexpr bool kBytes = std::is_same_v<T, uint8_t>;
+
+  OPWELL_HOST_DEVICE static T Of(const Work& picture, int i, bool inner) {
+    const float centre = picture.in[i];
+    float value = centre;
+    if (inner) {
+      std::conditional_t<kBytes, uint16_t, float> sum = 4 * picture.in[i];
+      OPWELL_UNROLL
+      for (int tap = 0; tap < 9; ++tap) {
+        sum +=
+            picture.in[i + (tap / 3 - 1) * picture.row_length() + (tap % 3 - 1) * picture.channels];
+      }
+      // For bytes, the blur is rounded to nearest.
+      if constexpr (kBytes) sum += 6;
+      sum /= 13;
+      value = fmaf(static_cast<float>(picture.params.factor), sum - centre, centre);
+    }
+    constexpr float kWhite = kBytes ? 255 : 1;
+    value = value < 0 ? 0 : (value > kWhite ? kWhite : value);
+    return static_cast<T>(static_cast<std::conditional_t<kBytes, int, float>>(value));
+  }
+
+  OPWELL_HOST_DEVICE static void Apply(const Work& picture, int i) {
+    const int length = picture.row_length();
+    picture.Write(i, Of(picture, i, Sharpen<T>::IsInner(picture, i / length, i % length)));
+  }
+};
+
+using AdjustSharpnessTypes = ElementTypes<uint8_t, float>;
 
 template <class T>
 struct SharpnessGradient : ElementPass<T, Blend> {
@@ -325,6 +361,8 @@ template <class Runner, class Run>
       return RunForDType<BlendGradient, FloatTypes>(dtype, runner, launch, run);
     case Op::kSharpnessGradient:
       return RunForDType<SharpnessGradient, FloatTypes>(dtype, runner, launch, run);
+    case Op::kAdjustSharpness:
+      return RunForDType<AdjustSharpness, AdjustSharpnessTypes>(dtype, runner, launch, run);
   }
   return false;
 }

@@ -9,6 +9,7 @@
 
 #include "kernels/core/schemas.h"
 #include "kernels/epilogue/fusion.h"
+#include "kernels/ops/color/arguments.h"
 #include "kernels/ops/color/color.h"
 #include "kernels/ops/color/passes.h"
 
@@ -106,6 +107,15 @@ absl::StatusOr<Plan> PlanSharpness(const PlanRequest& request, Op op) {
     return Invalid("the input is ", request.input, "; its height and width must be at least 3");
   }
   return PlanBlending(op, request, op == Op::kSharpness && request.attrs.Bool("quantize"));
+}
+
+absl::StatusOr<Plan> PlanAdjustSharpness(const PlanRequest& request) {
+  const double factor = request.args[0].numbers[0];
+  OPWELL_RETURN_IF_ERROR(CheckGrayOrRgb(request.input));
+  OPWELL_RETURN_IF_ERROR(CheckFactor("factor", factor));
+  Plan plan = PlanOf(Op::kAdjustSharpness, request.input);
+  plan.params.Append(Blend{1 - factor, false});
+  return plan;
 }
 
 absl::StatusOr<Plan> PlanCutout(const PlanRequest& request, std::span<const double> fill) {
@@ -216,6 +226,13 @@ void AddSharpness(OpList& ops) {
                                 {{"factor",
                                   "The amount of sharpening. A factor of 0 gives the blurred "
                                   "image, 1 gives the original, and larger values sharpen."}});
+  OpSchema adjust = schema;
+  adjust.name = "adjust_sharpness";
+  adjust.doc +=
+      " Unlike sharpness, it rounds as torchvision does, takes float32 pixels to lie between 0 and "
+      "1, and accepts images of any size.";
+  adjust.dtypes = DTypesOf<AdjustSharpnessTypes>();
+  ops.push_back({std::move(adjust), PlanAdjustSharpness});
   const OpSchema adjoint = AddQuantize(schema);
   ops.push_back(
       {schema, [](const PlanRequest& request) { return PlanSharpness(request, Op::kSharpness); }});
@@ -270,6 +287,8 @@ void AddOps(OpList& ops) {
                                .max = 65536}}),
                  PlanEqualize});
   AddCutout(ops);
+  AddProgramOps(ops);
+  AddMixOps(ops);
 }
 
 }  // namespace opwelld::color

@@ -51,7 +51,7 @@ OPWELL_DEVICE void FilterColumns(const LinearImage<uint8_t>& image,
 // With the channels fixed, the taps are picked from registers.
 template <int kSide, int kChannels>
 OPWELL_DEVICE void FilterRun(const Weights<kSide>& across, const Columns& columns, int y, int run,
-                             uint32_t (&quads)[kRunQuads]) {
+                             float offset, uint32_t (&quads)[kRunQuads]) {
   constexpr int kReach = kSide / 2 * kChannels, kQuadsReached = (kReach + kQuad - 1) / kQuad;
   float row[(2 * kQuadsReached + kRunQuads) * kQuad];
 #pragma unroll
@@ -65,7 +65,7 @@ OPWELL_DEVICE void FilterRun(const Weights<kSide>& across, const Columns& column
   for (int quad = 0; quad < kRunQuads; ++quad) {
     const auto output = [&](int i) {
       const float sum = across.Dot(row + (kQuadsReached + quad) * kQuad - kReach + i, kChannels);
-      return gpu::TruncateIntoLowByte(sum + kByteNudge);
+      return gpu::TruncateIntoLowByte(sum + offset);
     };
     quads[quad] = gpu::PickBytes<0x5410>(gpu::PickBytes<0x40>(output(0), output(1)),
                                          gpu::PickBytes<0x40>(output(2), output(3)));
@@ -83,7 +83,7 @@ OPWELL_DEVICE void FilterRows(const LinearImage<uint8_t>& image, const Columns& 
 #pragma unroll 1
   for (int y = threadIdx.x / kRunsAcross; y < rows; y += kThreads / kRunsAcross) {
     uint32_t quads[kRunQuads];
-    FilterRun<kSide, kChannels>(across, columns, y, run, quads);
+    FilterRun<kSide, kChannels>(across, columns, y, run, image.byte_offset, quads);
     StoreQuads(gpu::AsGlobal(image.out) + ((top + y) * length + first), length - first, quads);
   }
 }

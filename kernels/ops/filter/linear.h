@@ -28,6 +28,8 @@ struct LinearParams {
   Window window;
   // Bools travel as uint8, and any sum but zero is true.
   bool boolean;
+  // What is added to a sum before it is truncated to uint8.
+  float byte_offset;
   // The padding's value, and what the first pass makes of a column of it.
   double constant, constant_column;
 };
@@ -73,6 +75,7 @@ struct LinearImage {
   const Real* weights;
   Window window;
   bool boolean;
+  float byte_offset;
   Real constant, constant_column;
 
   OPWELL_HOST_DEVICE const Real* weights_across() const { return weights + window.down.taps; }
@@ -81,7 +84,7 @@ struct LinearImage {
   // a flat image stays flat.
   OPWELL_HOST_DEVICE T Finish(Real sum) const {
     if constexpr (std::is_same_v<T, uint8_t>) {
-      return boolean ? sum != 0 : Narrow<T>(sum + kByteNudge);
+      return boolean ? sum != 0 : Narrow<T>(sum + byte_offset);
     } else if constexpr (std::is_same_v<T, int8_t>) {
       return Narrow<T>(sum + (sum < 0 ? -kByteNudge : kByteNudge));
     } else if constexpr (std::is_integral_v<T>) {
@@ -101,6 +104,7 @@ LinearImage<T> LinearImageOf(const Item& item) {
           reinterpret_cast<const Sum<T>*>(params + 1),
           params->window,
           params->boolean,
+          params->byte_offset,
           static_cast<Sum<T>>(params->constant),
           static_cast<Sum<T>>(params->constant_column)};
 }

@@ -91,7 +91,7 @@ HWY_NOINLINE void FinishRow(const LinearImage<T> image, const Sum<T>* HWY_RESTRI
   const int length = image.window.row_length();
   if constexpr (std::is_same_v<T, uint8_t>) {
     if (!image.boolean) {
-      for (int i = 0; i < length; ++i) out[i] = NarrowInLoop<T>(sums[i] + kByteNudge);
+      for (int i = 0; i < length; ++i) out[i] = NarrowInLoop<T>(sums[i] + image.byte_offset);
       return;
     }
   }

@@ -52,12 +52,12 @@ std::vector<double> BoxWeights(const Axis& axis) {
 }
 
 // Also narrows the window to the taps that have weight: the others must not spread a NaN.
-std::vector<double> GaussianWeights(Axis& axis, double sigma) {
+std::vector<double> GaussianWeights(Axis& axis, double sigma, double least_weight = 0x1p-100) {
   std::vector<double> weights;
   const int first = -axis.before;
   for (int offset = first; offset < first + axis.taps; ++offset) {
     const double weight = offset == 0 ? 1 : std::exp(-offset * offset / (2 * sigma * sigma));
-    if (weight < 0x1p-100) continue;
+    if (weight < least_weight) continue;
     if (weights.empty()) axis.before = -offset;
     weights.push_back(weight);
   }
@@ -68,7 +68,7 @@ std::vector<double> GaussianWeights(Axis& axis, double sigma) {
 }
 
 Plan PlanLinear(const PlanRequest& request, const Window& window, const std::vector<double>& down,
-                const std::vector<double>& across, bool gradient) {
+                const std::vector<double>& across, bool gradient, float byte_offset = kByteNudge) {
   const bool boolean = request.input.dtype == DType::kBool;
   const DType dtype = boolean ? DType::kUint8 : request.input.dtype;
   const int side = window.down.taps;
@@ -80,11 +80,13 @@ Plan PlanLinear(const PlanRequest& request, const Window& window, const std::vec
             .outputs = {request.input}};
   RealTypes::Visit(dtype, [&]<class T>(T) {
     using Real = Sum<T>;
-    const auto constant = static_cast<Real>(gradient ? 0 : request.attrs.Float("constant_values"));
+    const bool has_constant = !gradient && window.down.padding == Padding::kConstant;
+    const auto constant =
+        static_cast<Real>(has_constant ? request.attrs.Float("constant_values") : 0);
     Real column = 0;
     for (const double weight : down)
       column = MultiplyAdd(static_cast<Real>(weight), constant, column);
-    plan.params.Append(LinearParams{window, boolean, constant, column});
+    plan.params.Append(LinearParams{window, boolean, byte_offset, constant, column});
     for (const auto* weights : {&down, &across}) {
       for (const double weight : *weights) plan.params.Append(static_cast<Real>(weight));
     }
@@ -100,19 +102,42 @@ absl::StatusOr<Plan> PlanMean(const PlanRequest& request, bool gradient) {
   return PlanLinear(request, window, BoxWeights(window.down), BoxWeights(window.across), gradient);
 }
 
-absl::StatusOr<Plan> PlanGaussian(const PlanRequest& request, bool gradient) {
-  const std::span<const double> sigma = request.args[0].numbers;
+absl::Status CheckSigma(std::span<const double> sigma) {
   if (sigma.empty() || sigma.size() > 2) {
     return Invalid("sigma has ", sigma.size(), " values; it must have 1, or 2 for y and x");
   }
   for (const double value : sigma) {
     if (!(value >= 0)) return Invalid("sigma is ", value, "; it must be 0 or more");
   }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Plan> PlanGaussian(const PlanRequest& request, bool gradient) {
+  const std::span<const double> sigma = request.args[0].numbers;
+  OPWELL_RETURN_IF_ERROR(CheckSigma(sigma));
   Window window = WindowOf(request);
   const std::vector<double> down = GaussianWeights(window.down, static_cast<float>(sigma.front()));
   const std::vector<double> across =
       GaussianWeights(window.across, static_cast<float>(sigma.back()));
   return PlanLinear(request, window, down, across, gradient);
+}
+
+absl::StatusOr<Plan> PlanGaussianBlur(const PlanRequest& request) {
+  const std::span<const double> sigma = request.args[0].numbers;
+  OPWELL_RETURN_IF_ERROR(CheckSigma(sigma));
+  const std::span<const int64_t> size = request.attrs.Ints("kernel_size");
+  if (size[0] % 2 == 0 || size[1] % 2 == 0)
+    return Invalid("kernel_size is ", ShapeText(size), "; it must be odd");
+  const auto axis = [&](int index) {
+    const auto taps = static_cast<int>(size[index]);
+    return Axis{static_cast<int>(request.input.dims[index]), taps, taps / 2, Padding::kReflect};
+  };
+  Window window{axis(0), axis(1), static_cast<int>(request.input.dims[2])};
+  // A lighter tap is below the rounding error of a float32 sum, and a narrower window is faster.
+  constexpr double kLeastWeight = 0x1p-24;
+  const std::vector<double> down = GaussianWeights(window.down, sigma.front(), kLeastWeight);
+  const std::vector<double> across = GaussianWeights(window.across, sigma.back(), kLeastWeight);
+  return PlanLinear(request, window, down, across, /*gradient=*/false, /*byte_offset=*/0.5F);
 }
 
 // The dtype of the keys that stand for the elements of `dtype`.
@@ -279,6 +304,20 @@ void AddOps(OpList& ops) {
                     .shape = {-1},
                     .default_value = {1}}};
   AddFilter(ops, gaussian, PlanGaussian, /*is_linear=*/true);
+  OpSchema blur = gaussian;
+  blur.name = "gaussian_blur";
+  blur.doc =
+      "Blurs images with a Gaussian kernel, as torchvision does. The image is mirrored at its "
+      "edges, without repeating the edge pixel. Unlike gaussian_filter2d, it rounds uint8 results "
+      "to nearest.";
+  blur.dtypes = DTypesOf<FusedTypes>();
+  blur.attrs = {{.name = "kernel_size",
+                 .doc = "The height and width of the kernel. Both must be odd.",
+                 .type = AttrType::kInts,
+                 .length = 2,
+                 .min = 1,
+                 .max = kLargestWindow}};
+  ops.push_back({std::move(blur), PlanGaussianBlur});
   AddFilter(ops,
             FilterSchema("median_filter2d",
                          "Replaces each pixel with the median of the window around it. If the "

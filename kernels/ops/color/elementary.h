@@ -1,0 +1,64 @@
+// Elementary functions made of IEEE operations alone. Unlike a maths library's, they give the same
+// bits on every device. They have no branches, so loops over them vectorise.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+
+#include "kernels/core/element.h"
+
+namespace opwelld::color {
+
+inline constexpr double kLn2 = 0.693147180559945309417;
+
+// For `value` in [+0, 2^23), or NaN.
+OPWELL_HOST_DEVICE float FloorOfSmall(float value) {
+#if defined(__CUDA_ARCH__)
+  // Two additions are several times faster than the rounding instruction.
+  return __fadd_rz(value, 0x1p23F) - 0x1p23F;
+#else
+  return floorf(value);
+#endif
+}
+
+// The natural logarithm of a positive, normal float, from kTerms terms of the series for atanh.
+template <class Real, int kTerms>
+OPWELL_HOST_DEVICE Real Logarithm(float value) {
+  // The mantissa lies between the square roots of 1/2 and 2.
+  const int32_t exponent = (BitCast<int32_t>(value) - BitCast<int32_t>(0.70710678F)) >> 23;
+  const Real mantissa = BitCast<float>(BitCast<int32_t>(value) - exponent * (1 << 23));
+  const Real ratio = (mantissa - 1) / (mantissa + 1);
+  Real series = 0;
+  OPWELL_UNROLL
+  for (int term = kTerms - 1; term >= 0; --term) {
+    series = series * (ratio * ratio) + Real{2} / static_cast<Real>(2 * term + 1);
+  }
+  return static_cast<Real>(exponent) * static_cast<Real>(kLn2) + ratio * series;
+}
+
+// As powf, for a finite exponent of 0 or more. It works in double, so the result is nearly always
+// correctly rounded.
+OPWELL_HOST_DEVICE float Power(float base, float exponent) {
+  const float size = fabsf(base);
+  const bool is_tiny = size < 0x1p-100F;
+  const double logarithm =
+      Logarithm<double, 8>(size * (is_tiny ? 0x1p64F : 1)) - (is_tiny ? 64.0F : 0.0F) * kLn2;
+  double twos = exponent * logarithm * (1 / kLn2);
+  twos = twos > -200 ? twos : -200;
+  twos = twos < 200 ? twos : 200;
+  // The sum's low bits hold the nearest whole number, with the bias of a double's exponent.
+  constexpr double kShift = 0x1.8p52 + 1023;
+  const double shifted = twos + kShift, rest = (twos - (shifted - kShift)) * kLn2;
+  double series = 1;
+  OPWELL_UNROLL
+  for (int term = 11; term > 0; --term) series = 1 + series * (rest * (1.0 / term));
+  auto power = static_cast<float>(series * BitCast<double>(BitCast<uint64_t>(shifted) << 52));
+
+  power = size > 0 && size <= 0x1.fffffep127F ? power : size;
+  const bool is_whole = floorf(exponent) == exponent,
+             is_even = floorf(exponent / 2) == exponent / 2;
+  const float of_negative = is_even ? power : (is_whole ? -power : BitCast<float>(0x7FC00000));
+  return exponent == 0 ? 1 : (base < 0 ? of_negative : power);
+}
+
+}  // namespace opwelld::color
