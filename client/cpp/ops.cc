@@ -71,6 +71,11 @@ AttrValue ToChoice(AffineCenterUnits choice) {
   return kNames[static_cast<size_t>(choice)];
 }
 
+AttrValue ToChoice(SolarizeUnits choice) {
+  constexpr std::array kNames = {"values", "fractions"};
+  return kNames[static_cast<size_t>(choice)];
+}
+
 AttrValue ToChoice(ExtractPatchesPadding choice) {
   constexpr std::array kNames = {"valid", "same"};
   return kNames[static_cast<size_t>(choice)];
@@ -387,6 +392,12 @@ Step GaussianFilter2dGradient(const GaussianFilter2dGradientOptions& options) {
       {{"sigma", ToArg(options.sigma)}});
 }
 
+Step GaussianBlur(std::array<int64_t, 2> kernel_size, const GaussianBlurOptions& options) {
+  return MakeStep("gaussian_blur",
+      {{"kernel_size", ToAttr(kernel_size)}},
+      {{"sigma", ToArg(options.sigma)}});
+}
+
 Step MedianFilter2d(const MedianFilter2dOptions& options) {
   return MakeStep("median_filter2d",
       {{"filter_shape", ToAttr(options.filter_shape)},
@@ -463,6 +474,12 @@ Step BlendGradient(std::vector<float> factor) {
       {{"factor", ToArg(std::move(factor))}});
 }
 
+Step AdjustSharpness(std::vector<float> factor) {
+  return MakeStep("adjust_sharpness",
+      {},
+      {{"factor", ToArg(std::move(factor))}});
+}
+
 Step Sharpness(std::vector<float> factor, bool quantize) {
   return MakeStep("sharpness",
       {{"quantize", ToAttr(quantize)}},
@@ -491,6 +508,133 @@ Step CutoutGradient(std::array<int64_t, 2> mask_size, const CutoutGradientOption
   return MakeStep("cutout_gradient",
       {{"mask_size", ToAttr(mask_size)}},
       {{"offset", ToArg(options.offset)}});
+}
+
+Step AdjustBrightness(std::vector<float> factor) {
+  return MakeStep("adjust_brightness",
+      {},
+      {{"factor", ToArg(std::move(factor))}});
+}
+
+Step AdjustContrast(std::vector<float> factor) {
+  return MakeStep("adjust_contrast",
+      {},
+      {{"factor", ToArg(std::move(factor))}});
+}
+
+Step AdjustSaturation(std::vector<float> factor) {
+  return MakeStep("adjust_saturation",
+      {},
+      {{"factor", ToArg(std::move(factor))}});
+}
+
+Step AdjustHue(std::vector<float> shift) {
+  return MakeStep("adjust_hue",
+      {},
+      {{"shift", ToArg(std::move(shift))}});
+}
+
+Step ColorJitter(const ColorJitterOptions& options) {
+  return MakeStep("color_jitter",
+      {},
+      {{"brightness", ToArg(options.brightness)},
+       {"contrast", ToArg(options.contrast)},
+       {"saturation", ToArg(options.saturation)},
+       {"hue", ToArg(options.hue)},
+       {"order", ToArg(options.order)}});
+}
+
+Step AdjustGamma(std::vector<float> gamma, const AdjustGammaOptions& options) {
+  return MakeStep("adjust_gamma",
+      {},
+      {{"gamma", ToArg(std::move(gamma))}, {"gain", ToArg(options.gain)}});
+}
+
+Step Invert() {
+  return MakeStep("invert",
+      {},
+      {});
+}
+
+Step Posterize(std::vector<int32_t> bits) {
+  return MakeStep("posterize",
+      {},
+      {{"bits", ToArg(std::move(bits))}});
+}
+
+Step Solarize(std::vector<float> threshold, const SolarizeOptions& options) {
+  return MakeStep("solarize",
+      {{"units", ToChoice(options.units)}},
+      {{"threshold", ToArg(std::move(threshold))}});
+}
+
+Step Autocontrast() {
+  return MakeStep("autocontrast",
+      {},
+      {});
+}
+
+Step EqualizeHistogram() {
+  return MakeStep("equalize_histogram",
+      {},
+      {});
+}
+
+Step Grayscale(const GrayscaleOptions& options) {
+  return MakeStep("grayscale",
+      {{"channels", ToAttr(options.channels)}},
+      {});
+}
+
+Step GrayscaleToRgb() {
+  return MakeStep("grayscale_to_rgb",
+      {},
+      {});
+}
+
+Step PermuteChannels(std::vector<std::array<float, 3>> permutation) {
+  return MakeStep("permute_channels",
+      {},
+      {{"permutation", ToArg(std::move(permutation))}});
+}
+
+Step Erase(std::vector<std::array<int32_t, 4>> box, const EraseOptions& options) {
+  return MakeStep("erase",
+      {{"noise", ToAttr(options.noise)}, {"channels_first", ToAttr(options.channels_first)}},
+      {{"box", ToArg(std::move(box))},
+       {"value", ToArg(options.value)},
+       {"seed", ToArg(options.seed)}});
+}
+
+Step EraseRandomBox(std::vector<float> seed, const EraseRandomBoxOptions& options) {
+  return MakeStep("erase_random_box",
+      {{"noise", ToAttr(options.noise)}, {"channels_first", ToAttr(options.channels_first)}},
+      {{"seed", ToArg(std::move(seed))},
+       {"scale", ToArg(options.scale)},
+       {"ratio", ToArg(options.ratio)},
+       {"value", ToArg(options.value)}});
+}
+
+Step GaussianNoise(std::vector<float> seed, const GaussianNoiseOptions& options) {
+  return MakeStep("gaussian_noise",
+      {{"clip", ToAttr(options.clip)}},
+      {{"seed", ToArg(std::move(seed))},
+       {"mean", ToArg(options.mean)},
+       {"sigma", ToArg(options.sigma)}});
+}
+
+Step Mixup(TensorList partner, std::vector<float> weight) {
+  return MakeStep("mixup",
+      {},
+      {{"partner", ToArg(std::move(partner))}, {"weight", ToArg(std::move(weight))}});
+}
+
+Step Cutmix(TensorList partner,
+            std::vector<std::array<int32_t, 4>> box,
+            const CutmixOptions& options) {
+  return MakeStep("cutmix",
+      {{"channels_first", ToAttr(options.channels_first)}},
+      {{"partner", ToArg(std::move(partner))}, {"box", ToArg(std::move(box))}});
 }
 
 Step EuclideanDistTransform(DType dtype) {

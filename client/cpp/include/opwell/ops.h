@@ -31,6 +31,7 @@ enum class Fit { kStretch, kInside, kCover };
 enum class Window { kHann, kHamming, kRectangular };
 enum class AffineTranslateUnits { kPixels, kFractions, kRoundedFractions };
 enum class AffineCenterUnits { kPixels, kFractions };
+enum class SolarizeUnits { kValues, kFractions };
 enum class ExtractPatchesPadding { kValid, kSame };
 enum class CenterCropRounding { kDown, kEven };
 enum class RandomCropPaddingMode { kConstant, kEdge, kReflect, kSymmetric };
@@ -563,6 +564,18 @@ using GaussianFilter2dGradientOptions = GaussianFilter2dOptions;
 //   this op's input.
 Step GaussianFilter2dGradient(const GaussianFilter2dGradientOptions& options = {});
 
+struct GaussianBlurOptions {
+  // (Per item.) The standard deviation in pixels, as one value or as [y, x]. A sigma of 0 does not
+  // blur.
+  NumberList sigma = {1.0};
+};
+// Blurs images with a Gaussian kernel, as torchvision does. The image is mirrored at its edges,
+// without repeating the edge pixel. Unlike gaussian_filter2d, it rounds uint8 results to nearest.
+// - Input: [height, width, channels] of uint8, float16, bfloat16, float32.
+// - `kernel_size`: The height and width of the kernel. Both must be odd.
+// - Output "images": The filtered images, in the input's dtype.
+Step GaussianBlur(std::array<int64_t, 2> kernel_size, const GaussianBlurOptions& options = {});
+
 using MedianFilter2dOptions = MeanFilter2dOptions;
 // Replaces each pixel with the median of the window around it. If the window has an even number of
 // pixels, the median is halfway between the two middle values, and integer results are truncated.
@@ -665,6 +678,15 @@ Step Blend(TensorList image2, std::vector<float> factor, bool quantize = true);
 Step BlendGradient(std::vector<float> factor);
 
 // Sharpens or blurs images by blending each with a 3x3 blur of itself. The outermost pixels are not
+// blurred. Unlike sharpness, it rounds as torchvision does, takes float32 pixels to lie between 0
+// and 1, and accepts images of any size.
+// - Input: [height, width, channels] of uint8, float32.
+// - `factor`: (Per item.) The amount of sharpening. A factor of 0 gives the blurred image, 1 gives
+//   the original, and larger values sharpen.
+// - Output "images": The adjusted images, with the same shape as the input.
+Step AdjustSharpness(std::vector<float> factor);
+
+// Sharpens or blurs images by blending each with a 3x3 blur of itself. The outermost pixels are not
 // blurred.
 // - Input: [height, width, channels] of uint8, int8, uint16, int16, uint32, int32, uint64, int64,
 //   float16, bfloat16, float32, float64.
@@ -719,6 +741,199 @@ struct CutoutGradientOptions {
 // - Output "gradient": The gradient with respect to the forward op's input, in the same dtype as
 //   this op's input.
 Step CutoutGradient(std::array<int64_t, 2> mask_size, const CutoutGradientOptions& options = {});
+
+// Multiplies each pixel by a factor, as torchvision does.
+// - Input: [height, width, channels] of uint8, float32.
+// - `factor`: (Per item.) A factor of 0 gives a black image, and 1 gives the original.
+// - Output "images": The adjusted images, in the input's dtype.
+Step AdjustBrightness(std::vector<float> factor);
+
+// Scales each pixel's distance from the image's mean grey level, as torchvision does.
+// - Input: [height, width, channels] of uint8, float32.
+// - `factor`: (Per item.) A factor of 0 gives a flat grey image, and 1 gives the original.
+// - Output "images": The adjusted images, in the input's dtype.
+Step AdjustContrast(std::vector<float> factor);
+
+// Scales each pixel's distance from its own grey level, as torchvision does.
+// - Input: [height, width, channels] of uint8, float32.
+// - `factor`: (Per item.) A factor of 0 gives a grey image, and 1 gives the original.
+// - Output "images": The adjusted images, in the input's dtype.
+Step AdjustSaturation(std::vector<float> factor);
+
+// Rotates the hue in HSV space, as torchvision does.
+// - Input: [height, width, channels] of uint8, float32.
+// - `shift`: (Per item.) The rotation in turns, from -0.5 to 0.5.
+// - Output "images": The adjusted images, in the input's dtype.
+Step AdjustHue(std::vector<float> shift);
+
+struct ColorJitterOptions {
+  // (Per item.) The factor for adjust_brightness.
+  std::vector<float> brightness = {1.0};
+  // (Per item.) The factor for adjust_contrast.
+  std::vector<float> contrast = {1.0};
+  // (Per item.) The factor for adjust_saturation.
+  std::vector<float> saturation = {1.0};
+  // (Per item.) The shift for adjust_hue.
+  std::vector<float> hue = {0.0};
+  // (Per item.) The adjustments in the order in which they run, where 0 is brightness, 1 contrast,
+  // 2 saturation and 3 hue. Fractions stand for their ranks, so four uniform random numbers give a
+  // random order.
+  std::vector<std::array<float, 4>> order = {{0.0, 1.0, 2.0, 3.0}};
+};
+// Adjusts the brightness, contrast, saturation and hue, in a given order. An adjustment that has
+// its default value is skipped.
+// - Input: [height, width, channels] of uint8, float32.
+// - Output "images": The adjusted images, in the input's dtype.
+Step ColorJitter(const ColorJitterOptions& options = {});
+
+struct AdjustGammaOptions {
+  // (Per item.) The factor that multiplies the power.
+  std::vector<float> gain = {1.0};
+};
+// Computes gain * pixel ** gamma, on a scale where white is 1, as torchvision does.
+// - Input: [height, width, channels] of uint8, float32.
+// - `gamma`: (Per item.) The exponent. Values above 1 darken the image, and values below 1 lighten
+//   it.
+// - Output "images": The adjusted images, in the input's dtype.
+Step AdjustGamma(std::vector<float> gamma, const AdjustGammaOptions& options = {});
+
+// Subtracts each pixel from white, which is 255 for uint8 and 1 for float32.
+// - Input: [height, width, channels] of uint8, float32.
+// - Output "images": The adjusted images, in the input's dtype.
+Step Invert();
+
+// Keeps only the highest bits of each pixel's level.
+// - Input: [height, width, channels] of uint8, float32.
+// - `bits`: (Per item.) The number of bits to keep, from 0 to 8.
+// - Output "images": The adjusted images, in the input's dtype.
+Step Posterize(std::vector<int32_t> bits);
+
+struct SolarizeOptions {
+  // How threshold is read. With values, white is 255 for uint8 and 1 for float32. With fractions,
+  // white is 1 for both.
+  SolarizeUnits units = SolarizeUnits::kValues;
+};
+// Inverts the values that are at or above a threshold.
+// - Input: [height, width, channels] of uint8, float32.
+// - `threshold`: (Per item.) The lowest value to invert. It must not be above white.
+// - Output "images": The adjusted images, in the input's dtype.
+Step Solarize(std::vector<float> threshold, const SolarizeOptions& options = {});
+
+// Stretches each channel so that its darkest value becomes black and its lightest becomes white, as
+// torchvision does. A flat channel is unchanged.
+// - Input: [height, width, channels] of uint8, float32.
+// - Output "images": The adjusted images, in the input's dtype.
+Step Autocontrast();
+
+// Equalizes the histogram of each channel, as torchvision does. Unlike equalize, it takes float32
+// pixels to lie between 0 and 1, and fuses with the other colour ops.
+// - Input: [height, width, channels] of uint8, float32.
+// - Output "images": The adjusted images, in the input's dtype.
+Step EqualizeHistogram();
+
+struct GrayscaleOptions {
+  // The number of equal channels in the output: 1 or 3, or 0 for as many as the input has.
+  int64_t channels = 1;
+};
+// Converts images to grey, as 0.2989 R + 0.587 G + 0.114 B. uint8 results are truncated, as in
+// torchvision.
+// - Input: [height, width, channels] of uint8, float32.
+// - Output "images": The adjusted images, in the input's dtype.
+Step Grayscale(const GrayscaleOptions& options = {});
+
+// Repeats the channel of a grey image three times. An RGB image is unchanged.
+// - Input: [height, width, channels] of uint8, float32.
+// - Output "images": The adjusted images, in the input's dtype.
+Step GrayscaleToRgb();
+
+// Reorders the channels of RGB images. A grey image is unchanged.
+// - Input: [height, width, channels] of uint8, float32.
+// - `permutation`: (Per item.) For each channel of the output, the input channel that it takes.
+//   Fractions stand for their ranks, so three uniform random numbers give a random permutation.
+// - Output "images": The adjusted images, in the input's dtype.
+Step PermuteChannels(std::vector<std::array<float, 3>> permutation);
+
+struct EraseOptions {
+  // (Per item.) The fill colour, as one value or one for each channel. It is clamped to the range
+  // of the image's dtype.
+  NumberList value = {0.0};
+  // (Per item.) The seed of the noise.
+  std::vector<float> seed = {0.0};
+  // If true, the box is filled with standard normal noise instead of value. That suits normalized
+  // images.
+  bool noise = false;
+  // If true, the layout of the input and output is [channels, height, width].
+  bool channels_first = false;
+};
+// Fills a box of each image with a colour, or with noise.
+// - Input: [height, width, channels] of uint8, int8, uint16, int16, uint32, int32, uint64, int64,
+//   float16, bfloat16, float32, float64.
+// - `box`: (Per item.) The box, as [top, left, height, width] in pixels. It must be empty or lie
+//   inside the image.
+// - Output "images": The changed images, with the input's shape and dtype.
+Step Erase(std::vector<std::array<int32_t, 4>> box, const EraseOptions& options = {});
+
+struct EraseRandomBoxOptions {
+  // (Per item.) The bounds of the box's area, as fractions of the image's.
+  std::vector<std::array<float, 2>> scale = {{0.02, 0.33}};
+  // (Per item.) The bounds of the box's height divided by its width.
+  std::vector<std::array<float, 2>> ratio = {{0.3, 3.3}};
+  // (Per item.) The fill colour, as one value or one for each channel. It is clamped to the range
+  // of the image's dtype.
+  NumberList value = {0.0};
+  // If true, the box is filled with standard normal noise instead of value. That suits normalized
+  // images.
+  bool noise = false;
+  // If true, the layout of the input and output is [channels, height, width].
+  bool channels_first = false;
+};
+// Erases a box that is sampled from a seed, as torchvision's RandomErasing samples it. If none of
+// ten boxes is smaller than the image, it is unchanged.
+// - Input: [height, width, channels] of uint8, int8, uint16, int16, uint32, int32, uint64, int64,
+//   float16, bfloat16, float32, float64.
+// - `seed`: (Per item.) Any finite number. A seed gives the same result on every device, so each
+//   image usually has its own.
+// - Output "images": The changed images, with the input's shape and dtype.
+Step EraseRandomBox(std::vector<float> seed, const EraseRandomBoxOptions& options = {});
+
+struct GaussianNoiseOptions {
+  // (Per item.) The mean of the noise.
+  std::vector<float> mean = {0.0};
+  // (Per item.) The standard deviation of the noise.
+  std::vector<float> sigma = {0.1};
+  // If true, results are clamped between black and white. Otherwise uint8 wraps around.
+  bool clip = true;
+};
+// Adds normally distributed noise to each element, as torchvision does. The mean and sigma are on a
+// scale where white is 1, also for uint8.
+// - Input: [height, width, channels] of uint8, float16, bfloat16, float32.
+// - `seed`: (Per item.) Any finite number. A seed gives the same result on every device, so each
+//   image usually has its own.
+// - Output "images": The changed images, with the input's shape and dtype.
+Step GaussianNoise(std::vector<float> seed, const GaussianNoiseOptions& options = {});
+
+// Computes weight * image + (1 - weight) * partner, in any layout. uint8 results are rounded to
+// nearest.
+// - Input: [height, width, channels] of uint8, float16, bfloat16, float32.
+// - `partner`: (Per item.) The image to mix in. It must have the input's dtype and shape.
+// - `weight`: (Per item.) The weight of the input image, from 0 to 1.
+// - Output "images": The changed images, with the input's shape and dtype.
+Step Mixup(TensorList partner, std::vector<float> weight);
+
+struct CutmixOptions {
+  // If true, the layout of the input and output is [channels, height, width].
+  bool channels_first = false;
+};
+// Replaces a box of each image with the same box of its partner.
+// - Input: [height, width, channels] of uint8, int8, uint16, int16, uint32, int32, uint64, int64,
+//   float16, bfloat16, float32, float64.
+// - `partner`: (Per item.) The image to mix in. It must have the input's dtype and shape.
+// - `box`: (Per item.) The box, as [top, left, height, width] in pixels. It must be empty or lie
+//   inside the image.
+// - Output "images": The changed images, with the input's shape and dtype.
+Step Cutmix(TensorList partner,
+            std::vector<std::array<int32_t, 4>> box,
+            const CutmixOptions& options = {});
 
 // Computes the exact Euclidean distance from each pixel to the nearest zero in the same channel. If
 // a channel has no zero, every distance is the square root of the output dtype's largest value.
@@ -1359,6 +1574,7 @@ using ops::MeanFilter2d;
 using ops::MeanFilter2dGradient;
 using ops::GaussianFilter2d;
 using ops::GaussianFilter2dGradient;
+using ops::GaussianBlur;
 using ops::MedianFilter2d;
 using ops::MedianFilter2dGradient;
 using ops::Dilate;
@@ -1368,10 +1584,30 @@ using ops::ErodeGradient;
 using ops::AdjustHsvInYiqGradient;
 using ops::Blend;
 using ops::BlendGradient;
+using ops::AdjustSharpness;
 using ops::Sharpness;
 using ops::SharpnessGradient;
 using ops::Equalize;
 using ops::CutoutGradient;
+using ops::AdjustBrightness;
+using ops::AdjustContrast;
+using ops::AdjustSaturation;
+using ops::AdjustHue;
+using ops::ColorJitter;
+using ops::AdjustGamma;
+using ops::Invert;
+using ops::Posterize;
+using ops::Solarize;
+using ops::Autocontrast;
+using ops::EqualizeHistogram;
+using ops::Grayscale;
+using ops::GrayscaleToRgb;
+using ops::PermuteChannels;
+using ops::Erase;
+using ops::EraseRandomBox;
+using ops::GaussianNoise;
+using ops::Mixup;
+using ops::Cutmix;
 using ops::EuclideanDistTransform;
 using ops::ConnectedComponents;
 using ops::ExtractPatchesGradient;

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
+import inspect
 import itertools
 from types import SimpleNamespace
 from typing import Any
@@ -10,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from opwell._arrays import Array, as_array, as_numbers, widened
-from opwell._builders import plain_builder
+from opwell._builders import BUILDERS, plain_builder
 from opwell._errors import InvalidArgumentError, ShapeError
 from opwell._frameworks.arguments import (
     Axes,
@@ -28,8 +30,8 @@ from opwell._ops.layouts import BATCH, IMAGES, STACK
 from opwell._ops.op import Call, Op, Rule, adjoint, with_fill
 from opwell._ops.registry import public
 from opwell._request import Step
-from opwell._schemas import require_dtype
-from opwell._specs import Shape, Spec, output_specs
+from opwell._schemas import SCHEMAS, require_dtype
+from opwell._specs import UNKNOWN, Shape, Spec, output_specs
 
 _EQUALIZE = Op("equalize", nonlinear={"input": lambda g, call: np.zeros_like(g)})
 
@@ -309,3 +311,32 @@ def random_cutout(
         low = fw.xp.minimum(half, length // 2)
         centres.append(draw([sizes[0]], low, fw.xp.maximum(length - half, low + 1), np.int32))
     return cutout(fw, images, mask_size, fw.xp.stack(centres, 1), constant_values)
+
+
+def _keep_double_precision(op: str) -> None:
+    """Registers a plain builder that does not round scalars to float32.
+
+    torchvision computes 1 - factor in double precision, and a rounded seed would equal other seeds.
+    """
+    plain = plain_builder(op)
+    names = list(inspect.signature(plain).parameters)
+    scalars = {name for name, arg in SCHEMAS[op].args.items() if not arg.shape}
+
+    @functools.wraps(plain)
+    def build(*args: Any, **kwargs: Any) -> Step:
+        step = plain(*args, **kwargs)
+        exact = {
+            name: as_numbers(value, name, np.float64).reshape(-1)
+            for name, value in dict(zip(names, args, strict=False), **kwargs).items()
+            if name in scalars and value is not UNKNOWN
+        }
+        return Step(op, step.attrs, {**step.args, **exact})
+
+    BUILDERS[op] = build
+
+
+for _op in (
+    *("adjust_contrast", "adjust_saturation", "adjust_sharpness", "color_jitter", "solarize"),
+    *("erase", "erase_random_box", "gaussian_noise", "mixup"),
+):
+    _keep_double_precision(_op)

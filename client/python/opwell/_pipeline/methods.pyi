@@ -232,6 +232,17 @@ class StepMethods:
             constant_values: The value of the pixels outside the image when padding is constant.
         """
 
+    def gaussian_blur(self, kernel_size: Sizes | Given, sigma: ArrayLike | PerImage = 1.0) -> Pipeline:
+        """Blurs images with a Gaussian kernel, as torchvision does. The image is mirrored at its
+        edges, without repeating the edge pixel. Unlike gaussian_filter2d, it rounds uint8 results
+        to nearest.
+
+        Args:
+            kernel_size: The height and width of the kernel. Both must be odd.
+            sigma: The standard deviation in pixels, as one value or as [y, x]. A sigma of 0 does
+                not blur. It has a value for each item, or one for all.
+        """
+
     def median_filter2d(self, filter_shape: Sizes | Given = (3, 3), padding: str | Given = 'reflect', constant_values: float | Given = 0.0) -> Pipeline:
         """Replaces each pixel with the median of the window around it. If the window has an even
         number of pixels, the median is halfway between the two middle values, and integer results
@@ -299,6 +310,16 @@ class StepMethods:
                 values in [0, 1].
         """
 
+    def adjust_sharpness(self, factor: ArrayLike | PerImage) -> Pipeline:
+        """Sharpens or blurs images by blending each with a 3x3 blur of itself. The outermost pixels
+        are not blurred. Unlike sharpness, it rounds as torchvision does, takes float32 pixels to
+        lie between 0 and 1, and accepts images of any size.
+
+        Args:
+            factor: The amount of sharpening. A factor of 0 gives the blurred image, 1 gives the
+                original, and larger values sharpen. It has a value for each item, or one for all.
+        """
+
     def sharpness(self, factor: ArrayLike | PerImage, quantize: bool | Given = True) -> Pipeline:
         """Sharpens or blurs images by blending each with a 3x3 blur of itself. The outermost pixels
         are not blurred.
@@ -329,6 +350,187 @@ class StepMethods:
                 all.
             constant_values: The fill colour, as one value or one for each channel. It is clamped to
                 the range of the image's dtype. It has a value for each item, or one for all.
+        """
+
+    def adjust_brightness(self, factor: ArrayLike | PerImage) -> Pipeline:
+        """Multiplies each pixel by a factor, as torchvision does.
+
+        Args:
+            factor: A factor of 0 gives a black image, and 1 gives the original. It has a value for
+                each item, or one for all.
+        """
+
+    def adjust_contrast(self, factor: ArrayLike | PerImage) -> Pipeline:
+        """Scales each pixel's distance from the image's mean grey level, as torchvision does.
+
+        Args:
+            factor: A factor of 0 gives a flat grey image, and 1 gives the original. It has a value
+                for each item, or one for all.
+        """
+
+    def adjust_saturation(self, factor: ArrayLike | PerImage) -> Pipeline:
+        """Scales each pixel's distance from its own grey level, as torchvision does.
+
+        Args:
+            factor: A factor of 0 gives a grey image, and 1 gives the original. It has a value for
+                each item, or one for all.
+        """
+
+    def adjust_hue(self, shift: ArrayLike | PerImage) -> Pipeline:
+        """Rotates the hue in HSV space, as torchvision does.
+
+        Args:
+            shift: The rotation in turns, from -0.5 to 0.5. It has a value for each item, or one for
+                all.
+        """
+
+    def color_jitter(self, brightness: ArrayLike | PerImage = 1.0, contrast: ArrayLike | PerImage = 1.0, saturation: ArrayLike | PerImage = 1.0, hue: ArrayLike | PerImage = 0.0, order: ArrayLike | PerImage = (0.0, 1.0, 2.0, 3.0)) -> Pipeline:
+        """Adjusts the brightness, contrast, saturation and hue, in a given order. An adjustment that
+        has its default value is skipped.
+
+        Args:
+            brightness: The factor for adjust_brightness. It has a value for each item, or one for
+                all.
+            contrast: The factor for adjust_contrast. It has a value for each item, or one for all.
+            saturation: The factor for adjust_saturation. It has a value for each item, or one for
+                all.
+            hue: The shift for adjust_hue. It has a value for each item, or one for all.
+            order: The adjustments in the order in which they run, where 0 is brightness, 1
+                contrast, 2 saturation and 3 hue. Fractions stand for their ranks, so four uniform
+                random numbers give a random order. It has a value for each item, or one for all.
+        """
+
+    def adjust_gamma(self, gamma: ArrayLike | PerImage, gain: ArrayLike | PerImage = 1.0) -> Pipeline:
+        """Computes gain * pixel ** gamma, on a scale where white is 1, as torchvision does.
+
+        Args:
+            gamma: The exponent. Values above 1 darken the image, and values below 1 lighten it. It
+                has a value for each item, or one for all.
+            gain: The factor that multiplies the power. It has a value for each item, or one for
+                all.
+        """
+
+    def invert(self) -> Pipeline:
+        """Subtracts each pixel from white, which is 255 for uint8 and 1 for float32."""
+
+    def posterize(self, bits: ArrayLike | PerImage) -> Pipeline:
+        """Keeps only the highest bits of each pixel's level.
+
+        Args:
+            bits: The number of bits to keep, from 0 to 8. It has a value for each item, or one for
+                all.
+        """
+
+    def solarize(self, threshold: ArrayLike | PerImage, units: str | Given = 'values') -> Pipeline:
+        """Inverts the values that are at or above a threshold.
+
+        Args:
+            threshold: The lowest value to invert. It must not be above white. It has a value for
+                each item, or one for all.
+            units: How threshold is read. With values, white is 255 for uint8 and 1 for float32.
+                With fractions, white is 1 for both. One of: values, fractions.
+        """
+
+    def autocontrast(self) -> Pipeline:
+        """Stretches each channel so that its darkest value becomes black and its lightest becomes
+        white, as torchvision does. A flat channel is unchanged.
+        """
+
+    def equalize_histogram(self) -> Pipeline:
+        """Equalizes the histogram of each channel, as torchvision does. Unlike equalize, it takes
+        float32 pixels to lie between 0 and 1, and fuses with the other colour ops.
+        """
+
+    def grayscale(self, channels: int | Given = 1) -> Pipeline:
+        """Converts images to grey, as 0.2989 R + 0.587 G + 0.114 B. uint8 results are truncated, as in
+        torchvision.
+
+        Args:
+            channels: The number of equal channels in the output: 1 or 3, or 0 for as many as the
+                input has.
+        """
+
+    def grayscale_to_rgb(self) -> Pipeline:
+        """Repeats the channel of a grey image three times. An RGB image is unchanged."""
+
+    def permute_channels(self, permutation: ArrayLike | PerImage) -> Pipeline:
+        """Reorders the channels of RGB images. A grey image is unchanged.
+
+        Args:
+            permutation: For each channel of the output, the input channel that it takes. Fractions
+                stand for their ranks, so three uniform random numbers give a random permutation. It
+                has a value for each item, or one for all.
+        """
+
+    def erase(self, box: ArrayLike | PerImage, value: ArrayLike | PerImage = 0.0, seed: ArrayLike | PerImage = 0.0, noise: bool | Given = False, channels_first: bool | Given = False) -> Pipeline:
+        """Fills a box of each image with a colour, or with noise.
+
+        Args:
+            box: The box, as [top, left, height, width] in pixels. It must be empty or lie inside
+                the image. It has a value for each item, or one for all.
+            value: The fill colour, as one value or one for each channel. It is clamped to the range
+                of the image's dtype. It has a value for each item, or one for all.
+            seed: The seed of the noise. It has a value for each item, or one for all.
+            noise: If true, the box is filled with standard normal noise instead of value. That
+                suits normalized images.
+            channels_first: If true, the layout of the input and output is [channels, height,
+                width].
+        """
+
+    def erase_random_box(self, seed: ArrayLike | PerImage, scale: ArrayLike | PerImage = (0.02, 0.33), ratio: ArrayLike | PerImage = (0.3, 3.3), value: ArrayLike | PerImage = 0.0, noise: bool | Given = False, channels_first: bool | Given = False) -> Pipeline:
+        """Erases a box that is sampled from a seed, as torchvision's RandomErasing samples it. If none
+        of ten boxes is smaller than the image, it is unchanged.
+
+        Args:
+            seed: Any finite number. A seed gives the same result on every device, so each image
+                usually has its own. It has a value for each item, or one for all.
+            scale: The bounds of the box's area, as fractions of the image's. It has a value for
+                each item, or one for all.
+            ratio: The bounds of the box's height divided by its width. It has a value for each
+                item, or one for all.
+            value: The fill colour, as one value or one for each channel. It is clamped to the range
+                of the image's dtype. It has a value for each item, or one for all.
+            noise: If true, the box is filled with standard normal noise instead of value. That
+                suits normalized images.
+            channels_first: If true, the layout of the input and output is [channels, height,
+                width].
+        """
+
+    def gaussian_noise(self, seed: ArrayLike | PerImage, mean: ArrayLike | PerImage = 0.0, sigma: ArrayLike | PerImage = 0.1, clip: bool | Given = True) -> Pipeline:
+        """Adds normally distributed noise to each element, as torchvision does. The mean and sigma are
+        on a scale where white is 1, also for uint8.
+
+        Args:
+            seed: Any finite number. A seed gives the same result on every device, so each image
+                usually has its own. It has a value for each item, or one for all.
+            mean: The mean of the noise. It has a value for each item, or one for all.
+            sigma: The standard deviation of the noise. It has a value for each item, or one for
+                all.
+            clip: If true, results are clamped between black and white. Otherwise uint8 wraps
+                around.
+        """
+
+    def mixup(self, partner: Items | PerImage, weight: ArrayLike | PerImage) -> Pipeline:
+        """Computes weight * image + (1 - weight) * partner, in any layout. uint8 results are rounded
+        to nearest.
+
+        Args:
+            partner: The image to mix in. It must have the input's dtype and shape. It has a value
+                for each item, or one for all.
+            weight: The weight of the input image, from 0 to 1. It has a value for each item, or one
+                for all.
+        """
+
+    def cutmix(self, partner: Items | PerImage, box: ArrayLike | PerImage, channels_first: bool | Given = False) -> Pipeline:
+        """Replaces a box of each image with the same box of its partner.
+
+        Args:
+            partner: The image to mix in. It must have the input's dtype and shape. It has a value
+                for each item, or one for all.
+            box: The box, as [top, left, height, width] in pixels. It must be empty or lie inside
+                the image. It has a value for each item, or one for all.
+            channels_first: If true, the layout of the input and output is [channels, height,
+                width].
         """
 
     def euclidean_dist_transform(self, dtype: DTypeLike | Given = 'float32') -> Pipeline:
