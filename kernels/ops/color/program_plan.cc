@@ -38,8 +38,7 @@ class ProgramStep final : public Fusible {
     Program program = ProgramOf(plan);
     EpilogueBuilder epilogue = EpilogueOf(program);
     if (next.has_color_matrix || next.dtype != epilogue.out_dtype ||
-        !EpilogueTypes::Has(next.out_dtype) || epilogue.out_dtype != epilogue.dtype ||
-        !epilogue.Append(next)) {
+        !EpilogueTypes::Has(next.out_dtype) || !epilogue.Append(next)) {
       return std::nullopt;
     }
     program.epilogue = epilogue;  // NOLINT(cppcoreguidelines-slicing): the moments follow.
