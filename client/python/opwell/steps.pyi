@@ -21,6 +21,117 @@ def blend(image2: Items, factor: ArrayLike, quantize: bool = True) -> Step:
             values in [0, 1].
     """
 
+def adjust_contrast(factor: ArrayLike) -> Step:
+    """Scales each pixel's distance from the image's mean grey level, as torchvision does.
+
+    Args:
+        factor: A factor of 0 gives a flat grey image, and 1 gives the original. It has a value
+            for each item, or one for all.
+    """
+
+def adjust_saturation(factor: ArrayLike) -> Step:
+    """Scales each pixel's distance from its own grey level, as torchvision does.
+
+    Args:
+        factor: A factor of 0 gives a grey image, and 1 gives the original. It has a value for
+            each item, or one for all.
+    """
+
+def adjust_sharpness(factor: ArrayLike) -> Step:
+    """Sharpens or blurs images by blending each with a 3x3 blur of itself. The outermost pixels
+    are not blurred. Unlike sharpness, it rounds as torchvision does, takes float32 pixels to
+    lie between 0 and 1, and accepts images of any size.
+
+    Args:
+        factor: The amount of sharpening. A factor of 0 gives the blurred image, 1 gives the
+            original, and larger values sharpen. It has a value for each item, or one for all.
+    """
+
+def color_jitter(brightness: ArrayLike = 1.0, contrast: ArrayLike = 1.0, saturation: ArrayLike = 1.0, hue: ArrayLike = 0.0, order: ArrayLike = (0.0, 1.0, 2.0, 3.0)) -> Step:
+    """Adjusts the brightness, contrast, saturation and hue, in a given order. An adjustment that
+    has its default value is skipped.
+
+    Args:
+        brightness: The factor for adjust_brightness. It has a value for each item, or one for
+            all.
+        contrast: The factor for adjust_contrast. It has a value for each item, or one for all.
+        saturation: The factor for adjust_saturation. It has a value for each item, or one for
+            all.
+        hue: The shift for adjust_hue. It has a value for each item, or one for all.
+        order: The adjustments in the order in which they run, where 0 is brightness, 1
+            contrast, 2 saturation and 3 hue. Fractions stand for their ranks, so four uniform
+            random numbers give a random order. It has a value for each item, or one for all.
+    """
+
+def solarize(threshold: ArrayLike, units: str = 'values') -> Step:
+    """Inverts the values that are at or above a threshold.
+
+    Args:
+        threshold: The lowest value to invert. It must not be above white. It has a value for
+            each item, or one for all.
+        units: How threshold is read. With values, white is 255 for uint8 and 1 for float32.
+            With fractions, white is 1 for both. One of: values, fractions.
+    """
+
+def erase(box: ArrayLike, value: ArrayLike = 0.0, seed: ArrayLike = 0.0, noise: bool = False, channels_first: bool = False) -> Step:
+    """Fills a box of each image with a colour, or with noise.
+
+    Args:
+        box: The box, as [top, left, height, width] in pixels. It must be empty or lie inside
+            the image. It has a value for each item, or one for all.
+        value: The fill colour, as one value or one for each channel. It is clamped to the range
+            of the image's dtype. It has a value for each item, or one for all.
+        seed: The seed of the noise. It has a value for each item, or one for all.
+        noise: If true, the box is filled with standard normal noise instead of value. That
+            suits normalized images.
+        channels_first: If true, the layout of the input and output is [channels, height,
+            width].
+    """
+
+def erase_random_box(seed: ArrayLike, scale: ArrayLike = (0.02, 0.33), ratio: ArrayLike = (0.3, 3.3), value: ArrayLike = 0.0, noise: bool = False, channels_first: bool = False) -> Step:
+    """Erases a box that is sampled from a seed, as torchvision's RandomErasing samples it. If none
+    of ten boxes is smaller than the image, it is unchanged.
+
+    Args:
+        seed: Any finite number. A seed gives the same result on every device, so each image
+            usually has its own. It has a value for each item, or one for all.
+        scale: The bounds of the box's area, as fractions of the image's. It has a value for
+            each item, or one for all.
+        ratio: The bounds of the box's height divided by its width. It has a value for each
+            item, or one for all.
+        value: The fill colour, as one value or one for each channel. It is clamped to the range
+            of the image's dtype. It has a value for each item, or one for all.
+        noise: If true, the box is filled with standard normal noise instead of value. That
+            suits normalized images.
+        channels_first: If true, the layout of the input and output is [channels, height,
+            width].
+    """
+
+def gaussian_noise(seed: ArrayLike, mean: ArrayLike = 0.0, sigma: ArrayLike = 0.1, clip: bool = True) -> Step:
+    """Adds normally distributed noise to each element, as torchvision does. The mean and sigma are
+    on a scale where white is 1, also for uint8.
+
+    Args:
+        seed: Any finite number. A seed gives the same result on every device, so each image
+            usually has its own. It has a value for each item, or one for all.
+        mean: The mean of the noise. It has a value for each item, or one for all.
+        sigma: The standard deviation of the noise. It has a value for each item, or one for
+            all.
+        clip: If true, results are clamped between black and white. Otherwise uint8 wraps
+            around.
+    """
+
+def mixup(partner: Items, weight: ArrayLike) -> Step:
+    """Computes weight * image + (1 - weight) * partner, in any layout. uint8 results are rounded
+    to nearest.
+
+    Args:
+        partner: The image to mix in. It must have the input's dtype and shape. It has a value
+            for each item, or one for all.
+        weight: The weight of the input image, from 0 to 1. It has a value for each item, or one
+            for all.
+    """
+
 def gaussian_filter2d(filter_shape: Sizes = (3, 3), sigma: ArrayLike = 1.0, padding: str = 'reflect', constant_values: float = 0.0) -> Step:
     """Blurs images with a Gaussian kernel that is cut off at the edge of the window. Integer
     results are truncated.
@@ -646,6 +757,17 @@ def mean_filter2d_gradient(filter_shape: Sizes = (3, 3), padding: str = 'reflect
         constant_values: The value of the pixels outside the image when padding is constant.
     """
 
+def gaussian_blur(kernel_size: Sizes, sigma: ArrayLike = 1.0) -> Step:
+    """Blurs images with a Gaussian kernel, as torchvision does. The image is mirrored at its
+    edges, without repeating the edge pixel. Unlike gaussian_filter2d, it rounds uint8 results
+    to nearest.
+
+    Args:
+        kernel_size: The height and width of the kernel. Both must be odd.
+        sigma: The standard deviation in pixels, as one value or as [y, x]. A sigma of 0 does
+            not blur. It has a value for each item, or one for all.
+    """
+
 def median_filter2d(filter_shape: Sizes = (3, 3), padding: str = 'reflect', constant_values: float = 0.0) -> Step:
     """Replaces each pixel with the median of the window around it. If the window has an even
     number of pixels, the median is halfway between the two middle values, and integer results
@@ -819,6 +941,86 @@ def cutout_gradient(mask_size: Sizes, offset: ArrayLike = (0.0, 0.0)) -> Step:
         mask_size: The height and width of the rectangle. Both must be even.
         offset: The centre of the rectangle, as [y, x]. It has a value for each item, or one for
             all.
+    """
+
+def adjust_brightness(factor: ArrayLike) -> Step:
+    """Multiplies each pixel by a factor, as torchvision does.
+
+    Args:
+        factor: A factor of 0 gives a black image, and 1 gives the original. It has a value for
+            each item, or one for all.
+    """
+
+def adjust_hue(shift: ArrayLike) -> Step:
+    """Rotates the hue in HSV space, as torchvision does.
+
+    Args:
+        shift: The rotation in turns, from -0.5 to 0.5. It has a value for each item, or one for
+            all.
+    """
+
+def adjust_gamma(gamma: ArrayLike, gain: ArrayLike = 1.0) -> Step:
+    """Computes gain * pixel ** gamma, on a scale where white is 1, as torchvision does.
+
+    Args:
+        gamma: The exponent. Values above 1 darken the image, and values below 1 lighten it. It
+            has a value for each item, or one for all.
+        gain: The factor that multiplies the power. It has a value for each item, or one for
+            all.
+    """
+
+def invert() -> Step:
+    """Subtracts each pixel from white, which is 255 for uint8 and 1 for float32."""
+
+def posterize(bits: ArrayLike) -> Step:
+    """Keeps only the highest bits of each pixel's level.
+
+    Args:
+        bits: The number of bits to keep, from 0 to 8. It has a value for each item, or one for
+            all.
+    """
+
+def autocontrast() -> Step:
+    """Stretches each channel so that its darkest value becomes black and its lightest becomes
+    white, as torchvision does. A flat channel is unchanged.
+    """
+
+def equalize_histogram() -> Step:
+    """Equalizes the histogram of each channel, as torchvision does. Unlike equalize, it takes
+    float32 pixels to lie between 0 and 1, and fuses with the other colour ops.
+    """
+
+def grayscale(channels: int = 1) -> Step:
+    """Converts images to grey, as 0.2989 R + 0.587 G + 0.114 B. uint8 results are truncated, as in
+    torchvision.
+
+    Args:
+        channels: The number of equal channels in the output: 1 or 3, or 0 for as many as the
+            input has.
+    """
+
+def grayscale_to_rgb() -> Step:
+    """Repeats the channel of a grey image three times. An RGB image is unchanged."""
+
+def permute_channels(permutation: ArrayLike) -> Step:
+    """Reorders the channels of RGB images. A grey image is unchanged.
+
+    Args:
+        permutation: For each channel of the output, the input channel that it takes. Fractions
+            stand for their ranks, so three uniform random numbers give a random permutation. It
+            has a value for each item, or one for all.
+    """
+
+def cutmix(partner: Items, box: ArrayLike, channels_first: bool = False) -> Step:
+    """Replaces a box of each image with the same box of its partner.
+
+    Args:
+        partner: The image to mix in. It must have the input's dtype and shape. It has a value
+            for each item, or one for all.
+        box: The box, as [top, left, height, width] in pixels. It must be empty or lie inside
+            the image. It has a value for each item, or one for all.
+        channels_first: If true, the layout of the input and output is [channels, height,
+            width].
     """
 
 def euclidean_dist_transform(dtype: DTypeLike = 'float32') -> Step:
@@ -1166,23 +1368,27 @@ def inverse_stft_gradient(frame_length: int, frame_step: int, input_shape: Seque
             is odd, as in TensorFlow. One of: hann, hamming, rectangular.
     """
 
-__all__ = ['Sizes', 'adjust_hsv_in_yiq', 'adjust_hsv_in_yiq_gradient', 'affine', 'blend',
-    'blend_gradient', 'center_crop', 'channels_first', 'connected_components', 'crop', 'cutout',
-    'cutout_gradient', 'dct', 'dct_gradient', 'decode_image', 'decode_mask', 'dense_image_warp',
-    'dense_image_warp_flow_gradient', 'dense_image_warp_gradient', 'dilate', 'dilate_gradient',
-    'elastic', 'equalize', 'erode', 'erode_gradient', 'euclidean_dist_transform', 'extract_patches',
-    'extract_patches_gradient', 'fft', 'fft_gradient', 'flip', 'gaussian_filter2d',
-    'gaussian_filter2d_gradient', 'idct', 'idct_gradient', 'identity', 'ifft', 'ifft_gradient',
-    'interpolate_bilinear', 'interpolate_bilinear_gradient', 'interpolate_bilinear_points_gradient',
-    'interpolate_spline', 'interpolate_spline_gradient', 'inverse_stft', 'inverse_stft_gradient',
-    'irfft', 'irfft_gradient', 'log_mel_spectrogram', 'log_mel_spectrogram_gradient',
-    'mean_filter2d', 'mean_filter2d_gradient', 'median_filter2d', 'median_filter2d_gradient',
-    'mfccs_from_log_mel_spectrograms', 'mfccs_from_log_mel_spectrograms_gradient', 'normalize',
-    'pad', 'perspective', 'random_area_crop', 'random_crop', 'resampler', 'resampler_gradient',
-    'resampler_warp_gradient', 'resize', 'resize_by', 'resize_side', 'rfft', 'rfft_gradient',
-    'rotate', 'rotate_angle_gradient', 'rotate_gradient', 'sharpness', 'sharpness_gradient',
-    'shear_x', 'shear_x_gradient', 'shear_y', 'shear_y_gradient', 'sparse_image_warp',
-    'sparse_image_warp_points_gradient', 'spectral_gradient', 'stft', 'stft_gradient', 'to_dtype',
-    'transform', 'transform_gradient', 'transform_matrix_gradient', 'translate',
-    'translate_gradient', 'translate_shift_gradient', 'translate_xy', 'translate_xy_gradient',
-    'zoom_out']
+__all__ = ['Sizes', 'adjust_brightness', 'adjust_contrast', 'adjust_gamma', 'adjust_hsv_in_yiq',
+    'adjust_hsv_in_yiq_gradient', 'adjust_hue', 'adjust_saturation', 'adjust_sharpness', 'affine',
+    'autocontrast', 'blend', 'blend_gradient', 'center_crop', 'channels_first', 'color_jitter',
+    'connected_components', 'crop', 'cutmix', 'cutout', 'cutout_gradient', 'dct', 'dct_gradient',
+    'decode_image', 'decode_mask', 'dense_image_warp', 'dense_image_warp_flow_gradient',
+    'dense_image_warp_gradient', 'dilate', 'dilate_gradient', 'elastic', 'equalize',
+    'equalize_histogram', 'erase', 'erase_random_box', 'erode', 'erode_gradient',
+    'euclidean_dist_transform', 'extract_patches', 'extract_patches_gradient', 'fft',
+    'fft_gradient', 'flip', 'gaussian_blur', 'gaussian_filter2d', 'gaussian_filter2d_gradient',
+    'gaussian_noise', 'grayscale', 'grayscale_to_rgb', 'idct', 'idct_gradient', 'identity', 'ifft',
+    'ifft_gradient', 'interpolate_bilinear', 'interpolate_bilinear_gradient',
+    'interpolate_bilinear_points_gradient', 'interpolate_spline', 'interpolate_spline_gradient',
+    'inverse_stft', 'inverse_stft_gradient', 'invert', 'irfft', 'irfft_gradient',
+    'log_mel_spectrogram', 'log_mel_spectrogram_gradient', 'mean_filter2d',
+    'mean_filter2d_gradient', 'median_filter2d', 'median_filter2d_gradient',
+    'mfccs_from_log_mel_spectrograms', 'mfccs_from_log_mel_spectrograms_gradient', 'mixup',
+    'normalize', 'pad', 'permute_channels', 'perspective', 'posterize', 'random_area_crop',
+    'random_crop', 'resampler', 'resampler_gradient', 'resampler_warp_gradient', 'resize',
+    'resize_by', 'resize_side', 'rfft', 'rfft_gradient', 'rotate', 'rotate_angle_gradient',
+    'rotate_gradient', 'sharpness', 'sharpness_gradient', 'shear_x', 'shear_x_gradient', 'shear_y',
+    'shear_y_gradient', 'solarize', 'sparse_image_warp', 'sparse_image_warp_points_gradient',
+    'spectral_gradient', 'stft', 'stft_gradient', 'to_dtype', 'transform', 'transform_gradient',
+    'transform_matrix_gradient', 'translate', 'translate_gradient', 'translate_shift_gradient',
+    'translate_xy', 'translate_xy_gradient', 'zoom_out']
