@@ -2,6 +2,7 @@
 
 #include "kernels/ops/color/color.h"
 #include "kernels/ops/components/components.h"
+#include "kernels/ops/compress/compress.h"
 #include "kernels/ops/distance/distance.h"
 #include "kernels/ops/filter/filter.h"
 #include "kernels/ops/grid/grid.h"
@@ -22,6 +23,7 @@ OpList BuiltinOps() {
   spline::AddOps(ops);
   filter::AddOps(ops);
   color::AddOps(ops);
+  compress::AddOps(ops);
   distance::AddOps(ops);
   components::AddOps(ops);
   patches::AddOps(ops);

@@ -16,6 +16,9 @@ namespace opwelld {
 namespace components {
 gpu::GpuKernel KernelForGpu();
 }
+namespace compress {
+gpu::GpuKernel KernelForGpu();
+}
 namespace distance {
 gpu::GpuKernel KernelForGpu();
 }
@@ -33,9 +36,10 @@ gpu::GpuKernel KernelForGpu();
 }
 
 inline std::vector<gpu::GpuKernel> BuiltinGpuKernels() {
-  std::vector<gpu::GpuKernel> kernels = {components::KernelForGpu(), distance::KernelForGpu(),
-                                         grid::KernelForGpu(),       patches::KernelForGpu(),
-                                         sample::KernelForGpu(),     spline::KernelForGpu()};
+  std::vector<gpu::GpuKernel> kernels = {components::KernelForGpu(), compress::KernelForGpu(),
+                                         distance::KernelForGpu(),   grid::KernelForGpu(),
+                                         patches::KernelForGpu(),    sample::KernelForGpu(),
+                                         spline::KernelForGpu()};
   for (const auto& family : {color::GpuKernels(), filter::GpuKernels(), pixels::GpuKernels(),
                              spectral::GpuKernels(), warp::GpuKernels()}) {
     kernels.insert(kernels.end(), family.begin(), family.end());

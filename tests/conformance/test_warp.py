@@ -5,7 +5,14 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from opwell import image, steps
-from tests.conformance.warp_cases import ANGLES, INTERPOLATIONS, TENSORFLOW_MODES, TOLERANCES
+from tests.conformance import warp_reference
+from tests.conformance.warp_cases import (
+    ANGLES,
+    INTERPOLATIONS,
+    MATRICES,
+    TENSORFLOW_MODES,
+    TOLERANCES,
+)
 from tests.support.data import noise
 
 IDENTITY = [1, 0, 0, 0, 1, 0, 0, 0]
@@ -161,3 +168,66 @@ def test_each_image_may_have_its_own_colour(guarded):
     colours = np.uint8([[1, 2, 3], [4, 5, 6]])
     result = image.translate_xy(noise((2, 3, 3, 3)), [9, 9], colours, client=guarded)
     assert_array_equal(result, np.broadcast_to(colours[:, None, None], result.shape))
+
+
+@pytest.mark.parametrize("dtype", ["uint16", "bool"])
+@every_interpolation
+def test_rotate_takes_16_bit_images_and_masks(guarded, dtype, how):
+    square = noise((33, 33, 3), dtype)
+    result = image.rotate(square, np.pi / 2, how, client=guarded)
+    assert result.dtype == dtype
+    # Bilinear sampling truncates, at coordinates that are a few millionths off.
+    allowed = 1 if (dtype, how) == ("uint16", "bilinear") else 0
+    assert np.abs(np.int32(result) - np.rot90(square)).max() <= allowed
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint16", "int16", "uint32", "uint64", "bool"])
+@every_interpolation
+@pytest.mark.parametrize("channels", [1, 3])
+def test_the_dtypes_that_tensorflow_lacks(guarded, dtype, how, channels):
+    images = noise((len(MATRICES), 35, 67, channels), dtype)
+    results = image.transform(images, MATRICES, how, fill_value=1, client=guarded)
+    allowed = 0 if how == "nearest" else 0.5001 if dtype == "bool" else 1.02
+    for result, picture, matrix in zip(results, images, MATRICES, strict=True):
+        expected = warp_reference.transform(picture, matrix, how, "constant", 1)
+        assert np.abs(result - expected).max() <= allowed
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        steps.transform(MATRICES[4], output_shape=(50, 80)),
+        steps.rotate(0.6),
+        steps.translate([2.25, -3]),
+        steps.translate_xy([4, -2], 0),
+        steps.shear_x(0.3, 0),
+        steps.shear_y(-0.4, 0),
+    ],
+    ids=lambda step: step.op,
+)
+def test_each_pixel_lands_where_the_motion_says(cpu_client, step):
+    centres = np.float32(np.indices((40, 60))[::-1].transpose(1, 2, 0) + 0.5)
+    result = cpu_client.run(centres[None], [step], outputs=["images", "geometry"])
+    moved, geometry = (output[0] for output in result.outputs)
+    assert tuple(geometry[9:]) == moved.shape[:2]
+    rows, columns = np.nonzero(moved[..., 0])
+    x, y, k = np.linalg.solve(geometry[:9].reshape(3, 3), [columns + 0.5, rows + 0.5, 1 + 0 * rows])
+    assert len(rows) > 1000
+    assert np.abs(np.transpose([x / k, y / k]) - moved[rows, columns]).max() <= 0.5001
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        steps.transform([1, 2, 0, 2, 4, 0, 0, 0]),
+        steps.dense_image_warp(np.zeros((1, 4, 4, 2), np.float32)),
+        steps.sparse_image_warp([[[1, 1]]], [[[2, 2]]], num_boundary_points=1),
+        steps.resampler(np.zeros((1, 4, 4, 2), np.float32)),
+        steps.interpolate_bilinear(np.zeros((1, 4, 2), np.float32)),
+        steps.extract_patches(2),
+    ],
+    ids=lambda step: step.op,
+)
+def test_a_move_that_no_matrix_describes_reports_nan(cpu_client, step):
+    result = cpu_client.run(noise((1, 4, 4, 1), "float32"), [step], outputs=["geometry"])
+    assert np.isnan(result.outputs[0][0][:9]).all()

@@ -22,7 +22,8 @@ constexpr double kMaxSigma = 256;
 
 // In the order of the schemas' choices.
 enum class TranslateUnits { kPixels, kFractions, kRoundedFractions };
-enum class Units { kPixels, kFractions };
+enum class CenterUnits { kPixels, kFractions };
+enum class InsetUnits { kPixels, kQuantiles };
 
 // Holds the epilogue that the plan's params end with, or one that does nothing.
 class RgbWarp final : public Fusible {
@@ -136,7 +137,8 @@ absl::StatusOr<Plan> PlanAffine(const PlanRequest& request) {
                 .expands = request.attrs.Bool("expand")};
   if (affine.scale <= 0) return Invalid("scale is ", affine.scale, "; it must be positive");
   const auto units = request.attrs.Choice<TranslateUnits>("translate_units");
-  const bool center_is_pixels = request.attrs.Choice<Units>("center_units") == Units::kPixels;
+  const bool center_is_pixels =
+      request.attrs.Choice<CenterUnits>("center_units") == CenterUnits::kPixels;
   for (int axis = 0; axis < 2; ++axis) {
     const double side = SideOf(request, axis);
     double shift = request.args[1].numbers[axis];
@@ -154,7 +156,7 @@ absl::StatusOr<Plan> PlanAffine(const PlanRequest& request) {
 }
 
 absl::StatusOr<Plan> PlanPerspective(const PlanRequest& request) {
-  const bool in_pixels = request.attrs.Choice<Units>("units") == Units::kPixels;
+  const bool in_pixels = request.attrs.Choice<InsetUnits>("units") == InsetUnits::kPixels;
   const double distortion = request.attrs.Float("distortion_scale");
   if (!(distortion >= 0 && distortion <= 1)) {
     return Invalid("distortion_scale is ", distortion, "; it must be from 0 to 1");
@@ -164,7 +166,7 @@ absl::StatusOr<Plan> PlanPerspective(const PlanRequest& request) {
     double inset = request.args[0].numbers[i];
     if (!in_pixels) {
       if (inset < 0 || inset > 1) {
-        return Invalid("insets has the value ", inset, "; a fraction must be from 0 to 1");
+        return Invalid("insets has the value ", inset, "; a quantile must be from 0 to 1");
       }
       const double most = std::floor(distortion * std::floor(SideOf(request, i % 2) / 2));
       inset = std::min(std::floor(inset * (most + 1)), most);
@@ -304,12 +306,12 @@ OpSchema PerspectiveSchema() {
           "Moves the four corners of each image, and warps it to fit them, with the pixels of "
           "torchvision's perspective. The output has the same size as the input.",
       .attrs = {Choice("units",
-                       "The units of insets. A fraction from 0 to 1 picks evenly among the whole "
-                       "numbers of pixels up to distortion_scale times half the side. Fractions "
+                       "The units of insets. A quantile from 0 to 1 picks evenly among the whole "
+                       "numbers of pixels up to distortion_scale times half the side. Quantiles "
                        "that put three corners on a line leave the image as it is.",
-                       "pixels", {"pixels", "fractions"}),
+                       "pixels", {"pixels", "quantiles"}),
                 {.name = "distortion_scale",
-                 .doc = "The largest inset in fractions, relative to half the side.",
+                 .doc = "The largest inset that a quantile gives, relative to half the side.",
                  .default_value = 0.5}},
       .args = {{.name = "insets",
                 .doc = "How far each corner moves inwards, as x and y for the top left, the top "

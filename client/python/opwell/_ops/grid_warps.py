@@ -85,7 +85,7 @@ def perspective_step(
             the top right, the bottom right and the bottom left.
         interpolation: "bilinear", or "nearest", for any dtype.
         fill: as for `affine`.
-        units: "pixels", or "fractions" from 0 to 1, which pick evenly among the whole numbers of
+        units: "pixels", or "quantiles" from 0 to 1, which pick evenly among the whole numbers of
             pixels up to `distortion_scale` times half the side.
         distortion_scale: from 0 to 1.
     """
