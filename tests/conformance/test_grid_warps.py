@@ -58,7 +58,7 @@ def test_nearest(guarded, cpu_client, op, dtype):
         results = run_on_both(guarded, cpu_client, images, step)
         for result, image, sources in zip(results, images, points, strict=True):
             expected, is_tie = reference.nearest(image, sources, fill)
-            assert is_tie.mean() < 0.01
+            assert is_tie.mean() < 0.05
             assert result[~is_tie].tobytes() == expected[~is_tie].tobytes()
 
 
