@@ -71,6 +71,11 @@ AttrValue ToChoice(AffineCenterUnits choice) {
   return kNames[static_cast<size_t>(choice)];
 }
 
+AttrValue ToChoice(PerspectiveUnits choice) {
+  constexpr std::array kNames = {"pixels", "quantiles"};
+  return kNames[static_cast<size_t>(choice)];
+}
+
 AttrValue ToChoice(SolarizeUnits choice) {
   constexpr std::array kNames = {"values", "fractions"};
   return kNames[static_cast<size_t>(choice)];
@@ -635,6 +640,12 @@ Step Cutmix(TensorList partner,
   return MakeStep("cutmix",
       {{"channels_first", ToAttr(options.channels_first)}},
       {{"partner", ToArg(std::move(partner))}, {"box", ToArg(std::move(box))}});
+}
+
+Step JpegCompress(std::vector<int32_t> quality) {
+  return MakeStep("jpeg_compress",
+      {},
+      {{"quality", ToArg(std::move(quality))}});
 }
 
 Step EuclideanDistTransform(DType dtype) {

@@ -212,7 +212,7 @@ def perspective(insets: ArrayLike, interpolation: str = 'bilinear', fill: ArrayL
             the top right, the bottom right and the bottom left.
         interpolation: "bilinear", or "nearest", for any dtype.
         fill: as for `affine`.
-        units: "pixels", or "fractions" from 0 to 1, which pick evenly among the whole numbers of
+        units: "pixels", or "quantiles" from 0 to 1, which pick evenly among the whole numbers of
             pixels up to `distortion_scale` times half the side.
         distortion_scale: from 0 to 1.
     """
@@ -1023,6 +1023,14 @@ def cutmix(partner: Items, box: ArrayLike, channels_first: bool = False) -> Step
             width].
     """
 
+def jpeg_compress(quality: ArrayLike) -> Step:
+    """Gives grey or RGB images the distortion of JPEG compression. The pixels are those of
+    encoding with libjpeg-turbo, with 4:2:0 chroma, and decoding again.
+
+    Args:
+        quality: The JPEG quality, from 1 to 100. It has a value for each item, or one for all.
+    """
+
 def euclidean_dist_transform(dtype: DTypeLike = 'float32') -> Step:
     """Computes the exact Euclidean distance from each pixel to the nearest zero in the same
     channel. If a channel has no zero, every distance is the square root of the output dtype's
@@ -1380,7 +1388,7 @@ __all__ = ['Sizes', 'adjust_brightness', 'adjust_contrast', 'adjust_gamma', 'adj
     'gaussian_noise', 'grayscale', 'grayscale_to_rgb', 'idct', 'idct_gradient', 'identity', 'ifft',
     'ifft_gradient', 'interpolate_bilinear', 'interpolate_bilinear_gradient',
     'interpolate_bilinear_points_gradient', 'interpolate_spline', 'interpolate_spline_gradient',
-    'inverse_stft', 'inverse_stft_gradient', 'invert', 'irfft', 'irfft_gradient',
+    'inverse_stft', 'inverse_stft_gradient', 'invert', 'irfft', 'irfft_gradient', 'jpeg_compress',
     'log_mel_spectrogram', 'log_mel_spectrogram_gradient', 'mean_filter2d',
     'mean_filter2d_gradient', 'median_filter2d', 'median_filter2d_gradient',
     'mfccs_from_log_mel_spectrograms', 'mfccs_from_log_mel_spectrograms_gradient', 'mixup',

@@ -31,6 +31,7 @@ enum class Fit { kStretch, kInside, kCover };
 enum class Window { kHann, kHamming, kRectangular };
 enum class AffineTranslateUnits { kPixels, kFractions, kRoundedFractions };
 enum class AffineCenterUnits { kPixels, kFractions };
+enum class PerspectiveUnits { kPixels, kQuantiles };
 enum class SolarizeUnits { kValues, kFractions };
 enum class ExtractPatchesPadding { kValid, kSame };
 enum class CenterCropRounding { kDown, kEven };
@@ -295,11 +296,11 @@ struct PerspectiveOptions {
   // How a point between pixels is sampled. nearest rounds ties to even. bilinear takes uint8,
   // uint16, float16, bfloat16 and float32, and rounds integer results.
   Interpolation interpolation = Interpolation::kBilinear;
-  // The units of insets. A fraction from 0 to 1 picks evenly among the whole numbers of pixels up
-  // to distortion_scale times half the side. Fractions that put three corners on a line leave the
+  // The units of insets. A quantile from 0 to 1 picks evenly among the whole numbers of pixels up
+  // to distortion_scale times half the side. Quantiles that put three corners on a line leave the
   // image as it is.
-  AffineCenterUnits units = AffineCenterUnits::kPixels;
-  // The largest inset in fractions, relative to half the side.
+  PerspectiveUnits units = PerspectiveUnits::kPixels;
+  // The largest inset that a quantile gives, relative to half the side.
   double distortion_scale = 0.5;
 };
 // Moves the four corners of each image, and warps it to fit them, with the pixels of torchvision's
@@ -934,6 +935,13 @@ struct CutmixOptions {
 Step Cutmix(TensorList partner,
             std::vector<std::array<int32_t, 4>> box,
             const CutmixOptions& options = {});
+
+// Gives grey or RGB images the distortion of JPEG compression. The pixels are those of encoding
+// with libjpeg-turbo, with 4:2:0 chroma, and decoding again.
+// - Input: [height, width, channels] of uint8.
+// - `quality`: (Per item.) The JPEG quality, from 1 to 100.
+// - Output "images": The distorted images.
+Step JpegCompress(std::vector<int32_t> quality);
 
 // Computes the exact Euclidean distance from each pixel to the nearest zero in the same channel. If
 // a channel has no zero, every distance is the square root of the output dtype's largest value.
@@ -1608,6 +1616,7 @@ using ops::EraseRandomBox;
 using ops::GaussianNoise;
 using ops::Mixup;
 using ops::Cutmix;
+using ops::JpegCompress;
 using ops::EuclideanDistTransform;
 using ops::ConnectedComponents;
 using ops::ExtractPatchesGradient;

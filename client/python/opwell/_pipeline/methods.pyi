@@ -125,7 +125,7 @@ class StepMethods:
                 the top right, the bottom right and the bottom left.
             interpolation: "bilinear", or "nearest", for any dtype.
             fill: as for `affine`.
-            units: "pixels", or "fractions" from 0 to 1, which pick evenly among the whole numbers of
+            units: "pixels", or "quantiles" from 0 to 1, which pick evenly among the whole numbers of
                 pixels up to `distortion_scale` times half the side.
             distortion_scale: from 0 to 1.
         """
@@ -531,6 +531,14 @@ class StepMethods:
                 the image. It has a value for each item, or one for all.
             channels_first: If true, the layout of the input and output is [channels, height,
                 width].
+        """
+
+    def jpeg_compress(self, quality: ArrayLike | PerImage) -> Pipeline:
+        """Gives grey or RGB images the distortion of JPEG compression. The pixels are those of
+        encoding with libjpeg-turbo, with 4:2:0 chroma, and decoding again.
+
+        Args:
+            quality: The JPEG quality, from 1 to 100. It has a value for each item, or one for all.
         """
 
     def euclidean_dist_transform(self, dtype: DTypeLike | Given = 'float32') -> Pipeline:
