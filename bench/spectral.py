@@ -32,6 +32,25 @@ def _log_mel(timed: Timer) -> Row:
     return Row("log-mel, 256 x 160,000", ours, "torch", theirs, "µs", theirs / ours, 3)
 
 
+def _whisper(timed: Timer) -> Row:
+    clips = np.random.default_rng(0).uniform(-1, 1, (64, 480_000)).astype(np.float32)
+    source, window = torch.from_numpy(clips).cuda(), torch.hann_window(400).cuda()
+    matrix = opwell.signal.linear_to_mel_weight_matrix(
+        80, 201, 16000, 0, 8000, mel_scale="slaney", mel_norm="slaney"
+    )
+    mel = torch.from_numpy(matrix.T).cuda()
+
+    def peer() -> Any:
+        spectra = torch.stft(source, 400, 160, window=window, return_complex=True)
+        logs = (mel @ spectra[..., :-1].abs() ** 2).clamp(min=1e-10).log10()
+        return (torch.maximum(logs, logs.amax((1, 2), keepdim=True) - 8) + 4) / 4
+
+    result, ours = timed(clips, steps.whisper_features())
+    require(np.allclose(result[-1], peer()[-1].cpu().numpy(), atol=1e-3), "Whisper's features")
+    theirs = gpu_microseconds(peer)
+    return Row("Whisper's features, 64 x 30 s", ours, "torch", theirs, "µs", theirs / ours, 3)
+
+
 def _fft(timed: Timer, shape: tuple[int, ...], real: bool) -> Row:
     axes = tuple(range(1, len(shape)))
     x = np.random.default_rng(0).standard_normal(shape, np.float32)
@@ -54,6 +73,7 @@ def _fft(timed: Timer, shape: tuple[int, ...], real: bool) -> Row:
 def measure(programs: Path) -> Iterator[Row]:
     with kernel_timer(programs) as timed:
         yield _log_mel(timed)
+        yield _whisper(timed)
         yield _fft(timed, (1024, 16384), real=False)
         yield _fft(timed, (1024, 32768), real=True)
         yield _fft(timed, (64, 512, 512), real=False)

@@ -111,6 +111,21 @@ AttrValue ToChoice(DctNorm choice) {
   return kNames[static_cast<size_t>(choice)];
 }
 
+AttrValue ToChoice(LogMelSpectrogramMelScale choice) {
+  constexpr std::array kNames = {"htk", "slaney"};
+  return kNames[static_cast<size_t>(choice)];
+}
+
+AttrValue ToChoice(LogMelSpectrogramMelNorm choice) {
+  constexpr std::array kNames = {"none", "slaney"};
+  return kNames[static_cast<size_t>(choice)];
+}
+
+AttrValue ToChoice(LogMelSpectrogramLog choice) {
+  constexpr std::array kNames = {"ln", "log10"};
+  return kNames[static_cast<size_t>(choice)];
+}
+
 }  // namespace
 
 Step Transform(std::vector<std::array<float, 8>> transforms, const TransformOptions& options) {
@@ -972,8 +987,15 @@ Step LogMelSpectrogram(int64_t frame_length,
        {"lower_edge_hertz", ToAttr(options.lower_edge_hertz)},
        {"upper_edge_hertz", ToAttr(options.upper_edge_hertz)},
        {"power", ToAttr(options.power)},
-       {"log_offset", ToAttr(options.log_offset)}},
-      {{"window_weights", ToArg(options.window_weights)}});
+       {"log_offset", ToAttr(options.log_offset)},
+       {"center", ToAttr(options.center)},
+       {"mel_scale", ToChoice(options.mel_scale)},
+       {"mel_norm", ToChoice(options.mel_norm)},
+       {"log", ToChoice(options.log)},
+       {"log_floor", ToAttr(options.log_floor)}},
+      {{"window_weights", ToArg(options.window_weights)},
+       {"mel_spans", ToArg(options.mel_spans)},
+       {"mel_weights", ToArg(options.mel_weights)}});
 }
 
 Step LogMelSpectrogramGradient(TensorList gradient,
@@ -992,9 +1014,22 @@ Step LogMelSpectrogramGradient(TensorList gradient,
        {"lower_edge_hertz", ToAttr(options.lower_edge_hertz)},
        {"upper_edge_hertz", ToAttr(options.upper_edge_hertz)},
        {"power", ToAttr(options.power)},
-       {"log_offset", ToAttr(options.log_offset)}},
+       {"log_offset", ToAttr(options.log_offset)},
+       {"center", ToAttr(options.center)},
+       {"mel_scale", ToChoice(options.mel_scale)},
+       {"mel_norm", ToChoice(options.mel_norm)},
+       {"log", ToChoice(options.log)},
+       {"log_floor", ToAttr(options.log_floor)}},
       {{"gradient", ToArg(std::move(gradient))},
-       {"window_weights", ToArg(options.window_weights)}});
+       {"window_weights", ToArg(options.window_weights)},
+       {"mel_spans", ToArg(options.mel_spans)},
+       {"mel_weights", ToArg(options.mel_weights)}});
+}
+
+Step WhisperFeatures(const WhisperFeaturesOptions& options) {
+  return MakeStep("whisper_features",
+      {{"num_mel_bins", ToAttr(options.num_mel_bins)}},
+      {});
 }
 
 }  // namespace opwell::ops

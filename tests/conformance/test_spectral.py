@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import scipy.fft
+import scipy.optimize
 import scipy.signal
 
 import opwell
@@ -10,6 +11,7 @@ from opwell import signal, steps
 from tests.support.daemons import Daemon, cli
 from tests.support.data import rng
 from tests.support.processes import resident_bytes
+from tests.support.speech import CLIPS
 
 PRECISIONS = pytest.mark.parametrize("dtype", ["float32", "float64"])
 SHAPES = [
@@ -199,6 +201,164 @@ def test_log_mel_of_clips_of_different_lengths(guarded, length, step, n, dtype):
             np.testing.assert_allclose(result, expected, 0, 1e5 * np.finfo(dtype).eps)
 
 
+def slaney_edges(bands, lower, upper):
+    """In hertz. The scale has 200/3 Hz for each mel up to 15, then equal ratios."""
+
+    def hertz(mel):
+        return mel * 200 / 3 if mel < 15 else 1000 * 6.4 ** ((mel - 15) / 27)
+
+    ends = [
+        scipy.optimize.brentq(lambda m, f=f: hertz(m) - f, 0, 99, xtol=1e-14)
+        for f in (lower, upper)
+    ]
+    return np.array([hertz(mel) for mel in np.linspace(*ends, bands + 2)])
+
+
+def slaney_matrix(bands, bins, lower=0, upper=8000, normed=True):
+    edges, at = slaney_edges(bands, lower, upper), np.linspace(0, 8000, bins)
+    peaks = 2 / (edges[2:] - edges[:-2]) if normed else np.ones(bands)
+    return np.stack([np.interp(at, edges[i : i + 3], [0, peaks[i], 0]) for i in range(bands)], 1)
+
+
+def centred_powers(x, length, step, n):
+    padded = np.pad(np.float64(x), [(0, 0)] * (x.ndim - 1) + [(length // 2,) * 2], "reflect")
+    return np.abs(np.fft.rfft(frames_of(padded, length, step, False) * hann(length), n)) ** 2
+
+
+def own_matrix(bins):
+    """It has a dense band, an empty one, one with a gap, and the first and last bins alone."""
+    matrix = np.abs(wave((bins, 6), "float64"))
+    matrix[:, 1] = matrix[2:-2, 2] = matrix[1:, 3] = matrix[:-1, 4] = matrix[:3, 5] = 0
+    return matrix
+
+
+def test_the_slaney_mel_matrices():
+    for norm, edges in [("slaney", (0, 8000)), (None, (300, 900)), (None, (1500, 7000))]:
+        options = {"dtype": np.float64, "mel_scale": "slaney", "mel_norm": norm}
+        result = signal.linear_to_mel_weight_matrix(40, 257, 16000, *edges, **options)
+        np.testing.assert_allclose(result, slaney_matrix(40, 257, *edges, norm), atol=1e-11)
+    with pytest.raises(opwell.InvalidArgumentError, match="mel_scale is 'bark'"):
+        signal.linear_to_mel_weight_matrix(mel_scale="bark")
+
+
+@PRECISIONS
+@pytest.mark.parametrize(
+    ("length", "step", "n"),
+    [
+        (400, 160, 400),
+        (255, 99, 256),
+        (400, 160, 512),
+        (1100, 300, 1024),
+        (2048, 512, 2048),
+        (99, 50, 101),
+    ],
+)
+def test_centred_log10_with_each_kind_of_filters(guarded, length, step, n, dtype):
+    """The short clips are reflected more than once."""
+    shapes = [(4 * step,), (2, 2 * length + 1), (length // 2,), (7,), (2,), (1,)]
+    clips, bins = [wave(shape, dtype) for shape in shapes] + [np.zeros(900, dtype)], n // 2 + 1
+    htk_edges = 700 * (np.geomspace(1, 1 + 8000 / 700, 22) - 1)
+    htk_normed = mel_matrix(20, bins, 16000, 0, 8000) * 2 / (htk_edges[2:] - htk_edges[:-2])
+    np.testing.assert_allclose(
+        signal.linear_to_mel_weight_matrix(20, bins, 16000, 0, 8000, mel_norm="slaney"),
+        htk_normed,
+        atol=1e-9,
+    )
+    for options, matrix in [
+        ({"mel_scale": "slaney", "mel_norm": "slaney"}, slaney_matrix(20, bins)),
+        ({"mel_scale": "slaney"}, slaney_matrix(20, bins, normed=False)),
+        ({"mel_norm": "slaney"}, htk_normed),
+        ({"mel_matrix": own_matrix(bins)}, own_matrix(bins)),
+    ]:
+        logarithm = {"log": "log10", "log_offset": 0, "log_floor": 1e-7}
+        results = signal.log_mel_spectrogram(
+            clips,
+            16000,
+            length,
+            step,
+            n,
+            20,
+            0,
+            8000,
+            power=2,
+            center=True,
+            client=guarded,
+            **options | logarithm,
+        )
+        for clip, result in zip(clips, results, strict=True):
+            sums = np.maximum(centred_powers(clip, length, step, n) @ matrix, 1e-7)
+            assert_close(10**result, sums, dtype, 300)
+        np.testing.assert_allclose(results[-1], -7, 1e-6)
+
+
+def test_a_large_mel_matrix_travels_without_its_zeros(cpu_client):
+    x, options = wave((5000,), "float32"), {"client": cpu_client}
+    matrix = signal.linear_to_mel_weight_matrix(128, 1025, 16000)
+    own = signal.log_mel_spectrogram(x, 0, 2048, 512, mel_matrix=matrix, **options)
+    assert_close(own, log_mel(x, 2048, 512, 2048, 128), "float32")
+    with pytest.raises(opwell.InvalidArgumentError, match=r"shape \[128, 1025\].*transposing"):
+        signal.log_mel_spectrogram(x, 0, 2048, 512, mel_matrix=matrix.T, **options)
+
+
+def whisper(clip, bands):
+    padded = np.pad(clip[:480_000], (0, max(480_000 - len(clip), 0)))
+    sums = centred_powers(padded, 400, 160, 400)[:-1] @ slaney_matrix(bands, 201)
+    logs = np.log10(np.maximum(sums, 1e-10)).T
+    return (np.maximum(logs, logs.max() - 8) + 4) / 4
+
+
+@pytest.mark.parametrize("bands", [80, 128])
+def test_whisper_features(guarded, bands):
+    results = signal.whisper_features(list(CLIPS.values()), bands, client=guarded)
+    assert (results.shape, results.dtype) == ((len(CLIPS), bands, 3000), np.float32)
+    for (name, clip), result in zip(CLIPS.items(), results, strict=True):
+        np.testing.assert_allclose(result, whisper(clip, bands), 0, 2e-6, err_msg=name)
+
+
+def test_whisper_features_take_any_form_of_batch(guarded):
+    def features(waves):
+        return signal.whisper_features(waves, 4, client=guarded)
+
+    x = wave((2, 3, 700), "float64") * np.logspace(-3, 0, 3)[:, None]
+    batch = features(x)
+    assert (batch.shape, batch.dtype) == ((2, 3, 4, 3000), np.float32)
+    np.testing.assert_allclose(batch[1, 0], whisper(x[1, 0], 4), 0, 1e-4)
+    np.testing.assert_array_equal(features(x[1, 2]), batch[1, 2])
+    np.testing.assert_array_equal(features(x[1, 2].tolist()), batch[1, 2])
+    np.testing.assert_array_equal(features([x[0, 0].tolist(), [0.5]])[0], batch[0, 0])
+    assert features([]).shape == (0, 4, 3000)
+
+
+def test_the_daemon_crops_a_long_clip_for_whisper(guarded):
+    clip = CLIPS["longer than 30 s"]
+    result = guarded.apply(clip[None], steps.whisper_features(4))
+    np.testing.assert_allclose(result[0], whisper(clip, 4), 0, 1e-4)
+
+
+def test_a_nan_spoils_only_its_own_clips_whisper_features(guarded):
+    x = wave((2, 3000), "float32")
+    x[0, 1234] = np.nan
+    result = signal.whisper_features(x, client=guarded)
+    assert np.isnan(result[0]).all()
+    assert np.isfinite(result[1]).all()
+
+
+@pytest.mark.parametrize(
+    ("waves", "bands", "message"),
+    [
+        (np.zeros((16000, 2)), 80, r"looks like \[samples, channels\]"),
+        ([np.zeros(9), np.zeros((2, 90))], 80, r"a clip in the list has shape \[2, 90\]"),
+        (np.float32(1), 80, "rank must be 1 or more"),
+        (np.zeros(9, np.complex64), 80, "waves is complex64"),
+        (np.zeros(9), 0, "num_mel_bins is 0"),
+        (np.zeros(9), 10**6, "num_mel_bins is 1000000"),
+    ],
+)
+def test_bad_input_for_whisper(cpu_client, waves, bands, message):
+    with pytest.raises(opwell.InvalidArgumentError, match=message):
+        signal.whisper_features(waves, bands, client=cpu_client)
+
+
 LINEAR = {
     "fft": (steps.fft(2), (3, 5), True),
     "ifft": (steps.ifft(), (6,), True),
@@ -244,6 +404,25 @@ def test_the_log_mel_gradient_against_finite_differences(guarded, n, power):
     assert not guarded.apply(0 * x, steps.log_mel_spectrogram_gradient(step, g)).any()
 
 
+@pytest.mark.parametrize("samples", [32, 7, 6, 3, 2, 1])
+@pytest.mark.parametrize(("length", "n"), [(12, 16), (13, 11)])
+def test_the_centred_log_mel_gradient_against_finite_differences(guarded, length, n, samples):
+    x, nudges = wave((1, samples), "float64"), 1e-6 * np.eye(samples)
+    for filters in (
+        {"mel_scale": "slaney", "mel_norm": "slaney"},
+        {"mel_matrix": own_matrix(n // 2 + 1)},
+    ):
+        options = filters | {"power": 2, "center": True, "log": "log10"}
+        unfloored = guarded.apply(x, steps.log_mel_spectrogram(8000, length, 5, n, 4, **options))
+        floor = 10 ** (unfloored.mean() - 0.01)
+        step = steps.log_mel_spectrogram(8000, length, 5, n, 4, log_floor=floor, **options)
+        g = wave(unfloored.shape, "float64")
+        changes = guarded.apply(x + nudges, step) - guarded.apply(x - nudges, step)
+        result = guarded.apply(x, steps.log_mel_spectrogram_gradient(step, g))
+        assert result.any()
+        np.testing.assert_allclose(result[0], (changes * g).sum((1, 2)) / 2e-6, 1e-5, 1e-6)
+
+
 def test_memory_is_flat_over_ten_thousand_lengths(device):
     if device in ("cuda", "hip"):
         # Planning takes milliseconds there, and rocFFT compiles kernels.
@@ -265,6 +444,13 @@ def test_memory_is_flat_over_ten_thousand_lengths(device):
 
 
 X, Z = np.zeros((2, 500), np.float32), np.zeros((2, 8), np.complex64)
+
+
+def with_filters(spans, weights, **attrs):
+    """For two bands of three bins."""
+    attrs |= {"frame_length": 4, "frame_step": 2, "sample_rate": 1.0, "num_mel_bins": 2}
+    filters = {"mel_spans": np.array([spans]), "mel_weights": np.array([weights])}
+    return opwell.Step("log_mel_spectrogram", attrs, filters)
 
 
 @pytest.mark.parametrize(
@@ -292,6 +478,17 @@ X, Z = np.zeros((2, 500), np.float32), np.zeros((2, 8), np.complex64)
         (X, steps.log_mel_spectrogram(8000, 400, 160, lower_edge_hertz=3900), "lower_edge_hertz"),
         (X, steps.log_mel_spectrogram(np.nan, 400, 160), "sample_rate is nan"),
         (X, steps.log_mel_spectrogram(8000, 400, 160, log_offset=-1), "log_offset is -1"),
+        (X, steps.log_mel_spectrogram(8000, 400, 160, log_floor=np.nan), "log_floor is nan"),
+        (X, steps.log_mel_spectrogram(8000, 400, 160, log="log2"), "ln, log10"),
+        (X, steps.log_mel_spectrogram(8000, 9, 4, pad_end=True, center=True), "center and pad_end"),
+        (X, with_filters([0, 1], [1]), "mel_spans has 2 values"),
+        (X, with_filters([0, 1, 2, 2], [1, 1, 1]), "band 1 2 bins from bin 2; the spectrum has 3"),
+        (X, with_filters([0, 1, -1, 1], [1, 1]), "from bin -1"),
+        (X, with_filters([0, 2, 1, -1], [1]), "-1 bins"),
+        (X, with_filters([0, 1, 1, 2], [1, 1]), "mel_weights has 2 values; mel_spans needs 3"),
+        (X, with_filters([0, 1, 1, 1], [1, np.nan]), "a mel weight is nan"),
+        (X, with_filters([0, 1, 1, 1], [1, -1]), "a mel weight is -1"),
+        (X, with_filters([0, 1, 1, 1], [1, 1], mel_norm="slaney"), "your own mel filters"),
         (Z, steps.spectral_gradient(steps.rfft(), [8]), r"must end in \[5\]"),
     ],
 )

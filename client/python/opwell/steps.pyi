@@ -178,8 +178,11 @@ def stft(frame_length: int, frame_step: int, fft_length: int | None = None, wind
 def inverse_stft(frame_length: int, frame_step: int, fft_length: int | None = None, window: str | ArrayLike | None = 'hann') -> Step:
     """Takes [..., frames, bins] and gives [..., samples]. `window` is as for `stft`."""
 
-def log_mel_spectrogram(sample_rate: float, frame_length: int, frame_step: int, fft_length: int | None = None, num_mel_bins: int = 80, lower_edge_hertz: float = 125.0, upper_edge_hertz: float = 3800.0, window: str | ArrayLike | None = 'hann', pad_end: bool = False, power: int = 1, log_offset: float = 1e-06) -> Step:
-    """Takes [..., samples] and gives [..., frames, num_mel_bins]. `window` is as for `stft`."""
+def log_mel_spectrogram(sample_rate: float, frame_length: int, frame_step: int, fft_length: int | None = None, num_mel_bins: int = 80, lower_edge_hertz: float = 125.0, upper_edge_hertz: float = 3800.0, window: str | ArrayLike | None = 'hann', pad_end: bool = False, power: int = 1, log_offset: float = 1e-06, center: bool = False, mel_scale: str = 'htk', mel_norm: str | None = None, mel_matrix: ArrayLike | None = None, log: str = 'ln', log_floor: float = 0.0) -> Step:
+    """Takes [..., samples] and gives [..., frames, num_mel_bins]. `window` is as for `stft`.
+
+    The other arguments are those of `opwell.signal.log_mel_spectrogram`.
+    """
 
 def log_mel_spectrogram_gradient(forward: Step, gradient: Items) -> Step:
     """Takes the waveforms, and gives the gradient for them. `gradient` is for the features."""
@@ -1376,6 +1379,15 @@ def inverse_stft_gradient(frame_length: int, frame_step: int, input_shape: Seque
             is odd, as in TensorFlow. One of: hann, hamming, rectangular.
     """
 
+def whisper_features(num_mel_bins: int = 80) -> Step:
+    """Computes the input features of a Whisper model from a mono waveform at 16 kHz, as Hugging
+    Face's WhisperFeatureExtractor does. The waveform is cropped or zero-padded to 30 seconds.
+    It needs no FFT library.
+
+    Args:
+        num_mel_bins: The number of mel bands: 128 for large-v3, and 80 for earlier models.
+    """
+
 __all__ = ['Sizes', 'adjust_brightness', 'adjust_contrast', 'adjust_gamma', 'adjust_hsv_in_yiq',
     'adjust_hsv_in_yiq_gradient', 'adjust_hue', 'adjust_saturation', 'adjust_sharpness', 'affine',
     'autocontrast', 'blend', 'blend_gradient', 'center_crop', 'channels_first', 'color_jitter',
@@ -1399,4 +1411,4 @@ __all__ = ['Sizes', 'adjust_brightness', 'adjust_contrast', 'adjust_gamma', 'adj
     'shear_y_gradient', 'solarize', 'sparse_image_warp', 'sparse_image_warp_points_gradient',
     'spectral_gradient', 'stft', 'stft_gradient', 'to_dtype', 'transform', 'transform_gradient',
     'transform_matrix_gradient', 'translate', 'translate_gradient', 'translate_shift_gradient',
-    'translate_xy', 'translate_xy_gradient', 'zoom_out']
+    'translate_xy', 'translate_xy_gradient', 'whisper_features', 'zoom_out']

@@ -9,7 +9,10 @@ namespace opwelld::spectral {
 
 gpu::GpuKernel KernelForGpu();
 gpu::GpuKernel FusedKernelForGpu();
+gpu::GpuKernel WhisperKernelForGpu();
 
-inline std::vector<gpu::GpuKernel> GpuKernels() { return {KernelForGpu(), FusedKernelForGpu()}; }
+inline std::vector<gpu::GpuKernel> GpuKernels() {
+  return {KernelForGpu(), FusedKernelForGpu(), WhisperKernelForGpu()};
+}
 
 }  // namespace opwelld::spectral

@@ -1,51 +1,69 @@
 // Waveform to log-mel features in one kernel. A block takes some frames through a Stockham FFT in
 // shared memory, with each pair of samples as one complex number, and then through the mel bands.
+#include <cmath>
 #include <vector>
 
 #include "kernels/gpu/gpu_runner.cuh"
 #include "kernels/ops/gpu_kernels.cuh"
 #include "kernels/ops/spectral/passes.h"
+#include "kernels/ops/spectral/whisper.h"
 
 namespace opwelld::spectral {
 namespace {
 
 using gpu::LoadReadOnly;
-using Point = Complex<float>;
 
-constexpr int kThreads = 256;
-constexpr int kPointsPerBlock = 2048;
+// A block's two buffers take 34 KiB in either precision.
+template <class Real>
+constexpr int kPointsPerBlock = 8192 / sizeof(Real);
+template <class Real>
+constexpr int kThreadsPerBlock = kPointsPerBlock<Real> / 8;
 
 // A gap after every 16 points spreads the first pass's stores over the banks.
 OPWELL_HOST_DEVICE constexpr int Spaced(int index) { return index + index / 16; }
 
-OPWELL_DEVICE Point operator+(Point a, Point b) { return {a.re + b.re, a.im + b.im}; }
-OPWELL_DEVICE Point operator-(Point a, Point b) { return {a.re - b.re, a.im - b.im}; }
-OPWELL_DEVICE Point operator*(Point a, Point b) {
-  return {fmaf(a.re, b.re, -(a.im * b.im)), fmaf(a.re, b.im, a.im * b.re)};
+template <class Real>
+OPWELL_DEVICE Complex<Real> operator+(Complex<Real> a, Complex<Real> b) {
+  return {a.re + b.re, a.im + b.im};
 }
-OPWELL_DEVICE Point TimesMinusI(Point a) { return {a.im, -a.re}; }
-OPWELL_DEVICE Point Mix(float p, Point a, float q, Point b) {
-  return {fmaf(p, a.re, q * b.re), fmaf(p, a.im, q * b.im)};
+template <class Real>
+OPWELL_DEVICE Complex<Real> operator-(Complex<Real> a, Complex<Real> b) {
+  return {a.re - b.re, a.im - b.im};
+}
+template <class Real>
+OPWELL_DEVICE Complex<Real> operator*(Complex<Real> a, Complex<Real> b) {
+  return {std::fma(a.re, b.re, -(a.im * b.im)), std::fma(a.re, b.im, a.im * b.re)};
+}
+template <class Real>
+OPWELL_DEVICE Complex<Real> TimesMinusI(Complex<Real> a) {
+  return {a.im, -a.re};
+}
+template <class Real>
+OPWELL_DEVICE Complex<Real> Mix(Real p, Complex<Real> a, Real q, Complex<Real> b) {
+  return {std::fma(p, a.re, q * b.re), std::fma(p, a.im, q * b.im)};
 }
 
-OPWELL_DEVICE void Butterfly(Point (&v)[4]) {
-  const Point even_sum = v[0] + v[2], even_difference = v[0] - v[2];
-  const Point odd_sum = v[1] + v[3], odd_difference = TimesMinusI(v[1] - v[3]);
+template <class Real>
+OPWELL_DEVICE void Butterfly(Complex<Real> (&v)[4]) {
+  const Complex<Real> even_sum = v[0] + v[2], even_difference = v[0] - v[2];
+  const Complex<Real> odd_sum = v[1] + v[3], odd_difference = TimesMinusI(v[1] - v[3]);
   v[0] = even_sum + odd_sum;
   v[1] = even_difference + odd_difference;
   v[2] = even_sum - odd_sum;
   v[3] = even_difference - odd_difference;
 }
 
-OPWELL_DEVICE void Butterfly(Point (&v)[5]) {
-  constexpr float kCos1 = 0.309016994F, kCos2 = -0.809016994F;
-  constexpr float kSin1 = 0.951056516F, kSin2 = 0.587785252F;
-  const Point outer = v[1] + v[4], inner = v[2] + v[3];
-  const Point outer_turned = TimesMinusI(v[1] - v[4]), inner_turned = TimesMinusI(v[2] - v[3]);
-  const Point first = v[0] + Mix(kCos1, outer, kCos2, inner);
-  const Point second = v[0] + Mix(kCos2, outer, kCos1, inner);
-  const Point first_turned = Mix(kSin1, outer_turned, kSin2, inner_turned);
-  const Point second_turned = Mix(kSin2, outer_turned, -kSin1, inner_turned);
+template <class Real>
+OPWELL_DEVICE void Butterfly(Complex<Real> (&v)[5]) {
+  constexpr Real kCos1 = 0.30901699437494742, kCos2 = -0.80901699437494742;
+  constexpr Real kSin1 = 0.95105651629515357, kSin2 = 0.58778525229247313;
+  const Complex<Real> outer = v[1] + v[4], inner = v[2] + v[3];
+  const Complex<Real> outer_turned = TimesMinusI(v[1] - v[4]),
+                      inner_turned = TimesMinusI(v[2] - v[3]);
+  const Complex<Real> first = v[0] + Mix(kCos1, outer, kCos2, inner);
+  const Complex<Real> second = v[0] + Mix(kCos2, outer, kCos1, inner);
+  const Complex<Real> first_turned = Mix(kSin1, outer_turned, kSin2, inner_turned);
+  const Complex<Real> second_turned = Mix(kSin2, outer_turned, -kSin1, inner_turned);
   v[0] = v[0] + outer + inner;
   v[1] = first + first_turned;
   v[2] = second + second_turned;
@@ -53,9 +71,10 @@ OPWELL_DEVICE void Butterfly(Point (&v)[5]) {
   v[4] = first - first_turned;
 }
 
-OPWELL_DEVICE void Butterfly(Point (&v)[8]) {
-  constexpr float kRootHalf = 0.707106781F;
-  Point even[4] = {v[0], v[2], v[4], v[6]}, odd[4] = {v[1], v[3], v[5], v[7]};
+template <class Real>
+OPWELL_DEVICE void Butterfly(Complex<Real> (&v)[8]) {
+  constexpr Real kRootHalf = 0.70710678118654752;
+  Complex<Real> even[4] = {v[0], v[2], v[4], v[6]}, odd[4] = {v[1], v[3], v[5], v[7]};
   Butterfly(even);
   Butterfly(odd);
   odd[1] = {(odd[1].re + odd[1].im) * kRootHalf, (odd[1].im - odd[1].re) * kRootHalf};
@@ -68,25 +87,39 @@ OPWELL_DEVICE void Butterfly(Point (&v)[8]) {
   }
 }
 
+// `Real` is that of the tables and the arithmetic.
+template <class Real>
 struct Clip {
   const float* signals;
   float* features;
-  Tables<float> tables;
+  Tables<Real> tables;
   Framing framing;
   Mel mel;
   int lines;
 };
 
 // For frames of 2 * kPoints samples.
-template <int kPoints>
+template <class Real, int kPoints>
 struct Block {
-  static constexpr int kFrames = kPointsPerBlock / kPoints;
+  using Point = Complex<Real>;
+
+  static constexpr int kThreads = kThreadsPerBlock<Real>;
+  static constexpr int kFrames = kPointsPerBlock<Real> / kPoints;
   // Odd, so that the frames' bins lie in different banks.
   static constexpr int kBinStride = kPoints + 1;
 
-  const Clip& clip;
+  const Clip<Real>& clip;
   int first_line;
   Point *from, *to;
+
+  OPWELL_DEVICE Point Twiddle(int k) const {
+    const Point* twiddle = clip.tables.twiddles + k;
+    if constexpr (sizeof(Point) == 8) {
+      return LoadReadOnly(twiddle);
+    } else {
+      return {LoadReadOnly(&twiddle->re), LoadReadOnly(&twiddle->im)};
+    }
+  }
 
   OPWELL_DEVICE void EndPass() {
     __syncthreads();
@@ -103,17 +136,26 @@ struct Block {
               j = static_cast<int>(threadIdx.x) % kSpan;
     if (frame < kFrames) {
       const int line = min(first_line + frame, clip.lines - 1), row = line / framing.frames;
-      const int start = (line - row * framing.frames) * framing.step;
-      const int present = min(framing.used, framing.samples - start);
-      const float* samples = clip.signals + row * framing.samples + start;
-      const auto windowed = [&](int at) {
-        return at < present ? LoadReadOnly(samples + at) * LoadReadOnly(clip.tables.window + at)
-                            : 0;
-      };
+      const int start = (line - row * framing.frames) * framing.step - framing.margin;
+      const float* samples = clip.signals + row * framing.samples;
       Point v[8];
+      const auto load = [&](auto place_of) {
+        const auto windowed = [&](int at) {
+          const int place = place_of(start + at);
+          return at < framing.used && place < framing.samples
+                     ? LoadReadOnly(samples + place) * LoadReadOnly(clip.tables.window + at)
+                     : 0;
+        };
 #pragma unroll
-      for (int r = 0; r < 8; ++r) {
-        v[r] = {windowed(2 * (j + r * kSpan)), windowed(2 * (j + r * kSpan) + 1)};
+        for (int r = 0; r < 8; ++r) {
+          v[r] = {windowed(2 * (j + r * kSpan)), windowed(2 * (j + r * kSpan) + 1)};
+        }
+      };
+      // Only the first and the last few frames pay for the reflection.
+      if (framing.margin > 0 && (start < 0 || start + framing.used > framing.extent)) {
+        load([&](int place) { return Reflected(place, framing.extent); });
+      } else {
+        load([](int place) { return place; });
       }
       Butterfly(v);
 #pragma unroll
@@ -132,7 +174,7 @@ struct Block {
 #pragma unroll
       for (int r = 0; r < kRadix; ++r) {
         v[r] = from[Spaced(base + j + r * kSpan)];
-        if (r > 0) v[r] = v[r] * LoadReadOnly(clip.tables.twiddles + r * k * (2 * kSpan / kDone));
+        if (r > 0) v[r] = v[r] * Twiddle(r * k * (2 * kSpan / kDone));
       }
       Butterfly(v);
 #pragma unroll
@@ -142,22 +184,22 @@ struct Block {
     if constexpr (sizeof...(kLater) > 0) Join<kDone * kRadix, kLater...>();
   }
 
-  // Bins k and kPoints - k of the real transform come from the same two points. No band has bin 0.
+  // Bins k and kPoints - k of the real transform come from the same two points.
   OPWELL_DEVICE void Measure() {
     constexpr int kPairs = kPoints / 2;
     const bool squared = clip.mel.squared;
     for (int i = threadIdx.x; i < kFrames * kPairs; i += kThreads) {
       const int frame = i / kPairs, k = i % kPairs + 1, base = frame * kPoints;
-      float* strengths = &to->re + frame * kBinStride;
+      Real* strengths = &to->re + frame * kBinStride;
       const Point a = from[Spaced(base + k)], b = from[Spaced(base + kPoints - k)];
       const Point even = {(a.re + b.re) / 2, (a.im - b.im) / 2};
-      const Point odd =
-          Point{(a.im + b.im) / 2, (b.re - a.re) / 2} * LoadReadOnly(clip.tables.twiddles + k);
+      const Point odd = Point{(a.im + b.im) / 2, (b.re - a.re) / 2} * Twiddle(k);
       strengths[k] = Strength(even + odd, squared);
       if (k < kPairs) {
         strengths[kPoints - k] = Strength(even - odd, squared);
       } else {
         const Point ends = from[Spaced(base)];
+        strengths[0] = Strength(Point{ends.re + ends.im, 0}, squared);
         strengths[kPoints] = Strength(Point{ends.re - ends.im, 0}, squared);
       }
     }
@@ -167,47 +209,48 @@ struct Block {
   // Neighbouring threads take one band of different frames, and so loop equally long.
   OPWELL_DEVICE void Store() const {
     const int bands = clip.mel.bands;
-    const auto log_offset = static_cast<float>(clip.mel.log_offset);
     for (int i = threadIdx.x; i < kFrames * bands; i += kThreads) {
       const int frame = i % kFrames, band = i / kFrames;
       if (first_line + frame >= clip.lines) continue;
-      const float* strengths = &from->re + frame * kBinStride;
-      const float sum = BandSum(clip.tables, band, [&](int bin) { return strengths[bin]; });
-      gpu::AsGlobal(clip.features)[(first_line + frame) * bands + band] = logf(log_offset + sum);
+      const Real* strengths = &from->re + frame * kBinStride;
+      const Real sum = BandSum(clip.tables, band, [&](int bin) { return strengths[bin]; });
+      gpu::AsGlobal(clip.features)[(first_line + frame) * bands + band] =
+          LogOf(clip.mel, static_cast<float>(sum));
     }
   }
 };
 
-template <int kPoints, int... kRadices>
-__global__ void __launch_bounds__(kThreads)
-    LogMelKernel(const gpu::Tiled<Clip>* __restrict__ items) {
-  __shared__ Point buffers[2][Spaced(kPointsPerBlock)];
+template <class Real, int kPoints, int... kRadices>
+__global__ void __launch_bounds__(kThreadsPerBlock<Real>)
+    LogMelKernel(const gpu::Tiled<Clip<Real>>* __restrict__ items) {
+  __shared__ Complex<Real> buffers[2][Spaced(kPointsPerBlock<Real>)];
   const auto tile = gpu::TileOfBlock(items);
   if (tile.y > 0) return;
-  const Clip clip = tile.work;
-  Block<kPoints> block{clip, tile.x * Block<kPoints>::kFrames, buffers[0], buffers[1]};
+  const Clip<Real> clip = tile.work;
+  Block<Real, kPoints> block{clip, tile.x * Block<Real, kPoints>::kFrames, buffers[0], buffers[1]};
   block.Load();
   block.template Join<8, kRadices...>();
   block.Measure();
   block.Store();
 }
 
-template <int kPoints, int... kRadices>
-void EnqueueIfOfLength(gpu::Launcher& launcher, const Launch& launch) {
+template <class Real, int kPoints, int... kRadices>
+void EnqueueIfOfLength(gpu::Launcher& launcher, const Launch& launch,
+                       Destination destination = Destination::kOutput) {
   static_assert((8 * ... * kRadices) == kPoints);
   if (launch.variant != 2 * kPoints) return;
   gpu::GpuRunner runner(launcher);
-  std::vector<gpu::Tiled<Clip>> clips = DescribeItems(launch, [&](const Item& item) {
+  std::vector<gpu::Tiled<Clip<Real>>> clips = DescribeItems(launch, [&](const Item& item) {
     const Recipe recipe = RecipeOf(item);
-    const Clip clip{static_cast<const float*>(item.inputs[0].data),
-                    static_cast<float*>(item.outputs[0].data),
-                    TablesOf<float>(runner, item, /*fused=*/true),
-                    recipe.framing,
-                    recipe.mel,
-                    recipe.rows.count * recipe.framing.frames};
-    return gpu::Cover(clip, {clip.lines}, {Block<kPoints>::kFrames});
+    const Clip<Real> clip{static_cast<const float*>(item.inputs[0].data),
+                          FeaturesOf(item, destination),
+                          TablesOf<Real>(runner, item, /*fused=*/true),
+                          recipe.framing,
+                          recipe.mel,
+                          recipe.rows.count * recipe.framing.frames};
+    return gpu::Cover(clip, {clip.lines}, {Block<Real, kPoints>::kFrames});
   });
-  launcher.Run(LogMelKernel<kPoints, kRadices...>, clips, kThreads);
+  launcher.Run(LogMelKernel<Real, kPoints, kRadices...>, clips, kThreadsPerBlock<Real>);
 }
 
 }  // namespace
@@ -215,11 +258,19 @@ void EnqueueIfOfLength(gpu::Launcher& launcher, const Launch& launch) {
 gpu::GpuKernel FusedKernelForGpu() {
   // One for each of kFusedLengths, which is the launch's variant.
   return {kFusedKernelName, [](gpu::Launcher& launcher, const Launch& launch) {
-            EnqueueIfOfLength<128, 4, 4>(launcher, launch);
-            EnqueueIfOfLength<200, 5, 5>(launcher, launch);
-            EnqueueIfOfLength<256, 8, 4>(launcher, launch);
-            EnqueueIfOfLength<512, 8, 8>(launcher, launch);
-            EnqueueIfOfLength<1024, 8, 4, 4>(launcher, launch);
+            EnqueueIfOfLength<float, 128, 4, 4>(launcher, launch);
+            EnqueueIfOfLength<float, 200, 5, 5>(launcher, launch);
+            EnqueueIfOfLength<float, 256, 8, 4>(launcher, launch);
+            EnqueueIfOfLength<float, 512, 8, 8>(launcher, launch);
+            EnqueueIfOfLength<float, 1024, 8, 4, 4>(launcher, launch);
+          }};
+}
+
+gpu::GpuKernel WhisperKernelForGpu() {
+  return {kWhisperKernelName, [](gpu::Launcher& launcher, const Launch& launch) {
+            EnqueueIfOfLength<double, 200, 5, 5>(launcher, launch, Destination::kScratch);
+            gpu::GpuRunner runner(launcher);
+            FinishWhisperFeatures(runner, launch);
           }};
 }
 

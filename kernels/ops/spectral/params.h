@@ -69,12 +69,17 @@ struct Framing {
   int step;
   // Of a frame's samples, those that the transform takes.
   int used;
+  // Centred frames start this many samples early. If they do, the signal is zero-padded to `extent`
+  // samples, and then reflected at both ends.
+  int margin = 0, extent = 0;
 };
 
 struct Mel {
   int bands;
-  bool squared;
-  double log_offset;
+  // The number of weights in all the bands' filters.
+  int weights;
+  bool squared, base_10;
+  double log_offset, log_floor;
 };
 
 // Followed by tables, as Tables::At reads them.
@@ -90,30 +95,48 @@ struct Recipe {
   int64_t buffer_bytes[3];
 };
 
-// The edges of the mel bands cut the bins into segments. A band rises over the segment of its own
-// number, and falls over the next.
+// A mel band weights a range of bins. Its weights end where the next band's begin.
+struct Band {
+  int32_t first_bin, first_weight;
+};
+
+// A band that has a bin in its range, and the index of its weight for that bin.
+struct BinUse {
+  int32_t band, weight;
+};
+
 template <class Real>
 struct Tables {
   // For the fused kernel: exp(-2 pi i k / length).
   const Complex<Real>* twiddles;
   const Real* window;
-  // For each bin: how far it is through its segment, and which that is, or -1.
-  const Real* rise;
-  const int32_t* segment;
-  // The first bin of each segment, and the end of the last.
-  const int32_t* starts;
+  const Real* weights;
+  // One more than there are bands.
+  const Band* bands;
+  // Only for the gradient: where each bin's uses begin, and where the last one's end.
+  const int32_t* bin_starts;
+  const BinUse* uses;
 
   static Tables At(const void* memory, const Recipe& recipe, bool fused) {
     Tables tables{static_cast<const Complex<Real>*>(memory)};
     tables.window =
         reinterpret_cast<const Real*>(tables.twiddles + (fused ? recipe.fft.lengths.sizes[2] : 0));
     if (recipe.mel.bands == 0) return tables;
-    tables.rise = tables.window + recipe.framing.used;
-    tables.segment = reinterpret_cast<const int32_t*>(tables.rise + recipe.fft.bins());
-    tables.starts = tables.segment + recipe.fft.bins();
+    tables.weights = tables.window + recipe.framing.used;
+    tables.bands = reinterpret_cast<const Band*>(tables.weights + recipe.mel.weights);
+    tables.bin_starts = reinterpret_cast<const int32_t*>(tables.bands + recipe.mel.bands + 1);
+    tables.uses = reinterpret_cast<const BinUse*>(tables.bin_starts + recipe.fft.bins() + 1);
     return tables;
   }
 };
+
+// Where the fused kernel puts an item's features.
+enum class Destination { kOutput, kScratch };
+
+inline float* FeaturesOf(const Item& item, Destination destination) {
+  return static_cast<float*>(destination == Destination::kScratch ? item.scratch
+                                                                  : item.outputs[0].data);
+}
 
 inline Recipe RecipeOf(const Item& item) {
   Recipe recipe;

@@ -62,6 +62,26 @@ struct Reframe {
   }
 };
 
+// The sample that a place before or after a signal mirrors. The ends themselves are not repeated.
+OPWELL_HOST_DEVICE int Reflected(int place, int samples) {
+  if (place < 0) place = -place;
+  if (place < samples) return place;
+  if (samples <= 1) return 0;
+  const int period = 2 * (samples - 1), phase = place % period;
+  return phase < samples ? phase : period - phase;
+}
+
+// Element j of the line that a frame is transformed in.
+template <class Sample, class Real>
+OPWELL_HOST_DEVICE Real Windowed(const Sample* signals, const Real* window, const Framing& framing,
+                                 int line, int j) {
+  const int row = line / framing.frames;
+  int64_t at = int64_t{line - row * framing.frames} * framing.step + j - framing.margin;
+  if (framing.margin > 0) at = Reflected(static_cast<int>(at), framing.extent);
+  return j < framing.used && at < framing.samples ? signals[row * framing.samples + at] * window[j]
+                                                  : 0;
+}
+
 // Signals, and the lines of `length` that their frames are transformed in.
 template <class Real>
 struct Frames {
@@ -69,14 +89,6 @@ struct Frames {
   const Real* window;
   Framing framing;
   int rows, length;
-
-  OPWELL_HOST_DEVICE Real Sample(int line, int j) const {
-    const int row = line / framing.frames;
-    const int64_t at = int64_t{line - row * framing.frames} * framing.step + j;
-    return j < framing.used && at < framing.samples
-               ? signals[row * framing.samples + at] * window[j]
-               : 0;
-  }
 };
 
 template <class Real>
@@ -85,27 +97,47 @@ struct CutFrames {
     return f.rows * f.framing.frames * f.length;
   }
   OPWELL_HOST_DEVICE static void Apply(const Frames<Real>& f, int i) {
-    f.lines[i] = f.Sample(i / f.length, i % f.length);
+    f.lines[i] = Windowed(f.signals, f.window, f.framing, i / f.length, i % f.length);
   }
 };
 
-// Each sample gathers from the frames that hold it.
+// Each sample gathers from the frames that hold it or a reflection of it.
 template <class Real>
 struct OverlapAdd {
   OPWELL_HOST_DEVICE static int Count(const Frames<Real>& f) { return f.rows * f.framing.samples; }
   OPWELL_HOST_DEVICE static int64_t Cost(const Frames<Real>& f) {
-    return 2 + f.framing.used / f.framing.step;
+    const int64_t places = 1 + 2 * f.framing.margin / (f.framing.samples + 1);
+    return places * (2 + f.framing.used / f.framing.step);
   }
   OPWELL_HOST_DEVICE static void Apply(const Frames<Real>& f, int i) {
+    const int samples = f.framing.samples, margin = f.framing.margin;
+    const int row = i / samples, at = i % samples;
+    if (margin == 0) {
+      f.signals[i] = SumAt(f, row, at);
+      return;
+    }
+    const int period = samples > 1 ? 2 * (samples - 1) : 1;
+    const auto sum_of_repeats = [&](int place) {
+      Real sum = 0;
+      for (int each = (place + margin) % period; each < samples + 2 * margin; each += period) {
+        sum += SumAt(f, row, each);
+      }
+      return sum;
+    };
+    const bool is_end = at == 0 || at == samples - 1;
+    f.signals[i] = sum_of_repeats(at) + (is_end ? 0 : sum_of_repeats(period - at));
+  }
+
+  // `place` counts from the start of the first frame.
+  OPWELL_HOST_DEVICE static Real SumAt(const Frames<Real>& f, int row, int place) {
     const Framing& framing = f.framing;
-    const int row = i / framing.samples, at = i % framing.samples;
     Real sum = 0;
-    int frame = at / framing.step < framing.frames ? at / framing.step : framing.frames - 1;
-    for (; frame >= 0 && at - frame * framing.step < framing.used; --frame) {
-      const int j = at - frame * framing.step;
+    int frame = place / framing.step < framing.frames ? place / framing.step : framing.frames - 1;
+    for (; frame >= 0 && place - frame * framing.step < framing.used; --frame) {
+      const int j = place - frame * framing.step;
       sum += f.window[j] * f.lines[(row * framing.frames + frame) * f.length + j];
     }
-    f.signals[i] = sum;
+    return sum;
   }
 };
 
@@ -189,14 +221,32 @@ OPWELL_HOST_DEVICE Real Strength(Complex<Real> bin, bool squared) {
   return squared ? power : std::sqrt(power);
 }
 
-// strength(bin), weighted by the band's triangle.
+// strength(bin), weighted by the band's filter.
 template <class Real, class StrengthOfBin>
 OPWELL_HOST_DEVICE Real BandSum(const Tables<Real>& tables, int band, StrengthOfBin strength) {
-  const int peak = tables.starts[band + 1], end = tables.starts[band + 2];
+  const Band first = tables.bands[band];
+  const int count = tables.bands[band + 1].first_weight - first.first_weight;
+  const Real* weights = tables.weights + first.first_weight;
   Real sum = 0;
-  for (int bin = tables.starts[band]; bin < peak; ++bin) sum += tables.rise[bin] * strength(bin);
-  for (int bin = peak; bin < end; ++bin) sum += (1 - tables.rise[bin]) * strength(bin);
+  for (int i = 0; i < count; ++i) sum += weights[i] * strength(first.first_bin + i);
   return sum;
+}
+
+// A band's feature. The floor lets NaN through.
+template <class Real>
+OPWELL_HOST_DEVICE Real LogOf(const Mel& mel, Real sum) {
+  const Real raised = sum + static_cast<Real>(mel.log_offset);
+  const Real floored =
+      raised < static_cast<Real>(mel.log_floor) ? static_cast<Real>(mel.log_floor) : raised;
+  return mel.base_10 ? std::log10(floored) : std::log(floored);
+}
+
+// The gradient for a band's sum, from that for its feature.
+template <class Real>
+OPWELL_HOST_DEVICE Real LogGradient(const Mel& mel, Real sum, Real gradient) {
+  const Real raised = sum + static_cast<Real>(mel.log_offset);
+  if (raised < static_cast<Real>(mel.log_floor)) return 0;
+  return gradient / (mel.base_10 ? raised * static_cast<Real>(2.30258509299404568402) : raised);
 }
 
 template <class Real>
@@ -215,14 +265,13 @@ template <class Real>
 struct SumBands {
   OPWELL_HOST_DEVICE static int Count(const MelLines<Real>& m) { return m.lines * m.mel.bands; }
   OPWELL_HOST_DEVICE static int64_t Cost(const MelLines<Real>& m) {
-    return 8 + 4 * m.bins / m.mel.bands;
+    return 8 + 2 * m.mel.weights / m.mel.bands;
   }
   OPWELL_HOST_DEVICE static void Apply(const MelLines<Real>& m, int i) {
     const Complex<Real>* spectrum = m.spectra + i / m.mel.bands * m.bins;
-    const Real sum = static_cast<Real>(m.mel.log_offset) +
-                     BandSum(m.tables, i % m.mel.bands,
+    const Real sum = BandSum(m.tables, i % m.mel.bands,
                              [&](int bin) { return Strength(spectrum[bin], m.mel.squared); });
-    m.bands[i] = m.gradient != nullptr ? m.gradient[i] / sum : std::log(sum);
+    m.bands[i] = m.gradient != nullptr ? LogGradient(m.mel, sum, m.gradient[i]) : LogOf(m.mel, sum);
   }
 };
 
@@ -230,13 +279,17 @@ struct SumBands {
 template <class Real>
 struct SpreadBands {
   OPWELL_HOST_DEVICE static int Count(const MelLines<Real>& m) { return m.lines * m.bins; }
+  OPWELL_HOST_DEVICE static int64_t Cost(const MelLines<Real>& m) {
+    return 4 + m.mel.weights / m.bins;
+  }
   OPWELL_HOST_DEVICE static void Apply(const MelLines<Real>& m, int i) {
-    const int bin = i % m.bins, segment = m.tables.segment[bin];
+    const int bin = i % m.bins;
     const Real* bands = m.bands + i / m.bins * m.mel.bands;
-    const Real rise = m.tables.rise[bin];
     Real slope = 0;
-    if (segment >= 0 && segment < m.mel.bands) slope += rise * bands[segment];
-    if (segment > 0) slope += (1 - rise) * bands[segment - 1];
+    for (int at = m.tables.bin_starts[bin]; at < m.tables.bin_starts[bin + 1]; ++at) {
+      const BinUse use = m.tables.uses[at];
+      slope += m.tables.weights[use.weight] * bands[use.band];
+    }
     const Complex<Real> value = m.spectra[i];
     const Real size = Strength(value, /*squared=*/false);
     slope = m.mel.squared ? 2 * slope : (size > 0 ? slope / size : 0);

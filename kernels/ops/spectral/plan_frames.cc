@@ -1,11 +1,13 @@
 // The ops that cut a signal into windowed frames: stft, its inverse, and the log-mel features.
 #include <algorithm>
+#include <array>
 #include <bit>
+#include <cfloat>
 #include <cmath>
-#include <numbers>
+#include <utility>
 
 #include "kernels/core/schemas.h"
-#include "kernels/ops/spectral/planning.h"
+#include "kernels/ops/spectral/tables.h"
 
 namespace opwelld::spectral {
 namespace {
@@ -13,20 +15,23 @@ namespace {
 // The tables are worked out on the thread that reads the request.
 constexpr int64_t kMaxFrameLength = 1 << 16;
 
-enum class Window { kHann, kHamming, kRectangular };
+enum class Log { kNatural, kBase10 };
 
 struct FrameSizes {
   int64_t length, step, fft_length;
+  // As in Framing.
+  int64_t margin = 0;
 
   int64_t bins() const { return fft_length / 2 + 1; }
   int64_t used() const { return std::min(length, fft_length); }
   int64_t Frames(int64_t samples, bool pad_end) const {
     if (pad_end) return DivideRoundingUp(samples, step);
-    return samples < length ? 0 : 1 + (samples - length) / step;
+    const int64_t padded = samples + 2 * margin;
+    return padded < length ? 0 : 1 + (padded - length) / step;
   }
   Framing Over(int64_t samples, int64_t frames) const {
     return {static_cast<int>(samples), static_cast<int>(frames), static_cast<int>(step),
-            static_cast<int>(used())};
+            static_cast<int>(used()),  static_cast<int>(margin), static_cast<int>(samples)};
   }
 };
 
@@ -43,90 +48,9 @@ absl::StatusOr<FrameSizes> SizesOf(const PlanRequest& request) {
       given.empty() ? static_cast<int64_t>(std::bit_ceil<uint64_t>(length)) : given[0]};
 }
 
-// All that the tables depend on.
-struct TableKey {
-  bool is_double, fused;
-  int64_t length, fft_length;
-  Window window;
-  std::vector<double> weights;
-  int64_t bands = 0;
-  double sample_rate = 0, lower_hertz = 0, upper_hertz = 0;
-
-  bool operator==(const TableKey&) const = default;
-};
-
-// TensorFlow's periodic windows, which are symmetric if their length is odd.
-double WindowAt(const TableKey& key, int64_t j) {
-  const double weight = key.weights[key.weights.size() == 1 ? 0 : j];
-  if (key.window == Window::kRectangular || key.length == 1) return weight;
-  const double level = key.window == Window::kHann ? 0.5 : 0.54;
-  const auto period = static_cast<double>(key.length - key.length % 2);
-  return weight * (level - (1 - level) * std::cos(2 * std::numbers::pi * j / period));
-}
-
-double MelOf(double hertz) { return 1127 * std::log1p(hertz / 700); }
-
-template <class Real>
-void AppendMelTables(const TableKey& key, ParamBlock& tables) {
-  const int64_t bins = key.fft_length / 2 + 1;
-  const double lowest = MelOf(key.lower_hertz);
-  const double width = (MelOf(key.upper_hertz) - lowest) / static_cast<double>(key.bands + 1);
-  std::vector<double> positions(bins, -1);
-  for (int64_t bin = 1; bin < bins; ++bin) {
-    positions[bin] = (MelOf(key.sample_rate / 2 * bin / (bins - 1)) - lowest) / width;
-  }
-  const auto inside = [&](double position) { return position >= 0 && position < key.bands + 1; };
-  for (const double at : positions)
-    tables.Append(static_cast<Real>(inside(at) ? at - std::floor(at) : 0));
-  for (const double at : positions) tables.Append(inside(at) ? static_cast<int32_t>(at) : -1);
-  int32_t start = 1;
-  for (int64_t edge = 0; edge < key.bands + 2; ++edge) {
-    while (start < bins && positions[start] < static_cast<double>(edge)) ++start;
-    tables.Append(start);
-  }
-}
-
-template <class Real>
-ParamBlock MakeTables(const TableKey& key) {
-  ParamBlock tables;
-  for (int64_t k = 0; key.fused && k < key.fft_length; ++k) {
-    const double angle = -2 * std::numbers::pi * k / key.fft_length;
-    tables.Append(
-        Complex<Real>{static_cast<Real>(std::cos(angle)), static_cast<Real>(std::sin(angle))});
-  }
-  for (int64_t j = 0; j < std::min(key.length, key.fft_length); ++j) {
-    tables.Append(static_cast<Real>(WindowAt(key, j)));
-  }
-  if (key.bands > 0) AppendMelTables<Real>(key, tables);
-  return tables;
-}
-
-absl::StatusOr<Plan> WithTables(const PlanRequest& request, const Draft& draft, FrameSizes sizes) {
-  OPWELL_ASSIGN_OR_RETURN(Plan plan, PlanOf(request.input, draft));
-  OPWELL_RETURN_IF_ERROR(CheckUndividedWork(request, plan.work));
-  const Attrs& attrs = request.attrs;
+TableSettings WindowOf(const PlanRequest& request, const FrameSizes& sizes) {
   const std::span<const double> weights = request.args[0].numbers;
-  TableKey key{IsDouble(request.input.dtype),
-               draft.fused,
-               sizes.length,
-               sizes.fft_length,
-               attrs.Choice<Window>("window"),
-               {weights.begin(), weights.end()},
-               draft.recipe.mel.bands};
-  if (key.bands > 0) {
-    key.sample_rate = attrs.Float("sample_rate");
-    key.lower_hertz = attrs.Float("lower_edge_hertz");
-    key.upper_hertz = attrs.Float("upper_edge_hertz");
-  }
-  // Clips of different lengths are planned one by one, and all want the same tables.
-  thread_local TableKey last_key{};
-  thread_local ParamBlock last_tables;
-  if (!(key == last_key)) {
-    last_tables = key.is_double ? MakeTables<double>(key) : MakeTables<float>(key);
-    last_key = std::move(key);
-  }
-  plan.params.AppendBytes(last_tables.data(), last_tables.bytes());
-  return plan;
+  return {sizes.length, request.attrs.Choice<Window>("window"), {weights.begin(), weights.end()}};
 }
 
 Draft Analysis(const FrameSizes& sizes, int64_t samples, int64_t frames, int64_t bins) {
@@ -161,7 +85,7 @@ absl::StatusOr<Plan> PlanStft(const PlanRequest& request, bool adjoint) {
     draft = Synthesis(sizes, in[0], frames);
     draft.recipe.scaling.paired = 0.5;
   }
-  return WithTables(request, draft, sizes);
+  return PlanWithTables(request, draft, WindowOf(request, sizes));
 }
 
 absl::StatusOr<Plan> PlanInverseStft(const PlanRequest& request, bool adjoint) {
@@ -176,37 +100,91 @@ absl::StatusOr<Plan> PlanInverseStft(const PlanRequest& request, bool adjoint) {
     draft.recipe.scaling.paired = 2;
   }
   draft.recipe.scaling.all = 1 / static_cast<double>(sizes.fft_length);
-  return WithTables(request, draft, sizes);
+  return PlanWithTables(request, draft, WindowOf(request, sizes));
 }
 
-absl::Status CheckEdges(const Attrs& attrs) {
+absl::StatusOr<Triangles> TrianglesOf(const Attrs& attrs) {
   const double rate = attrs.Float("sample_rate");
   const double lower = attrs.Float("lower_edge_hertz"), upper = attrs.Float("upper_edge_hertz");
+  const auto scale = attrs.Choice<MelScale>("mel_scale");
   if (!(rate > 0 && std::isfinite(rate)))
     return Invalid("sample_rate is ", rate, "; it must be positive");
-  if (!(lower >= 0 && MelOf(lower) < MelOf(upper))) {
+  if (!(lower >= 0 && MelOf(lower, scale) < MelOf(upper, scale))) {
     return Invalid("lower_edge_hertz is ", lower, "; it must be from 0 up to upper_edge_hertz, ",
                    upper);
   }
-  if (upper <= rate / 2) return absl::OkStatus();
+  if (upper <= rate / 2)
+    return Triangles{rate, lower, upper, scale, attrs.Choice<MelNorm>("mel_norm")};
   return Invalid("upper_edge_hertz is ", upper, ", above the Nyquist frequency of ", rate / 2);
+}
+
+absl::StatusOr<MelFilters> OwnFiltersOf(const PlanRequest& request, int64_t bands, int64_t bins) {
+  const std::span<const double> spans = request.args[1].numbers, weights = request.args[2].numbers;
+  if (request.attrs.Choice<MelScale>("mel_scale") != MelScale::kHtk ||
+      request.attrs.Choice<MelNorm>("mel_norm") != MelNorm::kNone) {
+    return Invalid("mel_scale and mel_norm cannot be set together with your own mel filters");
+  }
+  if (std::ssize(spans) != 2 * bands) {
+    return Invalid("mel_spans has ", spans.size(), " values; it must have 2 for each of the ",
+                   bands, " bands (num_mel_bins)");
+  }
+  double total = 0;
+  for (int64_t band = 0; band < bands; ++band) {
+    const double first = spans[2 * band], count = spans[2 * band + 1];
+    if (!(first >= 0 && count >= 0 && first + count <= static_cast<double>(bins))) {
+      return Invalid("mel_spans gives band ", band, ' ', count, " bins from bin ", first,
+                     "; the spectrum has ", bins);
+    }
+    total += count;
+  }
+  if (total != static_cast<double>(weights.size())) {
+    return Invalid("mel_weights has ", weights.size(), " values; mel_spans needs ", total);
+  }
+  for (const double weight : weights) {
+    if (!(weight >= 0 && weight <= FLT_MAX)) {
+      return Invalid("a mel weight is ", weight, "; it must be finite, and 0 or more");
+    }
+  }
+  return MelFilters{{spans.begin(), spans.end()}, {weights.begin(), weights.end()}};
+}
+
+absl::StatusOr<Mel> MelSettingsOf(const Attrs& attrs) {
+  for (const char* name : {"log_offset", "log_floor"}) {
+    if (const double value = attrs.Float(name); !(value >= 0)) {
+      return Invalid(name, " is ", value, "; it must be 0 or more");
+    }
+  }
+  return Mel{.bands = static_cast<int>(attrs.Int("num_mel_bins")),
+             .squared = attrs.Int("power") == 2,
+             .base_10 = attrs.Choice<Log>("log") == Log::kBase10,
+             .log_offset = attrs.Float("log_offset"),
+             .log_floor = attrs.Float("log_floor")};
 }
 
 absl::StatusOr<Plan> PlanLogMel(const PlanRequest& request, bool for_gradient) {
   const Attrs& attrs = request.attrs;
-  OPWELL_ASSIGN_OR_RETURN(const FrameSizes sizes, SizesOf(request));
+  OPWELL_ASSIGN_OR_RETURN(FrameSizes sizes, SizesOf(request));
   OPWELL_ASSIGN_OR_RETURN(const std::vector<int64_t> in, RowOf(request.input, 1));
-  OPWELL_RETURN_IF_ERROR(CheckEdges(attrs));
-  if (const double offset = attrs.Float("log_offset"); !(offset >= 0)) {
-    return Invalid("log_offset is ", offset, "; it must be 0 or more");
+  OPWELL_ASSIGN_OR_RETURN(const Mel mel, MelSettingsOf(attrs));
+  TableSettings settings = WindowOf(request, sizes);
+  const auto is_default = [&](int arg) {
+    return std::ranges::equal(request.args[arg].numbers, std::array{0.0});
+  };
+  if (is_default(1) && is_default(2)) {
+    OPWELL_ASSIGN_OR_RETURN(settings.triangles, TrianglesOf(attrs));
+  } else {
+    OPWELL_ASSIGN_OR_RETURN(settings.filters, OwnFiltersOf(request, mel.bands, sizes.bins()));
   }
-  const int64_t bands = attrs.Int("num_mel_bins");
-  Draft draft = Analysis(sizes, in[0], sizes.Frames(in[0], attrs.Bool("pad_end")), bands);
+  if (attrs.Bool("center")) {
+    if (attrs.Bool("pad_end")) return Invalid("center and pad_end cannot both be set");
+    sizes.margin = sizes.length / 2;
+  }
+  Draft draft = Analysis(sizes, in[0], sizes.Frames(in[0], attrs.Bool("pad_end")), mel.bands);
   draft.op = Op::kLogMel;
-  draft.recipe.mel = {static_cast<int>(bands), attrs.Int("power") == 2, attrs.Float("log_offset")};
+  draft.recipe.mel = mel;
   if (for_gradient) {
     OPWELL_ASSIGN_OR_RETURN(const Plan forward, PlanOf(request.input, draft));
-    OPWELL_RETURN_IF_ERROR(CheckSpec("gradient", *request.args[1].spec, forward.outputs[0]));
+    OPWELL_RETURN_IF_ERROR(CheckSpec("gradient", *request.args.back().spec, forward.outputs[0]));
     draft.op = Op::kLogMelGradient;
     draft.output_row = in;
     draft.output_has_frames = false;
@@ -214,15 +192,13 @@ absl::StatusOr<Plan> PlanLogMel(const PlanRequest& request, bool for_gradient) {
     draft.fused = request.input.dtype == DType::kFloat32 &&
                   std::ranges::count(kFusedLengths, sizes.fft_length) > 0;
   }
-  return WithTables(request, draft, sizes);
+  return PlanWithTables(request, std::move(draft), std::move(settings));
 }
 
 // The shape rule for a signal's frames, each of which becomes `size` values.
-std::string FramesRule(const char* size) {
-  return Text(
-      "[*input[:-1], ceil_div(samples, frame_step) if pad_end else max(0, 1 + (samples - "
-      "frame_length) // frame_step), ",
-      size, "]");
+std::string FramesRule(const char* size, const char* padding = "") {
+  return Text("[*input[:-1], ceil_div(samples, frame_step) if pad_end else max(0, 1 + (samples",
+              padding, " - frame_length) // frame_step), ", size, "]");
 }
 
 OpSchema FramedSchema(const char* name, const char* doc, bool inverse,
@@ -262,21 +238,21 @@ OpSchema FramedSchema(const char* name, const char* doc, bool inverse,
 }
 
 void AddLogMel(OpList& ops) {
-  OpSchema schema =
-      FramedSchema("log_mel_spectrogram",
-                   "Computes log-mel features from a waveform, as log(mel(|stft| ^ power) + "
-                   "log_offset). For float32 with an fft_length of 256, 400, 512, 1024 or 2048, it "
-                   "runs as one kernel and needs no FFT library.",
-                   false,
-                   {.doc = "The features, in the input's dtype.",
-                    .shape = FramesRule("num_mel_bins"),
-                    .axes = {"frames", "bands"}});
+  OpSchema schema = FramedSchema(
+      "log_mel_spectrogram",
+      "Computes log-mel features from a waveform, as log(max(mel(|stft| ^ power) + "
+      "log_offset, log_floor)). For float32 with an fft_length of 256, 400, 512, 1024 or 2048, it "
+      "runs as one kernel and needs no FFT library.",
+      false,
+      {.doc = "The features, in the input's dtype.",
+       .shape = FramesRule("num_mel_bins", " + center * (frame_length // 2 * 2)"),
+       .axes = {"frames", "bands"}});
   schema.attrs.insert(
       schema.attrs.end(),
       {{.name = "sample_rate", .doc = "The sample rate of the waveform, in hertz."},
        LengthAttr("num_mel_bins",
-                  "The number of mel bands. Their filters are triangles with a peak of 1, evenly "
-                  "spaced on the mel scale.",
+                  "The number of mel bands. Their filters are triangles, evenly spaced on the mel "
+                  "scale, unless mel_spans and mel_weights give others.",
                   80, kMaxFrameLength),
        {.name = "lower_edge_hertz",
         .doc = "The frequency at which the first mel band begins, in hertz.",
@@ -291,7 +267,46 @@ void AddLogMel(OpList& ops) {
        {.name = "log_offset",
         .doc =
             "The value added before the logarithm is taken, so that silence gives a finite result.",
-        .default_value = 1e-6}});
+        .default_value = 1e-6},
+       {.name = "center",
+        .doc = "If true, frame i is centred on sample i * frame_step, and the signal is reflected "
+               "at both ends. It excludes pad_end.",
+        .type = AttrType::kBool,
+        .default_value = false},
+       {.name = "mel_scale",
+        .doc = "The mel scale. With htk the filters are TensorFlow's, and with slaney they are "
+               "librosa's, whose sides are straight in hertz.",
+        .type = AttrType::kChoice,
+        .default_value = "htk",
+        .choices = {"htk", "slaney"}},
+       {.name = "mel_norm",
+        .doc = "With none, each filter has a peak of 1. With slaney, its peak is 2 divided by its "
+               "width in hertz.",
+        .type = AttrType::kChoice,
+        .default_value = "none",
+        .choices = {"none", "slaney"}},
+       {.name = "log",
+        .doc = "The logarithm: natural, or to base 10.",
+        .type = AttrType::kChoice,
+        .default_value = "ln",
+        .choices = {"ln", "log10"}},
+       {.name = "log_floor",
+        .doc = "The least value whose logarithm is taken. Smaller values are raised to it, and "
+               "have no gradient.",
+        .default_value = 0.0}});
+  schema.args.insert(
+      schema.args.end(),
+      {{.name = "mel_spans",
+        .doc = "For your own mel filters: each band's first bin and number of bins, one band after "
+               "another. The sample rate and the edges are then unused.",
+        .shape = {-1},
+        .default_value = {0},
+        .integer = true},
+       {.name = "mel_weights",
+        .doc = "For your own mel filters: the weights of the bins in mel_spans, one band after "
+               "another.",
+        .shape = {-1},
+        .default_value = {0}}});
   ops.push_back({schema, [](const PlanRequest& request) { return PlanLogMel(request, false); }});
   ops.push_back(
       {.schema = GradientSchema(

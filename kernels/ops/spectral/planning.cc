@@ -102,6 +102,8 @@ absl::StatusOr<Plan> PlanOf(const TensorSpec& input, const Draft& draft) {
   plan.cpu_buffers = CpuBuffersOf(recipe.fft, lines);
   // A fused transform keeps no frames, so no limit on memory bounds its work.
   if (draft.fused) plan.work = 8 * lines * recipe.fft.lengths.volume();
+  // A caller's own filters may be dense.
+  plan.work += lines * recipe.mel.weights;
   plan.params.Append(recipe);
   return plan;
 }
@@ -189,6 +191,7 @@ void AddOps(OpList& ops) {
   AddFourierOps(ops);
   AddCosineOps(ops);
   AddFramedOps(ops);
+  AddWhisperOp(ops);
 }
 
 }  // namespace opwelld::spectral

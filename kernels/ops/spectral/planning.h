@@ -50,7 +50,9 @@ void AddLinearOp(OpList& ops, OpSchema schema, bool gives_complex,
 void AddFourierOps(OpList& ops);
 void AddCosineOps(OpList& ops);
 void AddFramedOps(OpList& ops);
+void AddWhisperOp(OpList& ops);
 
 void RunFusedOnCpu(ThreadPool& pool, const Launch& launch);
+void RunWhisperOnCpu(ThreadPool& pool, const Launch& launch);
 
 }  // namespace opwelld::spectral

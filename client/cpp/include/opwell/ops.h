@@ -39,6 +39,9 @@ enum class RandomCropPaddingMode { kConstant, kEdge, kReflect, kSymmetric };
 enum class ResizeConvention { kTensorflow, kTorchvision };
 enum class ResizeSideSide { kShorter, kLonger };
 enum class DctNorm { kNone, kOrtho };
+enum class LogMelSpectrogramMelScale { kHtk, kSlaney };
+enum class LogMelSpectrogramMelNorm { kNone, kSlaney };
+enum class LogMelSpectrogramLog { kLn, kLog10 };
 
 struct TransformOptions {
   // How a point between pixels is sampled. nearest rounds ties away from zero. bilinear truncates
@@ -1500,6 +1503,12 @@ struct LogMelSpectrogramOptions {
   // (Per item.) The weights that multiply the window, as one value or one for each sample of a
   // frame.
   NumberList window_weights = {1.0};
+  // (Per item.) For your own mel filters: each band's first bin and number of bins, one band after
+  // another. The sample rate and the edges are then unused.
+  NumberList mel_spans = {0};
+  // (Per item.) For your own mel filters: the weights of the bins in mel_spans, one band after
+  // another.
+  NumberList mel_weights = {0.0};
   // The length of each frame's transform. Frames are cropped or zero-padded to this length. The
   // default is the smallest power of two that is at least frame_length.
   std::optional<int64_t> fft_length = std::nullopt;
@@ -1508,8 +1517,8 @@ struct LogMelSpectrogramOptions {
   Window window = Window::kHann;
   // If true, a frame starts at every step up to the end of the signal, which is padded with zeros.
   bool pad_end = false;
-  // The number of mel bands. Their filters are triangles with a peak of 1, evenly spaced on the mel
-  // scale.
+  // The number of mel bands. Their filters are triangles, evenly spaced on the mel scale, unless
+  // mel_spans and mel_weights give others.
   int64_t num_mel_bins = 80;
   // The frequency at which the first mel band begins, in hertz.
   double lower_edge_hertz = 125.0;
@@ -1520,10 +1529,24 @@ struct LogMelSpectrogramOptions {
   int64_t power = 1;
   // The value added before the logarithm is taken, so that silence gives a finite result.
   double log_offset = 1e-06;
+  // If true, frame i is centred on sample i * frame_step, and the signal is reflected at both ends.
+  // It excludes pad_end.
+  bool center = false;
+  // The mel scale. With htk the filters are TensorFlow's, and with slaney they are librosa's, whose
+  // sides are straight in hertz.
+  LogMelSpectrogramMelScale mel_scale = LogMelSpectrogramMelScale::kHtk;
+  // With none, each filter has a peak of 1. With slaney, its peak is 2 divided by its width in
+  // hertz.
+  LogMelSpectrogramMelNorm mel_norm = LogMelSpectrogramMelNorm::kNone;
+  // The logarithm: natural, or to base 10.
+  LogMelSpectrogramLog log = LogMelSpectrogramLog::kLn;
+  // The least value whose logarithm is taken. Smaller values are raised to it, and have no
+  // gradient.
+  double log_floor = 0.0;
 };
-// Computes log-mel features from a waveform, as log(mel(|stft| ^ power) + log_offset). For float32
-// with an fft_length of 256, 400, 512, 1024 or 2048, it runs as one kernel and needs no FFT
-// library.
+// Computes log-mel features from a waveform, as log(max(mel(|stft| ^ power) + log_offset,
+// log_floor)). For float32 with an fft_length of 256, 400, 512, 1024 or 2048, it runs as one kernel
+// and needs no FFT library.
 // - Input: [..., samples] of float32, float64.
 // - `frame_length`: The number of samples in a frame.
 // - `frame_step`: The number of samples from the start of one frame to the start of the next.
@@ -1549,6 +1572,18 @@ Step LogMelSpectrogramGradient(TensorList gradient,
                                int64_t frame_step,
                                double sample_rate,
                                const LogMelSpectrogramGradientOptions& options = {});
+
+struct WhisperFeaturesOptions {
+  // The number of mel bands: 128 for large-v3, and 80 for earlier models.
+  int64_t num_mel_bins = 80;
+};
+// Computes the input features of a Whisper model from a mono waveform at 16 kHz, as Hugging Face's
+// WhisperFeatureExtractor does. The waveform is cropped or zero-padded to 30 seconds. It needs no
+// FFT library.
+// - Input: [samples] of float32.
+// - Output "output": The base-10 log-mel spectrogram, raised to at least its maximum minus 8, and
+//   then scaled as (x + 4) / 4.
+Step WhisperFeatures(const WhisperFeaturesOptions& options = {});
 
 }  // namespace opwell::ops
 
@@ -1646,5 +1681,6 @@ using ops::MfccsFromLogMelSpectrogramsGradient;
 using ops::StftGradient;
 using ops::InverseStftGradient;
 using ops::LogMelSpectrogramGradient;
+using ops::WhisperFeatures;
 
 }  // namespace opwell::steps

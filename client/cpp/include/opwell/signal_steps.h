@@ -1,5 +1,5 @@
 // Typed steps for the spectral ops. Items have any rank, and their innermost axes are transformed.
-// Fft, Ifft, Rfft, Irfft and MfccsFromLogMelSpectrograms come from opwell/ops.h.
+// Fft, Ifft, Rfft, Irfft, MfccsFromLogMelSpectrograms and WhisperFeatures come from opwell/ops.h.
 #pragma once
 
 #include <cstdint>
@@ -30,6 +30,16 @@ struct Framing {
   std::vector<double> window_weights;
 };
 
+using MelScale = ops::LogMelSpectrogramMelScale;
+using MelNorm = ops::LogMelSpectrogramMelNorm;
+using Logarithm = ops::LogMelSpectrogramLog;
+
+// A band's weights for the spectrum's bins, from `first_bin` on.
+struct MelFilter {
+  int64_t first_bin = 0;
+  std::vector<double> weights;
+};
+
 struct MelBands {
   double sample_rate;
   int64_t count = 80;
@@ -37,6 +47,13 @@ struct MelBands {
   // 1 sums magnitudes, and 2 their squares.
   int64_t power = 1;
   double log_offset = 1e-6;
+  MelScale scale = MelScale::kHtk;
+  MelNorm norm = MelNorm::kNone;
+  Logarithm log = Logarithm::kLn;
+  // Smaller sums are raised to this before the logarithm is taken.
+  double log_floor = 0;
+  // If there are any, they replace the sample rate, the count and the edges.
+  std::vector<MelFilter> filters;
 };
 
 namespace steps {
@@ -50,9 +67,11 @@ Step Stft(const Framing& framing, bool pad_end = false);
 Step InverseStft(const Framing& framing);
 // GradientAtInput gives the gradient for this step's waveforms.
 Step LogMelSpectrogram(const Framing& framing, const MelBands& bands, bool pad_end = false);
+// Frame i is centred on sample i * frame_step, and the waveform is reflected at both ends.
+Step CenteredLogMelSpectrogram(const Framing& framing, const MelBands& bands);
 
-// Gives the gradient for the input of `forward`, which is any spectral step except for
-// LogMelSpectrogram. The new step's input is the gradient for the output of `forward`.
+// Gives the gradient for the input of `forward`, which is any spectral step except for the
+// log-mel ones. The new step's input is the gradient for the output of `forward`.
 // `input_shape` has the sizes of the input axes that `forward` transforms. Fft, Ifft and
 // MfccsFromLogMelSpectrograms do not need it.
 Step SpectralGradient(Step forward, Shape input_shape = {});

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -18,6 +19,9 @@ from opwell._specs import Spec
 
 WindowFn = Callable[..., Any]
 """Called as `window_fn(frame_length, dtype=dtype)`."""
+
+# Slaney's scale is linear up to here, and then rises by 27 for each factor of 6.4.
+_KNEE_HERTZ, _KNEE_MEL, _MELS_PER_LOG = 1000, 15, 27 / np.log(6.4)
 
 _helper = public("signal", uses_daemon=False)
 
@@ -84,10 +88,22 @@ def linear_to_mel_weight_matrix(
     upper_edge_hertz: TensorLike = 3800.0,
     dtype: Any = "float32",
     name: str | None = None,
+    *,
+    mel_scale: str = "htk",
+    mel_norm: str | None = None,
 ) -> Tensor:
-    """`[spectrogram bins, mel bins]`: triangles with a peak of 1, evenly spaced in mel."""
+    """`[spectrogram bins, mel bins]`: triangles that are evenly spaced in mel.
+
+    The defaults give TensorFlow's matrix, whose peaks are 1. With "slaney" as both `mel_scale` and
+    `mel_norm` it is librosa's, transposed.
+    """
+    if mel_scale not in ("htk", "slaney"):
+        raise InvalidArgumentError(f"mel_scale is {mel_scale!r}; it must be one of htk, slaney")
+    if mel_norm not in (None, "none", "slaney"):
+        raise InvalidArgumentError(f"mel_norm is {mel_norm!r}; it must be one of none, slaney")
+    matrix = functools.partial(_mel_matrix, mel_scale == "slaney", mel_norm == "slaney")
     sizes = [num_spectrogram_bins, num_mel_bins]
-    return _table(fw, _mel_matrix, dtype, sizes, sample_rate, lower_edge_hertz, upper_edge_hertz)
+    return _table(fw, matrix, dtype, sizes, sample_rate, lower_edge_hertz, upper_edge_hertz)
 
 
 def positive(size: int, name: str) -> int:
@@ -148,15 +164,40 @@ def _inverted(window: Array, frame_step: int) -> Array:
         return np.asarray(window / np.bincount(phases, window**2)[phases])
 
 
-def _mel_matrix(bins: int, bands: int, sample_rate: float, lower: float, upper: float) -> Array:
+def _mel_matrix(
+    is_slaney: bool,
+    is_normed: bool,
+    bins: int,
+    bands: int,
+    sample_rate: float,
+    lower: float,
+    upper: float,
+) -> Array:
     bands, bins = positive(bands, "num_mel_bins"), positive(bins, "num_spectrogram_bins")
     require_edges(sample_rate, lower, upper)
-    edges = np.linspace(_mel(lower), _mel(upper), bands + 2)
-    distances = _mel(np.linspace(0, sample_rate / 2, bins))[:, None] - edges[1:-1]
-    weights: Array = np.maximum(0, 1 - np.abs(distances) / (edges[1] - edges[0]))
+    mels = np.linspace(_mel(lower, is_slaney), _mel(upper, is_slaney), bands + 2)
+    hertz, bin_hertz = _hertz(mels, is_slaney), np.linspace(0, sample_rate / 2, bins)[:, None]
+    # TensorFlow's triangles are straight on the HTK scale, and Slaney's are straight in hertz.
+    edges, at = (hertz, bin_hertz) if is_slaney else (mels, _mel(bin_hertz, is_slaney))
+    widths = np.diff(edges)
+    sides = np.minimum((at - edges[:-2]) / widths[:-1], (edges[2:] - at) / widths[1:])
+    weights: Array = np.maximum(0, sides) * (2 / (hertz[2:] - hertz[:-2]) if is_normed else 1)
     weights[0] = 0
     return weights
 
 
-def _mel(hertz: ArrayLike) -> Array:
-    return np.asarray(1127 * np.log1p(np.asarray(hertz, np.float64) / 700))
+def _mel(hertz: ArrayLike, is_slaney: bool) -> Array:
+    hertz = np.asarray(hertz, np.float64)
+    if not is_slaney:
+        return np.asarray(1127 * np.log1p(hertz / 700))
+    ratio = hertz / _KNEE_HERTZ
+    return np.asarray(
+        _KNEE_MEL * np.minimum(ratio, 1) + _MELS_PER_LOG * np.log(np.maximum(ratio, 1))
+    )
+
+
+def _hertz(mels: Array, is_slaney: bool) -> Array:
+    if not is_slaney:
+        return np.asarray(700 * np.expm1(mels / 1127))
+    ratio = np.where(mels < _KNEE_MEL, mels / _KNEE_MEL, np.exp((mels - _KNEE_MEL) / _MELS_PER_LOG))
+    return np.asarray(_KNEE_HERTZ * ratio)

@@ -867,5 +867,17 @@ class StepMethods:
     def inverse_stft(self, frame_length: int | Given, frame_step: int | Given, fft_length: int | None | Given = None, window: str | ArrayLike | None | PerImage = 'hann') -> Pipeline:
         """Takes [..., frames, bins] and gives [..., samples]. `window` is as for `stft`."""
 
-    def log_mel_spectrogram(self, sample_rate: float | Given, frame_length: int | Given, frame_step: int | Given, fft_length: int | None | Given = None, num_mel_bins: int | Given = 80, lower_edge_hertz: float | Given = 125.0, upper_edge_hertz: float | Given = 3800.0, window: str | ArrayLike | None | PerImage = 'hann', pad_end: bool | Given = False, power: int | Given = 1, log_offset: float | Given = 1e-06) -> Pipeline:
-        """Takes [..., samples] and gives [..., frames, num_mel_bins]. `window` is as for `stft`."""
+    def log_mel_spectrogram(self, sample_rate: float | Given, frame_length: int | Given, frame_step: int | Given, fft_length: int | None | Given = None, num_mel_bins: int | Given = 80, lower_edge_hertz: float | Given = 125.0, upper_edge_hertz: float | Given = 3800.0, window: str | ArrayLike | None | PerImage = 'hann', pad_end: bool | Given = False, power: int | Given = 1, log_offset: float | Given = 1e-06, center: bool | Given = False, mel_scale: str | Given = 'htk', mel_norm: str | None | Given = None, mel_matrix: ArrayLike | None | PerImage = None, log: str | Given = 'ln', log_floor: float | Given = 0.0) -> Pipeline:
+        """Takes [..., samples] and gives [..., frames, num_mel_bins]. `window` is as for `stft`.
+
+        The other arguments are those of `opwell.signal.log_mel_spectrogram`.
+        """
+
+    def whisper_features(self, num_mel_bins: int | Given = 80) -> Pipeline:
+        """Computes the input features of a Whisper model from a mono waveform at 16 kHz, as Hugging
+        Face's WhisperFeatureExtractor does. The waveform is cropped or zero-padded to 30 seconds.
+        It needs no FFT library.
+
+        Args:
+            num_mel_bins: The number of mel bands: 128 for large-v3, and 80 for earlier models.
+        """

@@ -59,8 +59,12 @@ def hamming_window(window_length: TensorLike, periodic: bool = True, dtype: Any 
 def inverse_stft_window_fn(frame_step: TensorLike, forward_window_fn: WindowFn = hann_window, name: str | None = None) -> WindowFn:
     """The `window_fn` with which `inverse_stft` undoes `stft`, away from the ends."""
 
-def linear_to_mel_weight_matrix(num_mel_bins: TensorLike = 20, num_spectrogram_bins: TensorLike = 129, sample_rate: TensorLike = 8000, lower_edge_hertz: TensorLike = 125.0, upper_edge_hertz: TensorLike = 3800.0, dtype: Any = 'float32', name: str | None = None) -> tf.Tensor:
-    """`[spectrogram bins, mel bins]`: triangles with a peak of 1, evenly spaced in mel."""
+def linear_to_mel_weight_matrix(num_mel_bins: TensorLike = 20, num_spectrogram_bins: TensorLike = 129, sample_rate: TensorLike = 8000, lower_edge_hertz: TensorLike = 125.0, upper_edge_hertz: TensorLike = 3800.0, dtype: Any = 'float32', name: str | None = None, *, mel_scale: str = 'htk', mel_norm: str | None = None) -> tf.Tensor:
+    """`[spectrogram bins, mel bins]`: triangles that are evenly spaced in mel.
+
+    The defaults give TensorFlow's matrix, whose peaks are 1. With "slaney" as both `mel_scale` and
+    `mel_norm` it is librosa's, transposed.
+    """
 
 def stft(signals: TensorLike, frame_length: TensorLike, frame_step: TensorLike, fft_length: TensorLike | None = None, window_fn: WindowFn | None = hann_window, pad_end: bool = False, name: str | None = None) -> tf.Tensor:
     """Gives `[..., frames, fft_length // 2 + 1]`. The first frame starts at the first sample.
@@ -72,14 +76,27 @@ def stft(signals: TensorLike, frame_length: TensorLike, frame_step: TensorLike, 
 def inverse_stft(stfts: TensorLike, frame_length: TensorLike, frame_step: TensorLike, fft_length: TensorLike | None = None, window_fn: WindowFn | None = hann_window, name: str | None = None) -> tf.Tensor:
     """Adds up the windowed frames. To undo `stft`, pass `inverse_stft_window_fn(frame_step)`."""
 
-def log_mel_spectrogram(signals: TensorLike, sample_rate: TensorLike, frame_length: TensorLike, frame_step: TensorLike, fft_length: TensorLike | None = None, num_mel_bins: TensorLike = 80, lower_edge_hertz: TensorLike = 125.0, upper_edge_hertz: TensorLike = 3800.0, window_fn: WindowFn | None = hann_window, pad_end: bool = False, power: int = 1, log_offset: TensorLike = 1e-06, name: str | None = None) -> Any:
-    """`log(abs(stft) ** power @ linear_to_mel_weight_matrix + log_offset)`, in one op.
+def log_mel_spectrogram(signals: TensorLike, sample_rate: TensorLike, frame_length: TensorLike, frame_step: TensorLike, fft_length: TensorLike | None = None, num_mel_bins: TensorLike = 80, lower_edge_hertz: TensorLike = 125.0, upper_edge_hertz: TensorLike = 3800.0, window_fn: WindowFn | None = hann_window, pad_end: bool = False, power: int = 1, log_offset: TensorLike = 1e-06, name: str | None = None, *, center: bool = False, mel_scale: str = 'htk', mel_norm: str | None = None, mel_matrix: TensorLike | None = None, log: str = 'ln', log_floor: TensorLike = 0.0) -> Any:
+    """`log(maximum(abs(stft) ** power @ mel_matrix + log_offset, log_floor))`, in one op.
 
     `[..., samples]` gives `[..., frames, num_mel_bins]`. A list of clips, whose lengths may differ,
     goes as one batch and gives a list.
+
+    With `center`, frame i is centred on sample `i * frame_step`, and the signal is reflected at
+    both ends. `log` is "ln" or "log10". `mel_matrix` is `[fft_length // 2 + 1, bands]`, and
+    replaces the sample rate, the number of bins and the edges. By default it is the result of
+    `linear_to_mel_weight_matrix`, which also describes `mel_scale` and `mel_norm`.
+    """
+
+def whisper_features(waves: TensorLike, num_mel_bins: int = 80) -> tf.Tensor:
+    """The input of a Whisper model, as Hugging Face's `WhisperFeatureExtractor` computes it.
+
+    `waves` is mono audio at 16 kHz, from -1 to 1: `[..., samples]`, or a list of clips whose
+    lengths may differ. Each is cropped or zero-padded to 30 seconds. The result is float32
+    `[..., num_mel_bins, 3000]`. `num_mel_bins` is 128 for large-v3, and 80 for earlier models.
     """
 
 __all__ = ['dct', 'fft', 'fft2d', 'fft3d', 'hamming_window', 'hann_window', 'idct', 'ifft',
     'ifft2d', 'ifft3d', 'inverse_stft', 'inverse_stft_window_fn', 'irfft', 'irfft2d', 'irfft3d',
     'linear_to_mel_weight_matrix', 'log_mel_spectrogram', 'mfccs_from_log_mel_spectrograms', 'rfft',
-    'rfft2d', 'rfft3d', 'stft']
+    'rfft2d', 'rfft3d', 'stft', 'whisper_features']

@@ -166,5 +166,15 @@ SIGNAL_CALLS = {
         X,
     ),
     "log_mel_spectrogram": (lambda s, x: s.log_mel_spectrogram(x, 8000, 16, 4, 32, 3), X),
+    "log_mel_spectrogram centred": (
+        lambda s, x: s.log_mel_spectrogram(
+            x, 8000, 16, 4, 32, 3, center=True, mel_scale="slaney", mel_norm="slaney", log="log10"
+        ),
+        X,
+    ),
+    "log_mel_spectrogram with a matrix": (
+        lambda s, x: s.log_mel_spectrogram(x, 8000, 16, 4, mel_matrix=np.tri(9, 4)),
+        X,
+    ),
     "mfccs_from_log_mel_spectrograms": (lambda s, x: s.mfccs_from_log_mel_spectrograms(x), X),
 }

@@ -7,11 +7,12 @@ import pytest
 
 import opwell
 from tests.client.python.frameworks.samples import SIGNAL_CALLS, X
-from tests.support.data import noise
+from tests.support.data import noise, rng
+from tests.support.speech import CLIPS
 
 # TensorFlow has no gradient for these.
 NO_PEER_GRADIENT = ("rfft3d", "irfft3d")
-TF_CALLS = [name for name in SIGNAL_CALLS if name != "log_mel_spectrogram"]
+TF_CALLS = [name for name in SIGNAL_CALLS if not name.startswith("log_mel")]
 
 
 @pytest.mark.parametrize("name", SIGNAL_CALLS)
@@ -107,3 +108,84 @@ def test_torch_checks_the_gradients_for_signals_and_windows():
     assert torch.autograd.gradcheck(features, (x, window))
     assert torch.autograd.gradcheck(linear, x)
     assert torch.autograd.gradgradcheck(linear, x)
+
+
+@pytest.mark.parametrize("fft_length", [6, 8])
+def test_torch_checks_the_gradients_of_centred_frames_and_of_a_mel_matrix(fft_length):
+    torch = pytest.importorskip("torch")
+    ours = importlib.import_module("opwell.torch").signal
+
+    def features(x, window, matrix):
+        options = {"window_fn": lambda length, dtype: window, "mel_matrix": matrix, "center": True}
+        floored = {"power": 2, "log": "log10", "log_floor": 3.0}
+        return (
+            ours.log_mel_spectrogram(x, 100, 6, 2, fft_length, **options),
+            *ours.log_mel_spectrogram([x, x[:2]], 100, 6, 2, fft_length, **options | floored),
+        )
+
+    random = rng("mel")
+    values = random.randn(12), random.rand(6), random.rand(fft_length // 2 + 1, 2) + 0.1
+    inputs = [torch.tensor(x, requires_grad=True) for x in values]
+    assert 0 < (features(*inputs)[1] < np.log10(3.001)).double().mean() < 1
+    assert torch.autograd.gradcheck(features, inputs)
+
+
+@pytest.mark.parametrize("bands", [80, 128])
+def test_whisper_features_equal_hugging_faces(bands):
+    extractor = pytest.importorskip("transformers").WhisperFeatureExtractor(feature_size=bands)
+    clips = list(CLIPS.values())
+    expected = extractor(clips, sampling_rate=16000, return_tensors="np").input_features
+    results = opwell.signal.whisper_features(clips, bands)
+    assert (results.shape, results.dtype) == (expected.shape, expected.dtype)
+    for name, result, wanted in zip(CLIPS, results, expected, strict=True):
+        np.testing.assert_allclose(result, wanted, 0, 1e-4, err_msg=name)
+    matrix = opwell.signal.linear_to_mel_weight_matrix(
+        bands, 201, 16000, 0, 8000, np.float64, mel_scale="slaney", mel_norm="slaney"
+    )
+    np.testing.assert_allclose(matrix, extractor.mel_filters, atol=1e-12)
+
+
+def test_whisper_features_in_every_framework(framework):
+    x = np.float64(CLIPS["a few seconds"][:6000].reshape(2, -1))
+    whisper = framework.signal.whisper_features
+    for call, waves in [
+        (lambda x: whisper(x, 8), x),
+        (lambda x: whisper([x[0], x[1, :999]], 8), [x[0], x[1, :999]]),
+    ]:
+        result = framework.run(call, x)
+        assert result.dtype == np.float32
+        np.testing.assert_array_equal(result, opwell.signal.whisper_features(waves, 8))
+
+
+def test_a_trace_knows_the_shape_of_whisper_features():
+    tf = pytest.importorskip("tensorflow")
+    ours = importlib.import_module("opwell.tf").signal
+    clips = [CLIPS["a few seconds"], CLIPS["longer than 30 s"]]
+    spec = tf.TensorSpec([None], tf.float32)
+    dataset = tf.data.Dataset.from_generator(lambda: iter(clips), output_signature=spec)
+    dataset = dataset.map(ours.whisper_features)
+    assert dataset.element_spec.shape == (80, 3000)
+    np.testing.assert_array_equal(list(dataset), opwell.signal.whisper_features(clips))
+
+
+@pytest.mark.parametrize("name", ["a few seconds", "longer than 30 s", "silence"])
+def test_the_whisper_gradient_equals_torchs(name):
+    torch = pytest.importorskip("torch")
+    ours = importlib.import_module("opwell.torch").signal
+    options = {"dtype": torch.float64, "mel_scale": "slaney", "mel_norm": "slaney"}
+    matrix = ours.linear_to_mel_weight_matrix(80, 201, 16000, 0, 8000, **options)
+
+    def theirs(x):
+        x = torch.nn.functional.pad(x, (0, 480_000 - len(x)))
+        spectra = torch.stft(
+            x, 400, 160, window=torch.hann_window(400, dtype=x.dtype), return_complex=True
+        )
+        logs = (matrix.T @ spectra[:, :-1].abs() ** 2).clamp(min=1e-10).log10()
+        return (torch.maximum(logs, logs.max() - 8) + 4) / 4
+
+    x = torch.tensor(np.float64(CLIPS[name]), requires_grad=True)
+    upstream = torch.tensor(rng("upstream").rand(80, 3000))
+    result, expected = (
+        torch.autograd.grad((f(x) * upstream).sum(), x)[0] for f in (ours.whisper_features, theirs)
+    )
+    assert (result - expected).norm() <= 1e-2 * expected.norm()
