@@ -15,6 +15,10 @@ PIPELINE_OPS = (
     *("affine", "perspective", "elastic", "jpeg_compress", "whisper_features"),
     *("center_crop", "random_crop", "random_area_crop", "pad", "zoom_out"),
     *("resize_side", "resize_by", "to_dtype", "channels_first"),
+    *("adjust_brightness", "adjust_contrast", "adjust_saturation", "adjust_sharpness"),
+    *("adjust_hue", "adjust_gamma", "grayscale", "grayscale_to_rgb", "permute_channels"),
+    *("invert", "posterize", "solarize", "autocontrast", "equalize_histogram", "color_jitter"),
+    *("gaussian_blur", "gaussian_noise", "erase", "erase_random_box", "mixup", "cutmix"),
 )
 # Of a larger request, only the first items are checked.
 _MOST_ITEMS = 8

@@ -139,7 +139,9 @@ class Chain:
         self.path.append(Link(position, step, when, mask_fill or 0))
         if self._head != position - 1:
             attrs = {**attrs, "from_step": self._head}
-        self.steps.append(Step(step.op, attrs, args if when is None else {**args, "when": when}))
+        if when is not None:
+            args = {**args, "when": when.astype(np.uint8)}
+        self.steps.append(Step(step.op, attrs, args))
         self._head = position
 
     @contextlib.contextmanager

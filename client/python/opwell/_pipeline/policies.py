@@ -108,7 +108,7 @@ class Policy(Node):
         yield warp, (ops > 0) & (ops <= OPS.index("rotate"))
         for name in ("brightness", "saturation", "contrast", "sharpness"):
             yield BUILDERS[f"adjust_{name}"](1 + amounts), chosen[name]
-        yield BUILDERS["posterize"](amounts), chosen["posterize"]
+        yield BUILDERS["posterize"](amounts * chosen["posterize"]), chosen["posterize"]
         yield BUILDERS["solarize"](amounts, units="fractions"), chosen["solarize"]
         yield Step("autocontrast"), chosen["autocontrast"]
         yield Step("equalize_histogram"), chosen["equalize"]
