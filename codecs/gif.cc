@@ -43,7 +43,8 @@ absl::Status CheckCodes(std::string_view blocks, int root_bits, int64_t pixels, 
         if (code >= next) return Invalid("its compressed data is invalid");
         if (next >= 1 << code_bits && next < kMostCodes) ++code_bits;
         previous_length = lengths[code];
-        if ((pixels -= previous_length) <= 0) return absl::OkStatus();
+        pixels -= previous_length;
+        if (pixels <= 0) return absl::OkStatus();
       }
     }
     if (!canvas.Advance(static_cast<int64_t>(size))) return canvas.status();
