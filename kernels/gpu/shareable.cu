@@ -89,6 +89,7 @@ const char* ShareableGranularity(int device, int64_t* bytes) {
   if (const char* failure = Report(CheckExportSupport(device))) return failure;
   const LoadedDriver& driver = TheDriver();
   if (!driver.missing.empty()) return Report("its driver is too old, and lacks " + driver.missing);
+  if (const Error error = GPU(SetDevice)(device)) return Report(GPU(GetErrorString)(error));
   const Driver::Properties properties = PropertiesOn(device);
   size_t granularity = 0;
   const Driver::Result error =

@@ -179,20 +179,18 @@ def test_regions_are_zeroed_limited_and_given_back(gpu):
             caller.pool.allocate(MIB, math.inf)
 
 
-def test_the_daemon_leaks_no_descriptors(caller, daemon):
-    def count():
-        wait_until(lambda: caller.info().devices[0].region_bytes == 0)
-        return len(os.listdir(f"/proc/{daemon.process.pid}/fd"))
+def test_the_daemon_leaks_no_descriptors(gpu):
+    with Daemon(device=gpu) as daemon, DeviceCaller(daemon) as caller:
 
-    def use_a_region():
-        caller.apply(PIXELS, COPY).memory.take_link()
-        caller.pool.retire()
+        def count_after_using(regions):
+            for _ in range(regions):
+                caller.apply(PIXELS, COPY).memory.take_link()
+                caller.pool.retire()
+            wait_until(lambda: caller.info().devices[0].region_bytes == 0)
+            return len(os.listdir(f"/proc/{daemon.process.pid}/fd"))
 
-    use_a_region()
-    before = count()
-    for _ in range(8):
-        use_a_region()
-    wait_until(lambda: count() <= before)
+        # The last connection may not be closed yet.
+        assert count_after_using(1) >= count_after_using(8) - 1
 
 
 @pytest.mark.parametrize(

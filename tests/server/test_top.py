@@ -41,12 +41,12 @@ def callers(address, count, step, pause):
         (0, None, 0, "idle: no calls"),
         (1, opwell.Step("identity"), 0.1, "the limit is the callers"),
         (2, STAGED, 0, "the limit is decoding on the host"),
-        (1, COSTLY, 0, "the limit is the CPU"),
-        (5, COSTLY, 0, "the limit is the queue"),
+        (2, COSTLY, 0, "the limit is the CPU"),
+        (8, COSTLY, 0, "the limit is the queue"),
     ],
 )
 def test_top_names_the_limit(count, step, pause, verdict):
-    flags = ["--cpu-threads=1", "--batch-size=1"]
+    flags = ["--cpu-threads=1", "--lanes=2", "--batch-size=1"]
     with Daemon(*flags) as daemon, callers(daemon.address, count, step, pause):
         screens = (
             cli("top", "--interval=0.4", "--count=1", address=daemon.address) for _ in range(20)

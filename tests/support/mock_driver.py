@@ -258,6 +258,25 @@ synchronize     cuCtxSynchronize                   hipDeviceSynchronize
 """
 
 
+class AsHostMemory:
+    """Lets a framework that has no GPU read a capsule of the mock's memory."""
+
+    def __init__(self, array, **options):
+        self.capsule = array.__dlpack__(stream=1, max_version=(1, 0), **options)
+        pointer_in = ctypes.PYFUNCTYPE(ctypes.c_size_t, ctypes.py_object, ctypes.c_char_p)(
+            ("PyCapsule_GetPointer", ctypes.pythonapi)
+        )
+        device = (ctypes.c_int32 * 2).from_address(pointer_in(self.capsule, b"dltensor") + 8)
+        assert tuple(device) == array.__dlpack_device__()
+        device[:] = self.__dlpack_device__()
+
+    def __dlpack_device__(self):
+        return 1, 0
+
+    def __dlpack__(self, **options):
+        return self.capsule
+
+
 def install(monkeypatch, **options):
     """Makes `find_card` use a new MockDriver, and `to_torch` give CPU tensors on TORCH_STREAM."""
     mock = MockDriver(**options)

@@ -27,6 +27,7 @@ from opwell._transport.regions import RegionRefusedError
 from tests.support import mock_driver
 from tests.support.daemons import Daemon, wait_until
 from tests.support.device_calls import DeviceCaller
+from tests.support.mock_driver import AsHostMemory
 
 MIB = 1 << 20
 VALUES = np.arange(4 * 3 * 5 * 2, dtype=np.float32).reshape(4, 3, 5, 2)
@@ -56,25 +57,6 @@ def emulated_daemon(device, request):
 def quick_sweeps(monkeypatch):
     monkeypatch.setattr(memory, "_SWEEP_SECONDS", 0.01)
     monkeypatch.setattr(memory, "_STALE_SECONDS", 0.05)
-
-
-class AsHostMemory:
-    """Lets NumPy, as an independent consumer, read a capsule of the mock's memory."""
-
-    def __init__(self, array, **options):
-        self.capsule = array.__dlpack__(stream=1, max_version=(1, 0), **options)
-        pointer_in = ctypes.PYFUNCTYPE(ctypes.c_size_t, ctypes.py_object, ctypes.c_char_p)(
-            ("PyCapsule_GetPointer", ctypes.pythonapi)
-        )
-        device = (ctypes.c_int32 * 2).from_address(pointer_in(self.capsule, b"dltensor") + 8)
-        assert tuple(device) == array.__dlpack_device__()
-        device[:] = self.__dlpack_device__()
-
-    def __dlpack_device__(self):
-        return 1, 0
-
-    def __dlpack__(self, **options):
-        return self.capsule
 
 
 def test_cards_are_found_by_any_name(mock):
@@ -211,7 +193,7 @@ def test_a_region_that_cannot_be_mapped_is_given_back(emulated_daemon, monkeypat
         caller.pool.allocate(1, math.inf)
     mock = mock_driver.install(monkeypatch)
     mock.failures["set_access"] = mock_driver.INVALID_VALUE
-    with DeviceCaller(emulated_daemon) as caller:
+    with Daemon(device="emulated") as daemon, DeviceCaller(daemon) as caller:
         with pytest.raises(DeviceUnavailableError, match="cuMemSetAccess failed"):
             caller.pool.allocate(1, math.inf)
         assert not mock.mapped

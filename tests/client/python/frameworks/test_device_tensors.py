@@ -1,4 +1,4 @@
-"""PyTorch, JAX and CuPy take arrays on a GPU. Most of these tests need a card."""
+"""PyTorch, JAX and CuPy take arrays on a GPU. Without a card, their CPUs read the mock's memory."""
 
 import threading
 
@@ -44,10 +44,10 @@ def torch(device):
 
 
 @pytest.fixture
-def jax(_real_card, monkeypatch):
+def jax(mock, monkeypatch):
     monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     module = pytest.importorskip("jax")
-    if module.default_backend() != "gpu":
+    if not mock and module.default_backend() != "gpu":
         pytest.skip("JAX has no GPU")
     return module
 
@@ -76,8 +76,8 @@ def test_to_torch_keeps_the_dtype(torch, mock, name):
     pytest.importorskip("ml_dtypes")
     values = (VALUES % 7).astype(name)
     array = upload(values, find_card("cuda"))
-    tensors = [to_torch([array], "cuda"), *([] if mock else [torch.from_dlpack(array)])]
-    for tensor in tensors:
+    view = torch.from_dlpack(mock_driver.AsHostMemory(array) if mock else array)
+    for tensor in (to_torch([array], "cuda"), view):
         assert tensor.dtype == getattr(torch, name)
         assert tensor.cpu().view(torch.uint8).numpy().tobytes() == values.tobytes()
 
@@ -146,15 +146,19 @@ def test_prefetching_does_not_spoil_a_graph_capture(torch, caller):
     assert_array_equal(doubled.cpu(), 2 * results[0].numpy())
 
 
-def test_jax_takes_an_array(jax, caller):
-    assert find_card(jax.devices()[0]) is caller.card
-    taken = [jax.dlpack.from_dlpack(caller.apply(VALUES + i, COPY)) for i in range(5)]
+def test_jax_takes_an_array(jax, mock, caller):
+    def take(array):
+        return jax.dlpack.from_dlpack(mock_driver.AsHostMemory(array) if mock else array)
+
+    device = jax.devices("cpu" if mock else "gpu")[0]
+    assert mock or find_card(device) is caller.card
+    taken = [take(caller.apply(VALUES + i, COPY)) for i in range(5)]
     for index, array in enumerate(taken):
-        assert array.devices() == {jax.devices()[0]}
+        assert array.devices() == {device}
         assert_array_equal(jax.jit(lambda x: 2 * x)(array), 2 * (VALUES + index))
     array = caller.apply(VALUES, COPY)
     for view in (lambda x: x[1:3], lambda x: x[1, 1, 1], lambda x: x.transpose(0, 3, 1, 2)):
-        assert_array_equal(jax.dlpack.from_dlpack(view(array)) + 0, view(VALUES))
+        assert_array_equal(take(view(array)) + 0, view(VALUES))
 
 
 @pytest.mark.usefixtures("_real_card")
