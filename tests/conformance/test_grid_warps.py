@@ -97,6 +97,12 @@ def test_fusing_changes_no_bits(guarded, op, how, dtype):
         assert [x.tobytes() for x in fused.outputs[0]] == [x.tobytes() for x in apart.outputs[0]]
 
 
+@pytest.mark.parametrize("shape", [(1, 1, 1, 3), (1, 1, 2, 3), (1, 1, 1, 1)])
+def test_bilinear_on_the_smallest_images(guarded, shape):
+    step = steps.affine(interpolation="bilinear", fill=9)
+    assert_array_equal(guarded.apply(noise(shape), step), noise(shape))
+
+
 def test_a_positive_angle_is_clockwise_and_expand_holds_a_quarter_turn_exactly(guarded):
     image = noise((6, 9, 3))
     turns = steps.affine(90 * np.arange(-4, 5), expand=True)

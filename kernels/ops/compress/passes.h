@@ -1,6 +1,7 @@
 // A JPEG round trip without the entropy coding, which loses nothing. The arithmetic is libjpeg's.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 #include "kernels/core/passes.h"
@@ -45,19 +46,28 @@ struct SquarePass {
   OPWELL_HOST_DEVICE static int Count(const Work& work) { return work.rows() * work.pitch() / 4; }
   OPWELL_HOST_DEVICE static int64_t Cost(const Work& work) { return 4 * work.channels; }
   OPWELL_HOST_DEVICE static void Apply(const Work& work, int i) {
-    Pass::ApplyAt(work, i / (work.pitch() / 2), i % (work.pitch() / 2));
+    const int row = i / (work.pitch() / 2), column = i % (work.pitch() / 2);
+    if (work.channels == 1) return Pass::template ApplyAt<1>(work, row, column);
+    Pass::template ApplyAt<3>(work, row, column);
   }
+  // A row at a time, so that what its squares share is worked out once.
   static void ApplyToRange(const Work& work, int begin, int end) {
     const int across = work.pitch() / 2;
-    for (int i = begin, row = begin / across, column = begin % across; i < end; ++i) {
-      Pass::ApplyAt(work, row, column);
-      if (++column == across) column = 0, ++row;
+    for (int row = begin / across; row * across < end; ++row) {
+      const int stop = std::min(end - row * across, across);
+      int column = std::max(begin - row * across, 0);
+      if (work.channels == 1) {
+        for (; column < stop; ++column) Pass::template ApplyAt<1>(work, row, column);
+      } else {
+        for (; column < stop; ++column) Pass::template ApplyAt<3>(work, row, column);
+      }
     }
   }
 };
 
 // Converts to YCbCr, and averages the chroma of each square.
 struct Split : SquarePass<Split> {
+  template <int kChannels>
   OPWELL_HOST_DEVICE static void ApplyAt(const Work& work, int row, int column) {
     // The padding repeats the last column of pixels, and the last row of each plane.
     const int last_row = (work.height - 1) / 2;
@@ -66,9 +76,9 @@ struct Split : SquarePass<Split> {
     for (int i = 0; i < 4; ++i) {
       const int y = Clamp(2 * Clamp(row, last_row) + i / 2, work.height - 1);
       const int x = Clamp(2 * column + i % 2, work.width - 1);
-      const uint8_t* pixel = work.in + (y * work.width + x) * work.channels;
+      const uint8_t* pixel = work.in + (y * work.width + x) * kChannels;
       luma[i] = pixel[0];
-      if (work.channels == 1) continue;
+      if (kChannels == 1) continue;
       const int red = luma[i], green = pixel[1], blue = pixel[2];
       constexpr int kChromaBias = (128 << 16) + 32767;
       luma[i] = (19595 * red + 38470 * green + 7471 * blue + 32768) >> 16;
@@ -81,7 +91,7 @@ struct Split : SquarePass<Split> {
       square[i] = static_cast<uint8_t>(row > last_row ? luma[2 + i] : luma[i]);
       square[work.pitch() + i] = static_cast<uint8_t>(luma[2 + i]);
     }
-    if (work.channels == 1) return;
+    if (kChannels == 1) return;
     const int at = row * (work.pitch() / 2) + column;
     work.chroma(0)[at] = static_cast<uint8_t>(cb >> 2);
     work.chroma(1)[at] = static_cast<uint8_t>(cr >> 2);
@@ -147,10 +157,11 @@ struct Merge : SquarePass<Merge> {
     }
   }
 
+  template <int kChannels>
   OPWELL_HOST_DEVICE static void ApplyAt(const Work& work, int row, int column) {
     if (2 * row >= work.height || 2 * column >= work.width) return;
     int cb[4] = {}, cr[4] = {};
-    if (work.channels == 3) {
+    if (kChannels == 3) {
       Upsample(work, 0, row, column, cb);
       Upsample(work, 1, row, column, cr);
     }
@@ -162,9 +173,9 @@ struct Merge : SquarePass<Merge> {
       const auto plus = [luma](int offset) {
         return static_cast<uint8_t>(Clamp(luma + ((offset + 32768) >> 16), 255));
       };
-      uint8_t* pixel = work.out + (y * work.width + x) * work.channels;
+      uint8_t* pixel = work.out + (y * work.width + x) * kChannels;
       pixel[0] = plus(91881 * cr[i]);
-      if (work.channels == 1) continue;
+      if (kChannels == 1) continue;
       pixel[1] = plus(-22554 * cb[i] - 46802 * cr[i]);
       pixel[2] = plus(116130 * cb[i]);
     }

@@ -53,6 +53,38 @@ HWY_FLATTEN void CopyNearest(const Image image, const Points& points, T* out) {
   }
 }
 
+// Replaces the positions of pixels with words whose low bytes are their channels. A pixel that is
+// outside has no weight, so the first stands in for it. The image has at least two.
+template <int kChannels>
+HWY_NOINLINE HWY_FLATTEN void LoadWords(const Image& image, int count, int* HWY_RESTRICT pixels) {
+  const auto* in = static_cast<const uint8_t*>(image.in);
+  if constexpr (kChannels == 1) {
+    for (int i = 0; i < count; ++i) pixels[i] = in[std::max(pixels[i], 0)];
+  } else {
+    // A pixel is read with the byte after it, which the last one lacks.
+    const int last = image.in_height * image.in_width - 1;
+    int words[kRun], last_word = 0;
+    std::memcpy(&last_word, in + last * kChannels, kChannels);
+    for (int i = 0; i < count; ++i) words[i] = kChannels * std::clamp(pixels[i], 0, last - 1);
+    HWY_UNROLL(4)
+    for (int i = 0; i < count; ++i) std::memcpy(&words[i], in + words[i], sizeof(int));
+    for (int i = 0; i < count; ++i) pixels[i] = pixels[i] == last ? last_word : words[i];
+  }
+}
+
+// Blends the bytes that are `shift` bits up in the taps, into the same place in `words`.
+template <bool kHasFill>
+HWY_NOINLINE HWY_FLATTEN void BlendChannel(const float (&weights)[4][kRun],
+                                           const int (&taps)[4][kRun], int count, int shift,
+                                           float fill, int* HWY_RESTRICT words) {
+  for (int i = 0; i < count; ++i) {
+    const auto tap = [&](int t) { return static_cast<float>(taps[t][i] >> shift & 0xFF); };
+    const float value = Blend({weights[0][i], weights[1][i], weights[2][i], weights[3][i]},
+                              {tap(0), tap(1), tap(2), tap(3)}, kHasFill, fill);
+    words[i] |= static_cast<int>(Rounded<uint8_t>(value)) << shift;
+  }
+}
+
 // Bilinear sampling of bytes, with the channels of each tap packed in a word.
 template <int kChannels>
 HWY_NOINLINE HWY_FLATTEN void BlendBytes(const Image image, const Points& points, uint8_t* out) {
@@ -65,34 +97,22 @@ HWY_NOINLINE HWY_FLATTEN void BlendBytes(const Image image, const Points& points
     for (int t = 0; t < 4; ++t) taps[t][i] = cell.pixels[t], weights[t][i] = cell.weights[t];
   }
 
-  const auto* in = static_cast<const uint8_t*>(image.in);
-  // A three-byte pixel is read with the byte after it, unless it is the last.
-  const auto whole_words = static_cast<uint32_t>(image.in_height * image.in_width - 1);
-  for (auto& run : taps) {
-    for (int i = 0; i < count; ++i) {
-      const auto pixel = static_cast<uint32_t>(run[i]);
-      int word = 0;
-      if (kChannels == 3 && pixel < whole_words) {
-        std::memcpy(&word, in + pixel * kChannels, sizeof(word));
-      } else if (run[i] >= 0) {
-        std::memcpy(&word, in + pixel * kChannels, kChannels);
-      }
-      run[i] = word;
-    }
-  }
+  for (int* run : taps) LoadWords<kChannels>(image, count, run);
 
   int words[kRun];
   std::fill_n(words, count, 0);
   for (int c = 0; c < kChannels; ++c) {
     const float fill = static_cast<const float*>(image.fill)[image.fill_per_channel ? c : 0];
-    for (int i = 0; i < count; ++i) {
-      const auto tap = [&](int t) { return static_cast<float>(taps[t][i] >> 8 * c & 0xFF); };
-      const float value = Blend({weights[0][i], weights[1][i], weights[2][i], weights[3][i]},
-                                {tap(0), tap(1), tap(2), tap(3)}, image.has_fill, fill);
-      words[i] |= static_cast<int>(Rounded<uint8_t>(value)) << 8 * c;
+    if (image.has_fill) {
+      BlendChannel<true>(weights, taps, count, 8 * c, fill, words);
+    } else {
+      BlendChannel<false>(weights, taps, count, 8 * c, fill, words);
     }
   }
-  for (int i = 0; i < count; ++i) std::memcpy(out + i * kChannels, &words[i], kChannels);
+  // A three-byte pixel goes as a whole word, whose last byte the next pixel overwrites.
+  constexpr int kStore = kChannels == 1 ? 1 : 4;
+  for (int i = 0; i < count - 1; ++i, out += kChannels) std::memcpy(out, &words[i], kStore);
+  std::memcpy(out, &words[count - 1], kChannels);
 }
 
 template <class Path, class T = typename Path::Element>
@@ -102,7 +122,7 @@ HWY_FLATTEN void SampleRun(const Image image, const Points& points, T* out) {
     if constexpr (Path::kInterpolation == Interpolation::kNearest) {
       return CopyNearest<T, kChannels>(image, points, out);
     } else if constexpr (std::is_same_v<T, uint8_t>) {
-      return BlendBytes<kChannels>(image, points, out);
+      if (image.in_height * image.in_width > 1) return BlendBytes<kChannels>(image, points, out);
     }
   }
   for (int i = 0; i < points.count; ++i) {
