@@ -1,71 +1,79 @@
-"""Trains a PyTorch model to tell which photograph a crop is from. Workers augment each batch."""
+"""Trains a PyTorch model on a folder of images, with the daemon decoding and augmenting them.
+
+Without --folder it learns which of two photographs a crop is from.
+"""
 
 import argparse
+import itertools
+import tempfile
 from pathlib import Path
 
 import numpy as np
 import torch
 from PIL import Image
 from torch import nn
+from torchvision.datasets import ImageFolder
+from torchvision.transforms import v2
 
 import opwell
-from opwell.torch import image
+import opwell.torch
 
 PHOTOS = ("coffee.png", "rocket.jpg")
 SIDE = 48
 BATCH = 32
 
 
-class Crops(torch.utils.data.Dataset):
-    def __init__(self, count: int) -> None:
-        paths = [Path(__file__).parent / "images" / name for name in PHOTOS]
-        self._photos = [np.array(Image.open(path).convert("RGB")) for path in paths]
-        self._count = count
-
-    def __len__(self) -> int:
-        return self._count
-
-    def __getitem__(self, index: int) -> tuple[torch.Tensor, int]:
-        label = index % len(PHOTOS)
-        photo = torch.from_numpy(self._photos[label])
-        y, x = (int(torch.randint(length - SIDE, ())) for length in photo.shape[:2])
-        return photo[y : y + SIDE, x : x + SIDE], label
+def write_crops(folder: Path, count: int = 160) -> None:
+    random = np.random.default_rng(0)
+    for name in PHOTOS:
+        photo = Image.open(Path(__file__).parent / "images" / name).convert("RGB")
+        (folder / name).mkdir()
+        for index in range(count):
+            x, y = (int(random.integers(length - 2 * SIDE)) for length in photo.size)
+            photo.crop((x, y, x + 2 * SIDE, y + 2 * SIDE)).save(folder / name / f"{index}.jpg")
 
 
-def augment(items: list[tuple[torch.Tensor, int]]) -> tuple[torch.Tensor, torch.Tensor]:
-    """Here, and not in the dataset: a call costs far more than one small image does."""
-    images, labels = torch.utils.data.default_collate(items)
-    images = image.rotate(images, torch.rand(len(images)) - 0.5, "bilinear", "reflect")
-    return image.random_cutout(image.random_hsv_in_yiq(images, 0.2, 0.7, 1.3), 12), labels
-
-
-def as_planes(images: torch.Tensor) -> torch.Tensor:
-    return images.permute(0, 3, 1, 2) / 128 - 1
-
-
-def main(steps: int) -> None:
+def train(folder: Path, steps: int) -> None:
     torch.manual_seed(0)
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    transform = v2.Compose(
+        [
+            v2.RandomResizedCrop(SIDE, scale=(0.3, 1)),
+            v2.RandomHorizontalFlip(),
+            v2.ToImage(),
+            v2.ToDtype(torch.float32, scale=True),
+            v2.Normalize([0.5] * 3, [0.5] * 3),
+        ]
+    )
+    dataset = ImageFolder(folder, transform)
+    # The changed line. It was torch.utils.data.DataLoader, with num_workers and without device.
+    loader = opwell.torch.DataLoader(dataset, batch_size=BATCH, shuffle=True, device=device)
+
     model = nn.Sequential(
         nn.Conv2d(3, 16, 5, 4),
         nn.ReLU(),
         nn.AdaptiveAvgPool2d(1),
         nn.Flatten(),
-        nn.Linear(16, len(PHOTOS)),
-    )
+        nn.Linear(16, len(dataset.classes)),
+    ).to(device)
     optimizer = torch.optim.Adam(model.parameters(), 0.01)
-    loader = torch.utils.data.DataLoader(
-        Crops(steps * BATCH), BATCH, num_workers=2, collate_fn=augment
-    )
-    with opwell.serve():
-        for images, labels in loader:
-            optimizer.zero_grad()
-            nn.functional.cross_entropy(model(as_planes(images)), labels).backward()
-            optimizer.step()
-    images, labels = next(iter(torch.utils.data.DataLoader(Crops(320), 320)))
-    print(f"Accuracy: {(model(as_planes(images)).argmax(1) == labels).float().mean():.3f}")
+    epochs = itertools.chain.from_iterable(itertools.repeat(loader))
+    for images, labels in itertools.islice(epochs, steps):
+        optimizer.zero_grad()
+        nn.functional.cross_entropy(model(images), labels).backward()
+        optimizer.step()
+    print(f"In the last epoch, {loader.waits}")
+
+    right = sum(int((model(images).argmax(1) == labels).sum()) for images, labels in loader)
+    print(f"Accuracy on the training set: {right / len(dataset):.3f}")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--folder", type=Path, help="with a subfolder of images for each class")
     parser.add_argument("--steps", type=int, default=300)
-    main(parser.parse_args().steps)
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as made, opwell.serve():
+        if options.folder is None:
+            write_crops(Path(made))
+        train(options.folder or Path(made), options.steps)

@@ -21,6 +21,8 @@ from opwell._errors import (
 from opwell._pipeline.augment import Sample
 from opwell._pipeline.draws import Chance, Given, Uniform
 from opwell._pipeline.pipeline import Pipeline
+from opwell._pipeline.prefetch import Stream
+from opwell._pipeline.waits import Waits
 from opwell._request import Output, Result, Step
 from opwell._transport.client import Client, DaemonInfo, DeviceSummary
 from opwell._transport.connection import TransportCounts
@@ -50,9 +52,11 @@ __all__ = [
     "Result",
     "Sample",
     "Step",
+    "Stream",
     "TransportCounts",
     "UnavailableError",
     "Uniform",
+    "Waits",
     "default_client",
     "image",
     "serve",

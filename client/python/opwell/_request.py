@@ -4,10 +4,12 @@ import bisect
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from opwell._arrays import Array, aligned_empty
+from opwell._device import DeviceArray, concatenate, upload
 from opwell._errors import Error, InvalidArgumentError
 
 AttrValue = bool | int | float | str | Sequence[int]
@@ -19,8 +21,9 @@ OutputRef = str | tuple[int, str]
 class Output:
     """One output for every item, in order. Index it or iterate over it to get the items."""
 
-    def __init__(self, batches: Sequence[Array]) -> None:
-        self._batches = batches
+    def __init__(self, batches: Sequence[Any]) -> None:
+        # Inside a stream, they may be DeviceArrays.
+        self._batches: Sequence[Array] = batches
         self._starts = [0, *itertools.accumulate(map(len, batches))]
 
     def _map(self, function: Callable[[Array], Array]) -> "Output":
@@ -60,6 +63,10 @@ class Output:
                     f"cannot make one array of {first.dtype}{list(first.shape[1:])} and "
                     f"{batch.dtype}{list(batch.shape[1:])}"
                 )
+        batches: Sequence[Any] = self._batches
+        if card := next((x.card for x in batches if isinstance(x, DeviceArray)), None):
+            pieces = [x if isinstance(x, DeviceArray) else upload(x, card) for x in batches]
+            return concatenate(pieces)  # type: ignore[return-value]
         joined = aligned_empty((len(self), *first.shape[1:]), first.dtype)
         return np.concatenate(self._batches, out=joined)
 

@@ -152,7 +152,7 @@ def test_a_fork_while_the_clients_locks_are_held():
     client = opwell.default_client()
     check_a_call()
     connection = client._connected()
-    with connection._lock, connection.pool._lock, connection.pool._growing:
+    with connection._lock, connection.pools.calls._lock, connection.pools.calls._growing:
         fork(check_a_call)()
 
 

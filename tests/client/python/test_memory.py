@@ -130,7 +130,7 @@ def test_held_results_do_not_keep_any_number_of_retired_regions():
     for _ in range(40):
         held.append(client.apply(IMAGES, shift(1)))
         # As a timeout does.
-        client._connected().pool.retire()
+        client._connected().pools.calls.retire()
     assert sum(mapped_regions()) < 320 << 20
     assert all(np.array_equal(result, shifted(IMAGES, 1)) for result in held)
     held.clear()

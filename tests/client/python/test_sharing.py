@@ -127,7 +127,7 @@ def test_a_small_result_of_a_large_batch_holds_only_its_own_size():
     client = opwell.Client()
     tiny, small = (client.apply(batch_of(64), steps.crop([0, 0, x, x])) for x in (1, 32))
     assert (is_shared(tiny), is_shared(small)) == (False, True)
-    assert sum(x.held_bytes for x in client._connected().pool._regions) == small.nbytes
+    assert sum(x.held_bytes for x in client._connected().pools.calls._regions) == small.nbytes
     before = process_bytes("Rss")
     client.close()
     assert process_bytes("Rss") < before - sum(mapped_regions()) * 3 // 4
@@ -160,7 +160,7 @@ def test_forked_children_share_one_copy_of_an_array_until_they_write():
 def test_blocks_freed_in_any_order_merge_again():
     with Daemon() as daemon, opwell.Client(daemon.address) as client:
         arrays = [client.empty(1) for _ in range(20_000)]
-        pool = client._connected().array_pool
+        pool = client._connected().pools.arrays
         (region,) = pool._regions
         for index in rng("order").permutation(len(arrays)):
             arrays[index] = None

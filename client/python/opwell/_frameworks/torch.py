@@ -38,10 +38,8 @@ class _HostCall(torch.autograd.Function):
 
     @staticmethod
     def forward(function: HostFunction, mapped_axes: int, *inputs: Tensor) -> tuple[Tensor, ...]:
-        arrays = [_to_array(tensor) for tensor in inputs]
-        return tuple(
-            map(_from_array, map_elements(default_client(), function, arrays, mapped_axes))
-        )
+        arrays = [to_array(tensor) for tensor in inputs]
+        return tuple(map(from_array, map_elements(default_client(), function, arrays, mapped_axes)))
 
     @staticmethod
     def setup_context(context: Any, inputs: Any, output: Any) -> None:
@@ -110,7 +108,7 @@ class PyTorch(Framework):
 
     def tensor(self, value: Tensor | Array) -> Tensor:
         if isinstance(value, np.ndarray):
-            return _from_array(value.astype(value.dtype.newbyteorder("="), order="C"))
+            return from_array(value.astype(value.dtype.newbyteorder("="), order="C"))
         if value.device.type != "cpu":
             raise ArgumentTypeError(
                 f"a tensor is on {value.device}; opwell.torch takes CPU tensors, so call .cpu()"
@@ -124,7 +122,7 @@ class PyTorch(Framework):
         return _numpy_dtype(dtype) if isinstance(dtype, torch.dtype) else dtype
 
     def value(self, tensor: Tensor) -> Array | None:
-        return None if _in_torch_func() else _to_array(tensor)
+        return None if _in_torch_func() else to_array(tensor)
 
     def random(self, seed: "int | torch.Generator | None") -> Draw:
         fresh = seed is not None and not isinstance(seed, torch.Generator)
@@ -163,7 +161,7 @@ class PyTorch(Framework):
             if not pure:
                 raise UnsupportedError("torch.func cannot transform a pipeline; call it outside")
             return list(_HostCall.apply(function, 0, *(tensor.detach() for tensor in inputs)))
-        return [_from_array(result) for result in function(self.client, *map(_to_array, inputs))]
+        return [from_array(result) for result in function(self.client, *map(to_array, inputs))]
 
     def attach(
         self,
@@ -209,14 +207,14 @@ def _numpy_dtype(dtype: "torch.dtype") -> np.dtype[Any]:
         raise ArgumentTypeError(f"dtype is {name}, which the daemon does not take") from None
 
 
-def _to_array(tensor: Tensor) -> Array:
+def to_array(tensor: Tensor) -> Array:
     if tensor.dtype == torch.bfloat16:
-        return _to_array(tensor.detach().view(torch.int16)).view(_numpy_dtype(tensor.dtype))
+        return to_array(tensor.detach().view(torch.int16)).view(_numpy_dtype(tensor.dtype))
     array: Array = tensor.numpy(force=True)
     return array
 
 
-def _from_array(array: Array) -> Tensor:
+def from_array(array: Array) -> Tensor:
     wire_dtype(array.dtype)
     if array.dtype.name == "bfloat16":
         return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)

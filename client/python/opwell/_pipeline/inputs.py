@@ -13,7 +13,7 @@ from opwell._arrays import Array, as_array, is_float
 from opwell._errors import ArgumentTypeError, Error, InvalidArgumentError
 from opwell._specs import Shape
 from opwell._transport.client import Client
-from opwell._transport.files import naming_path, read_files, report_unread
+from opwell._transport.files import naming_path, report_unread
 
 LAYOUTS = (None, "channels_last", "channels_first")
 _MOST_CHANNELS = 4
@@ -43,11 +43,11 @@ def opened_files(
         if items.ndim > 2:
             raise _not_a_file(items.dtype, items.shape[1:])
         return nullcontext(items)
-    if not all(isinstance(item, _FILE_TYPES) for item in items):
+    if not all(issubclass(kind, _FILE_TYPES) for kind in set(map(type, items))):
         items = [_file_or_empty(index, item, unread) for index, item in enumerate(items)]
     if not items:
         return nullcontext(np.empty((0, 0), np.uint8))
-    return read_files(items, client._spare_memory, unread)
+    return client._read_files(items, unread)
 
 
 def with_path(error: Error, items: Any, index: int | None = None) -> Error:
@@ -60,13 +60,13 @@ def with_path(error: Error, items: Any, index: int | None = None) -> Error:
 
 def _file_or_empty(index: int, item: Any, unread: dict[int, Error] | None) -> Any:
     try:
-        return item if isinstance(item, _FILE_TYPES) else _file(item)
+        return item if isinstance(item, _FILE_TYPES) else as_file(item)
     except OSError as error:
         report_unread(index, "the Pillow image", error, unread)
         return b""
 
 
-def _file(item: Any) -> Any:
+def as_file(item: Any) -> Any:
     if item is None or isinstance(item, Mapping):
         return (item and (item["bytes"] or item["path"])) or b""
     if hasattr(item, "getexif"):
@@ -78,7 +78,7 @@ def _file(item: Any) -> Any:
     array = np.frombuffer(item, np.uint8) if isinstance(item, bytearray) else np.asarray(item)
     if array.ndim != 1 or array.dtype != np.uint8:
         raise _not_a_file(array.dtype, array.shape)
-    return array.tobytes()
+    return array
 
 
 def _not_a_file(dtype: np.dtype[Any], shape: tuple[int, ...]) -> InvalidArgumentError:

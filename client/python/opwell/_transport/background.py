@@ -3,14 +3,16 @@
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from typing import Any, Generic, TypeVar
 
 from opwell._errors import Error
-from opwell._request import Result
 from opwell._transport.channel import Call
 from opwell._transport.fork import at_fork
 
 # Of one client. Its other calls wait their turn.
 _MOST_IN_FLIGHT = 16
+
+_T = TypeVar("_T")
 
 
 class Cancellation:
@@ -26,7 +28,11 @@ class Cancellation:
             call.cancel()
 
     def sleep(self, seconds: float) -> None:
-        if self._requested.wait(seconds):
+        self._requested.wait(seconds)
+        self.check()
+
+    def check(self) -> None:
+        if self._requested.is_set():
             raise Error("the call was cancelled")
 
     def wait_for(self, call: Call) -> bytes:
@@ -39,13 +45,13 @@ class Cancellation:
             self._awaited = None
 
 
-class _Task:
+class _Task(Generic[_T]):
     def __init__(self, owner: "Background") -> None:
         self.owner = owner
-        self.future: Future[Result] = Future()
-        self.outcome: Result | BaseException | None = None
+        self.future: Future[_T] = Future()
+        self.outcome: _T | BaseException | None = None
 
-    def run(self, work: Callable[[Cancellation], Result]) -> None:
+    def run(self, work: Callable[[Cancellation], _T]) -> None:
         cancellation = Cancellation()
         self.future.add_done_callback(lambda _: cancellation.request())
         try:
@@ -62,10 +68,10 @@ class _Task:
     def finish(self) -> None:
         # The future is pending until now, because a running one refuses to be cancelled.
         if self.future.set_running_or_notify_cancel():
-            if isinstance(self.outcome, Result):
-                self.future.set_result(self.outcome)
-            else:
+            if self.outcome is None or isinstance(self.outcome, BaseException):
                 self.future.set_exception(self.outcome)
+            else:
+                self.future.set_result(self.outcome)
 
 
 class Background:
@@ -74,8 +80,9 @@ class Background:
     def __init__(self) -> None:
         self._threads = ThreadPoolExecutor(_MOST_IN_FLIGHT, "opwell")
 
-    def submit(self, work: Callable[[Cancellation], Result]) -> Future[Result]:
-        task = _Task(self)
+    def submit(self, work: Callable[[Cancellation], _T]) -> Future[_T]:
+        """`work` must not return None."""
+        task = _Task[_T](self)
         _unfinished.add(task)
         try:
             self._threads.submit(task.run, work)
@@ -95,17 +102,18 @@ class Background:
                 future.cancel()
 
 
-_unfinished: set[_Task] = set()
+_unfinished: set[_Task[Any]] = set()
 
 
 def _finish_inherited_tasks() -> None:
     for task in _unfinished:
         # Afresh: its lock may be held, and its callbacks are the parent's business.
         Future.__init__(task.future)
-        task.outcome = task.outcome or Error(
-            "this call was made before a fork, so its result goes to the parent process. "
-            "Make it again here, or start workers with the 'spawn' method."
-        )
+        if task.outcome is None:
+            task.outcome = Error(
+                "this call was made before a fork, so its result goes to the parent process. "
+                "Make it again here, or start workers with the 'spawn' method."
+            )
         task.finish()
     _unfinished.clear()
 

@@ -12,12 +12,13 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from opwell._arrays import Array, wire_dtype
-from opwell._errors import ArgumentTypeError, InvalidArgumentError, is_interruption
+from opwell._errors import ArgumentTypeError, Error, InvalidArgumentError, is_interruption
 from opwell._request import Items, OutputRef, Result, Step
 from opwell._transport.address import check_owns_default_socket, choose_address
 from opwell._transport.channel import CallError
 from opwell._transport.connection import Connection, TransportCounts
 from opwell._transport.credentials import Credentials, target_for
+from opwell._transport.files import File, Files, read_files
 from opwell._transport.mapping import keep_across_forks
 from opwell._transport.operation import Operation
 from opwell._transport.piece import view_of
@@ -178,9 +179,10 @@ class Client:
         element = np.dtype(dtype)
         wire_dtype(element)
         connection = self._connected()
-        if (pool := connection.array_pool) is not None and connection.sharing:
+        if connection.pools and connection.sharing:
             with contextlib.suppress(OSError):
-                block = pool.allocate(math.prod(sizes) * element.itemsize, self._deadline(None))
+                size = math.prod(sizes) * element.itemsize
+                block = connection.pools.arrays.allocate(size, self._deadline(None))
                 block.take_link()
                 connection.sharing.watch()
                 keep_across_forks(block)
@@ -236,9 +238,14 @@ class Client:
             pid, Connection(target, self._shared_memory, self._wait)
         )
 
+    def _read_files(
+        self, files: Sequence[File], unread: dict[int, Error] | None
+    ) -> contextlib.AbstractContextManager[Files]:
+        return read_files(files, self._spare_memory, unread)
+
     def _spare_memory(self, size: int) -> Array | None:
-        pool = self._connected().pool
-        block = pool.allocate_spare(size) if pool is not None else None
+        pools = self._connected().pools
+        block = pools.calls.allocate_spare(size) if pools else None
         return block.bytes() if block is not None else None
 
     def _deadline(self, timeout: float | None, default: float = math.inf) -> float:

@@ -8,13 +8,15 @@ import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from opwell._device import Card, DeviceBlock, DeviceUnavailableError
 from opwell._errors import Code, Error, UnavailableError, error_for
 from opwell._transport.address import socket_path
 from opwell._transport.background import Background
 from opwell._transport.channel import CallError, Channel
 from opwell._transport.credentials import Target
 from opwell._transport.fork import at_fork
-from opwell._transport.pool import Pool
+from opwell._transport.pools import Pools
+from opwell._transport.regions import RegionRefusedError
 from opwell._transport.relay import RelayedChannel
 from opwell._transport.sharing import Sharing
 
@@ -89,10 +91,11 @@ class Connection:
         self.address = target.address
         self.wait = wait
         path = socket_path(self.address) if shared_memory else None
-        self.pool = Pool(f"{path}.shm") if path else None
-        # For `Client.empty`. The daemon never writes to these regions, so no timeout retires them.
-        self.array_pool = Pool(f"{path}.shm", wants_spare_room=False) if path else None
-        self.sharing = self.pool and self.array_pool and Sharing(self.pool, self.array_pool)
+        self.pools = Pools(f"{path}.shm") if path else None
+        self.sharing = Sharing(self.pools) if self.pools else None
+        # Those that the daemon cannot write to, and those of which the user has been told.
+        self._unreachable_cards: set[Card] = set()
+        self._explained_cards: set[Card] = set()
         self.background = Background()
         self._shared = self._inline = self._fallbacks = 0
         # By a chain's ops: what an item's outputs came to last time. Offering that much space saves
@@ -108,6 +111,26 @@ class Connection:
                 if self.sharing:
                     self.sharing.channel = self._channel
             return self._channel
+
+    def allocate_on_card(self, card: Card, size: int, deadline: float) -> DeviceBlock | None:
+        """None if the results must come through host memory. Raises OSError as a pool does."""
+        if card in self._unreachable_cards:
+            return None
+        reason = "the client does not share memory with the daemon, which takes a Unix socket"
+        try:
+            if self.pools:
+                return self.pools.on_card(card).allocate(size, deadline)
+        except RegionRefusedError as error:
+            reason = str(error)
+        except DeviceUnavailableError as error:
+            reason = str(error)
+            self._unreachable_cards.add(card)
+        with self._lock:
+            is_first = card not in self._explained_cards
+            self._explained_cards.add(card)
+        if is_first:
+            _log.warning("results reach %s through host memory, which is slower: %s", card, reason)
+        return None
 
     def explain(self, error: CallError) -> Error:
         """The exception to raise for a call that failed."""
@@ -150,5 +173,5 @@ class Connection:
             self._channel = None
             if self.sharing:
                 self.sharing.channel = None
-        for pool in filter(None, [self.pool, self.array_pool]):
+        for pool in self.pools.all if self.pools else ():
             pool.retire()

@@ -12,7 +12,7 @@ from opwell._arrays import Array
 from opwell._errors import Error, InvalidArgumentError
 from opwell._transport.descriptors import close, is_at_end, open_for_reading, read_into
 
-File = bytes | str | os.PathLike[str]
+File = bytes | Array | str | os.PathLike[str]
 SpareMemory = Callable[[int], Array | None]
 """Gives that many bytes of shared memory, if they are to be had at no cost."""
 
@@ -61,11 +61,19 @@ class Files:
                 parts.append(Packed(chunk.data[offset : offset + sum(sizes)], sizes))
         return parts
 
-    def add_contents(self, contents: bytes) -> None:
+    def add_packed(self, run: Packed) -> None:
+        """Files that lie elsewhere, and stay there."""
+        if self._sizes:
+            self._full_chunks = self._chunks()
+            self._use_chunk(self._chunk[self._used :])
+        self._full_chunks.append(run)
+
+    def add_contents(self, contents: bytes | Array) -> None:
         if self._used + len(contents) > len(self._chunk):
             self._next_chunk(len(contents), carried=0)
         # Unlike a memoryview, NumPy lets other threads run while it copies.
-        self._chunk[self._used : self._used + len(contents)] = np.frombuffer(contents, np.uint8)
+        data = np.frombuffer(contents, np.uint8) if isinstance(contents, bytes) else contents
+        self._chunk[self._used : self._used + len(data)] = data
         self._add(len(contents))
 
     def add_path(self, path: str | os.PathLike[str]) -> None:
@@ -95,7 +103,9 @@ class Files:
 
     def _allocate(self, size: int) -> Array:
         self._allocated += size
-        shared = self._spare_memory(size) if self._allocated <= _MOST_SHARED_BYTES else None
+        shared = (
+            self._spare_memory(size) if size and self._allocated <= _MOST_SHARED_BYTES else None
+        )
         return np.empty(size, np.uint8) if shared is None else shared
 
     def _use_chunk(self, chunk: Array) -> None:
@@ -112,27 +122,44 @@ class Files:
 
 @contextlib.contextmanager
 def read_files(
-    files: Sequence[File], spare_memory: SpareMemory, unread: dict[int, Error] | None
+    files: Sequence[File],
+    spare_memory: SpareMemory,
+    unread: dict[int, Error] | None,
+    already_read: Sequence[Packed | None] = (),
 ) -> Iterator[Files]:
     """A path that cannot be read goes as an empty file, if `unread` takes its error.
 
+    `already_read` has runs of the first files, and None for each that is still to be read.
     The memory is released when the block ends, even if the caller keeps an error's traceback.
     """
-    contents = Files(spare_memory, min(len(files) * _FIRST_CHUNK_BYTES_PER_FILE, _CHUNK_BYTES))
+    left = len(files) - sum(len(run.sizes) for run in already_read if run)
+    contents = Files(spare_memory, min(left * _FIRST_CHUNK_BYTES_PER_FILE, _CHUNK_BYTES))
     contents.sources = files
     try:
-        for i, file in enumerate(files):
-            if isinstance(file, bytes):
-                contents.add_contents(file)
-                continue
-            try:
-                contents.add_path(file)
-            except OSError as error:
-                report_unread(i, file, error.with_traceback(None), unread)
-                contents.add_contents(b"")
+        _add_files(contents, already_read, unread)
         yield contents
     finally:
         contents.release()
+
+
+def _add_files(
+    contents: Files, already_read: Sequence[Packed | None], unread: dict[int, Error] | None
+) -> None:
+    runs, index = iter(already_read), 0
+    while index < len(contents.sources):
+        if run := next(runs, None):
+            contents.add_packed(run)
+            index += len(run.sizes)
+            continue
+        if isinstance(file := contents.sources[index], bytes | np.ndarray):
+            contents.add_contents(file)
+        else:
+            try:
+                contents.add_path(file)
+            except OSError as error:
+                report_unread(index, file, error.with_traceback(None), unread)
+                contents.add_contents(b"")
+        index += 1
 
 
 def naming_path(message: str, file: object) -> str:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from opwell._arrays import ALIGNMENT, Array
+from opwell._device import Card
 from opwell._errors import (
     Code,
     DamagedFileWarning,
@@ -20,11 +21,12 @@ from opwell._errors import (
     error_for,
 )
 from opwell._request import Items, Output, OutputRef, Result, Step
+from opwell._schemas import SCHEMAS
 from opwell._transport.background import Cancellation
 from opwell._transport.channel import Call, CallError
 from opwell._transport.connection import Connection
 from opwell._transport.files import Files, naming_path
-from opwell._transport.piece import Piece, describe
+from opwell._transport.piece import Piece, describe, padded_bytes
 from opwell._transport.regions import RegionRefusedError
 from opwell._transport.retry import Backoff, answered
 from opwell._transport.splitter import Splitter
@@ -33,6 +35,9 @@ from opwell.v1 import opwell_pb2 as pb
 # gRPC moves messages of this size fastest, and buffers a whole one before the daemon can refuse.
 _INLINE_PIECE_BYTES = 4 << 20
 _SHARED_PIECE_BYTES = 256 << 20
+# Of outputs on a GPU, where pieces cost a copy to join.
+_CARD_PIECE_BYTES = 1 << 30
+_CARD_ALIGNMENT = 256
 _INLINE_WINDOW = 4
 _SHARED_WINDOW = 2
 # After this many, the items go inline.
@@ -71,11 +76,14 @@ class Operation:
         partial_results: bool,
         deadline: float,
         cancellation: Cancellation | None = None,
+        card: Card | None = None,
     ) -> None:
+        """With a card, the outputs stay there if they can."""
         self._connection = connection
         self._steps = steps
         self._common = describe(steps, outputs, partial_results)
         self._ops = tuple(step.op for step in steps)
+        self._card = card if card and not _has_labels(self._ops) else None
         self._splitter = Splitter(inputs, steps)
         self._files = inputs.sources if isinstance(inputs, Files) else None
         self._deadline = deadline
@@ -130,19 +138,28 @@ class Operation:
     def _pack(self, todo: _Unsent, shared: bool) -> tuple[range, Piece]:
         connection, most_bytes = self._connection, self._piece_bytes(shared)
         items = self._splitter.cut(todo.items[: self._most_items.get(shared)], most_bytes)
-        pools = (connection.pool, connection.array_pool) if shared else (None, None)
         lists = self._splitter.lists(items)
         expected = connection.output_sizes.get(self._ops, 0) * len(items)
-        fits = todo.output_bytes <= most_bytes or len(items) == 1
-        space = todo.output_bytes if todo.output_bytes and fits else min(expected, most_bytes)
-        piece = Piece(self._common, self._steps, lists, *pools, space, self._deadline)
+
+        def space(most: int) -> int:
+            fits = todo.output_bytes <= most or len(items) == 1
+            size = todo.output_bytes if todo.output_bytes and fits else min(expected, most)
+            # Most ops keep their input's size. If this is short, the daemon says by how much.
+            return max(size, padded_bytes(lists[0]))
+
+        block = None
+        if self._card and (shared or not connection.pools):
+            size = space(_CARD_PIECE_BYTES)
+            block = connection.allocate_on_card(self._card, size, self._deadline)
+        pools, output = connection.pools if shared else None, block or space(most_bytes)
+        piece = Piece(self._common, self._steps, lists, pools, output, self._deadline)
         piece.message.first_item = items.start
         return items, piece
 
     def _send(self, todo: _Unsent) -> None:
         if time.monotonic() >= self._deadline:
             raise DeadlineExceededError("the timeout passed before the call was sent")
-        wants_sharing = self._connection.pool is not None
+        wants_sharing = self._connection.pools is not None
         why_not_shared = ""
         if wants_sharing and todo.lost_regions >= _MOST_REGION_FAILURES:
             why_not_shared = "the daemon keeps losing its regions"
@@ -182,10 +199,10 @@ class Operation:
         return sharing.after_refusal(refusal.size, self._refusals, self._deadline, sleep)
 
     def _piece_bytes(self, shared: bool) -> int:
-        if not shared or self._connection.pool is None:
+        if not shared or self._connection.pools is None:
             return _INLINE_PIECE_BYTES
         # The inputs and outputs of two pieces in flight, and some room for held results.
-        return int(min(_SHARED_PIECE_BYTES, max(self._connection.pool.allowance(), 6) / 6))
+        return int(min(_SHARED_PIECE_BYTES, max(self._connection.pools.calls.allowance(), 6) / 6))
 
     def _wait_for(self, flight: _Flight) -> bytes:
         if flight.call is None:
@@ -206,7 +223,7 @@ class Operation:
         self._flights.popleft()
         self._backoff = None
         answered.add(self._connection.address)
-        most_bytes = self._piece_bytes(piece.shared)
+        most_bytes = _CARD_PIECE_BYTES if piece.on_card else self._piece_bytes(piece.shared)
         fitting = reply.fitting_items
         if reply.output_space_needed > most_bytes:
             fitting = max(len(todo.items) * most_bytes // reply.output_space_needed, 1)
@@ -219,7 +236,8 @@ class Operation:
             return
         self._connection.count_message(piece.shared, flight.why_not_shared)
         if piece.shared and todo.items:
-            self._learn_output_size(reply, len(todo.items))
+            alignment = _CARD_ALIGNMENT if piece.on_card else ALIGNMENT
+            self._learn_output_size(reply, len(todo.items), alignment)
         outputs = piece.unpack(reply)
         if not piece.shared:
             # A new message, because clearing a field does not free its memory.
@@ -227,12 +245,12 @@ class Operation:
             reply = pb.RunResponse.FromString(reply.SerializeToString())
         self._received[todo.items.start] = (outputs, reply)
 
-    def _learn_output_size(self, reply: pb.RunResponse, items: int) -> None:
+    def _learn_output_size(self, reply: pb.RunResponse, items: int, alignment: int) -> None:
         sizes = self._connection.output_sizes
         if len(sizes) > _MOST_REMEMBERED_CHAINS:
             sizes.clear()
         tensors = [tensor for output in reply.outputs for tensor in output.tensors]
-        sizes[self._ops] = -(-sum(x.slice.size + ALIGNMENT for x in tensors) // items)
+        sizes[self._ops] = -(-sum(x.slice.size + alignment for x in tensors) // items)
 
     def _recover(self, flight: _Flight, error: CallError) -> None:
         if error.code in (Code.NOT_FOUND, Code.UNAVAILABLE):
@@ -284,6 +302,11 @@ class Operation:
             batch_size=reply.batch_size,
             warnings={warning.item: warning.message for warning in reply.warnings},
         )
+
+
+def _has_labels(ops: Sequence[str]) -> bool:
+    """Labels are made unique across a batch on the host."""
+    return any(x.continues_from for op in ops if op in SCHEMAS for x in SCHEMAS[op].outputs)
 
 
 def _continue_labels(parts: Sequence[list[list[Array]]], replies: Sequence[pb.RunResponse]) -> None:

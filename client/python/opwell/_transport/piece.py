@@ -9,17 +9,35 @@ from typing import Any
 import numpy as np
 
 from opwell._arrays import ALIGNMENT, Array, aligned_copy, numpy_dtype, wire_dtype
+from opwell._device import DeviceArray, DeviceBlock
 from opwell._errors import ArgumentTypeError, InvalidArgumentError
 from opwell._request import AttrValue, OutputRef, Step
 from opwell._transport.channel import MAX_MESSAGE_BYTES
 from opwell._transport.files import Packed
-from opwell._transport.pool import Pool, round_up
+from opwell._transport.pool import round_up
+from opwell._transport.pools import Pools
 from opwell._transport.regions import Block, Link, Region
 from opwell.v1 import opwell_pb2 as pb
 
 # A list this small, such as angles, goes in the message.
 _LARGEST_INLINE_LIST = 4096
 _INLINE_OUTPUT_LIMIT = 64 << 20
+# A RunRequest with one input: a file in a region. Protobuf allows a varint to be padded, so every
+# file's bytes have the same layout, and NumPy can write a whole batch of them.
+_FILE_INPUT = np.frombuffer(
+    bytes.fromhex(
+        "0a27"  # inputs, of 39 bytes
+        "0802"  # dtype: uint8
+        "120801 80808080808000"  # shape: [1, size]
+        "2219"  # slice, of 25 bytes
+        "09 0000000000000000"  # region
+        "10 80808080808000"  # offset
+        "18 80808080808000"  # size
+    ),
+    np.uint8,
+)
+_SHAPE_AT, _REGION_AT, _OFFSET_AT, _SIZE_AT = 7, 17, 26, 34
+_VARINT_SHIFTS = np.arange(0, 49, 7)
 
 
 def describe(
@@ -67,7 +85,7 @@ def _array_of(batch: Array | Packed) -> Array:
     return batch.data if isinstance(batch, Packed) else batch
 
 
-def _padded_bytes(batches: Sequence[Array | Packed]) -> int:
+def padded_bytes(batches: Sequence[Array | Packed]) -> int:
     total = 0
     for batch in batches:
         total += round_up(_array_of(batch).nbytes, ALIGNMENT)
@@ -76,7 +94,7 @@ def _padded_bytes(batches: Sequence[Array | Packed]) -> int:
 
 def _add_inline(field: Any, batch: Array | Packed) -> None:
     if not isinstance(batch, Packed):
-        data = batch.astype(_native(batch.dtype), copy=False).tobytes()
+        data = np.asarray(batch).astype(_native(batch.dtype), copy=False).tobytes()
         field.add(dtype=wire_dtype(batch.dtype), shape=batch.shape, data=data)
         return
     for size, end in zip(batch.sizes, itertools.accumulate(batch.sizes), strict=True):
@@ -85,15 +103,24 @@ def _add_inline(field: Any, batch: Array | Packed) -> None:
         )
 
 
-def _add_shared(field: Any, batch: Array | Packed, region: int, offset: int) -> None:
-    if isinstance(batch, Packed):
-        dtype, tensors = int(pb.D_TYPE_UINT8), [((1, size), size) for size in batch.sizes]
-    else:
-        dtype, tensors = wire_dtype(batch.dtype), [(batch.shape, batch.nbytes)]
-    for shape, size in tensors:
-        out = field.add(dtype=dtype, shape=shape).slice
-        out.region, out.offset, out.size = region, offset, size
-        offset += size
+def _file_inputs(runs: Sequence[tuple[Sequence[int], int, int]]) -> bytes:
+    """A run is the sizes of files that lie one after another, their region, and their offset."""
+    sizes: list[int] = []
+    offsets: list[int] = []
+    regions = b""
+    for own, region, offset in runs:
+        sizes += own
+        offsets += itertools.accumulate(own[:-1], initial=offset)
+        regions += region.to_bytes(8, "little") * len(own)
+    rows = np.empty((len(sizes), _FILE_INPUT.size), np.uint8)
+    rows[:] = _FILE_INPUT
+    rows[:, _REGION_AT : _REGION_AT + 8] = np.frombuffer(regions, np.uint8).reshape(-1, 8)
+    numbers = np.array([sizes, offsets], np.int64)
+    size, start = (numbers[..., None] >> _VARINT_SHIFTS).astype(np.uint8)
+    for at, digits in ((_SHAPE_AT, size), (_OFFSET_AT, start), (_SIZE_AT, size)):
+        # The template has the high bit of each byte but the last, which is zero in a real size.
+        rows[:, at : at + _VARINT_SHIFTS.size] |= digits
+    return rows.tobytes()
 
 
 def _native(dtype: np.dtype[Any]) -> np.dtype[Any]:
@@ -105,9 +132,10 @@ def view_of(memory: Array, offset: int, dtype: np.dtype[Any], shape: Sequence[in
 
 
 class Piece:
-    """Without a pool everything goes inline. With one, raises OSError if it has no room.
+    """Without pools everything goes inline. With them, raises OSError if they have no room.
 
-    Inputs may already lie in either pool. `output_bytes` is the least space to offer.
+    Inputs may already lie in any pool. `output` is the space to offer: a number of bytes in host
+    memory, or a block on a GPU.
     """
 
     def __init__(
@@ -115,22 +143,21 @@ class Piece:
         common: pb.RunRequest,
         steps: Sequence[Step],
         lists: list[Sequence[Array | Packed]],
-        pool: Pool | None,
-        array_pool: Pool | None,
-        output_bytes: int,
+        pools: Pools | None,
+        output: int | DeviceBlock,
         deadline: float,
     ) -> None:
         self.message = pb.RunRequest()
         self.message.CopyFrom(common)
-        self._pool, self._array_pool = pool, array_pool
+        self._pools = pools
         self._links: dict[int, Link | None] = {}
-        self._output: Block | None = None
+        self._output: Block | DeviceBlock | None = None
         fields = [self.message.inputs] + [
             out.args[name].tensors
             for out, step in zip(self.message.steps, steps, strict=True)
             for name in step.args
         ]
-        if pool is None and (size := sum(map(_padded_bytes, lists))) >= MAX_MESSAGE_BYTES:
+        if pools is None and (size := sum(map(padded_bytes, lists))) >= MAX_MESSAGE_BYTES:
             raise InvalidArgumentError(
                 f"one item makes a message of {size} bytes; without shared memory the limit is "
                 f"{MAX_MESSAGE_BYTES}"
@@ -138,82 +165,103 @@ class Piece:
 
         to_share = []
         for field, batches in zip(fields, lists, strict=True):
-            if pool is not None and _padded_bytes(batches) > _LARGEST_INLINE_LIST:
+            if pools is not None and padded_bytes(batches) > _LARGEST_INLINE_LIST:
                 to_share += [(field, batch) for batch in batches]
             else:
                 for batch in batches:
                     _add_inline(field, batch)
-        if pool is None:
+        if pools is None:
             self.message.inline_output_limit = _INLINE_OUTPUT_LIMIT
             return
-        # Most ops keep their input's size. If this is short, the daemon says by how much.
-        output_bytes = max(output_bytes, _padded_bytes(lists[0]))
-        self._output = block = self._allocate(pool, output_bytes, deadline)
-        space = self.message.output_space
-        space.region, space.offset, space.size = self._use(block.region), block.offset, output_bytes
-        self._share(pool, to_share, deadline)
+        block = pools.calls.allocate(output, deadline) if isinstance(output, int) else output
+        self._output, space = block, self.message.output_space
+        space.region, space.offset = self._take(block), block.offset
+        space.size = output if isinstance(output, int) else block.length
+        self._share(pools, to_share, deadline)
 
     @property
     def shared(self) -> bool:
-        return self._pool is not None
+        return self._pools is not None
 
-    def unpack(self, reply: pb.RunResponse) -> list[list[Array]]:
+    @property
+    def on_card(self) -> bool:
+        return isinstance(self._output, DeviceBlock)
+
+    def unpack(self, reply: pb.RunResponse) -> list[list[Any]]:
         """The batches of each output."""
-        if self._pool is None or self._output is None:
-            return [
-                [_inline_array(tensor) for tensor in output.tensors] for output in reply.outputs
-            ]
-        memory, start = self._output.bytes(), self._output.offset
-        outputs = [
-            [
-                view_of(
-                    memory, tensor.slice.offset - start, numpy_dtype(tensor.dtype), tensor.shape
-                )
-                for tensor in output.tensors
-            ]
-            for output in reply.outputs
-        ]
+        block = self._output
+        outputs = [[_batch(tensor, block) for tensor in output.tensors] for output in reply.outputs]
+        if self._pools is None or block is None:
+            return outputs
         slices = [tensor.slice for output in reply.outputs for tensor in output.tensors]
-        used = max((x.offset + x.size - start for x in slices), default=0)
-        if self._pool.try_hold(self._output, used):
+        used = max((x.offset + x.size - block.offset for x in slices if x.region), default=0)
+        if isinstance(block, DeviceBlock) or self._pools.calls.try_hold(block, used):
             return outputs
         return [[aligned_copy(view) for view in views] for views in outputs]
 
     def retire_output_region(self) -> None:
         """For when the daemon may still be writing to it."""
-        if self._pool is not None and self._output is not None:
-            self._pool.retire({self._output.region.handle})
+        if self._pools is not None and self._output is not None:
+            for pool in self._pools.all:
+                pool.retire({self._output.region.handle})
         self._links.clear()
 
     def retire_regions(self) -> None:
-        """For when the daemon has forgotten them."""
-        for pool in filter(None, [self._pool, self._array_pool]):
-            pool.retire(set(self._links))
+        """For when the daemon has forgotten them. It has then forgotten others too."""
+        if self._pools is not None:
+            for pool in self._pools.on_host:
+                pool.retire(set(self._links))
+                pool.retire_lost()
+            for card_pool in self._pools.on_cards:
+                card_pool.retire()
         self._links.clear()
 
-    def _share(self, pool: Pool, slots: list[tuple[Any, Array | Packed]], deadline: float) -> None:
+    def _share(
+        self, pools: Pools, slots: list[tuple[Any, Array | Packed]], deadline: float
+    ) -> None:
         """Adds each batch to its field. One that is not in a region yet is copied to one."""
         arrays = [_array_of(batch) for _, batch in slots]
-        others = self._array_pool or pool
-        places = [pool.locate(array) or others.locate(array) for array in arrays]
+        places = [_locate(pools, array) for array in arrays]
         if to_copy := [array for array, at in zip(arrays, places, strict=True) if at is None]:
-            self._inputs = block = self._allocate(pool, _padded_bytes(to_copy), deadline)
+            self._inputs = block = pools.calls.allocate(padded_bytes(to_copy), deadline)
+            self._take(block)
             memory, used = block.bytes(), 0
+        files = []
         for (field, batch), array, place in zip(slots, arrays, places, strict=True):
             region, offset = place or (block.region, block.offset + used)
             if place is None:
-                view_of(memory, used, _native(array.dtype), array.shape)[...] = array
+                view_of(memory, used, _native(array.dtype), array.shape)[...] = np.asarray(array)
                 used += round_up(array.nbytes, ALIGNMENT)
-            _add_shared(field, batch, self._use(region), offset)
+            self._links.setdefault(region.handle, region.link())
+            if isinstance(batch, Packed):
+                files.append((batch.sizes, region.handle, offset))
+            else:
+                out = field.add(dtype=wire_dtype(batch.dtype), shape=batch.shape).slice
+                out.region, out.offset, out.size = region.handle, offset, batch.nbytes
+        if files:
+            self.message.MergeFromString(_file_inputs(files))
 
-    def _allocate(self, pool: Pool, size: int, deadline: float) -> Block:
-        block = pool.allocate(size, deadline)
+    def _take(self, block: Block | DeviceBlock) -> int:
         self._links[block.region.handle] = block.take_link()
-        return block
+        return block.region.handle
 
-    def _use(self, region: Region) -> int:
-        self._links.setdefault(region.handle, region.link())
-        return region.handle
+
+def _locate(pools: Pools, array: Array | DeviceArray) -> tuple[Region, int] | None:
+    if isinstance(array, DeviceArray):
+        return pools.on_card(array.card).locate(array)
+    for pool in pools.on_host:
+        if place := pool.locate(array):
+            return place
+    return None
+
+
+def _batch(tensor: pb.Tensor, block: Block | DeviceBlock | None) -> Any:
+    if block is None or not tensor.HasField("slice"):
+        return _inline_array(tensor)
+    offset, dtype = tensor.slice.offset - block.offset, numpy_dtype(tensor.dtype)
+    if isinstance(block, DeviceBlock):
+        return block.view(offset, dtype, tuple(tensor.shape))
+    return view_of(block.bytes(), offset, dtype, tensor.shape)
 
 
 def _inline_array(tensor: pb.Tensor) -> Array:

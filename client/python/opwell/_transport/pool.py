@@ -38,8 +38,14 @@ class Pool:
     for the blocks that it has.
     """
 
-    def __init__(self, side_socket_path: str, wants_spare_room: bool = True) -> None:
+    def __init__(
+        self,
+        side_socket_path: str,
+        wants_spare_room: bool = True,
+        region_type: type[Region] = Region,
+    ) -> None:
         self.side_socket_path = side_socket_path
+        self._region_type = region_type
         self._largest_spare = _LARGEST_SPARE_REGION if wants_spare_room else _SMALLEST_REGION
         self._lock = threading.Lock()
         # Held while waiting for the daemon, so that threads do not each ask for a region.
@@ -84,7 +90,11 @@ class Pool:
     def allocate_spare(self, size: int) -> Block | None:
         """Never asks the daemon, and returns None unless the daemon has memory to spare."""
         has_spare = self._plentiful and self.allowance() == math.inf
-        return self._cut(round_up(max(size, 1), _ALIGNMENT)) if has_spare else None
+        return self.cut(size) if has_spare else None
+
+    def cut(self, size: int) -> Block | None:
+        """From the regions that the pool already has."""
+        return self._cut(round_up(max(size, 1), _ALIGNMENT))
 
     def locate(self, array: Array) -> tuple[Region, int] | None:
         """The region and offset of an array that the daemon can read in place."""
@@ -134,6 +144,11 @@ class Pool:
             self._retire([r for r in self._regions if handles is None or r.handle in handles])
             self._settle()
 
+    def retire_lost(self) -> None:
+        """Retires the regions of a daemon that has gone."""
+        links = {region.handle: region.own_link for region in self._regions}
+        self.retire({handle for handle, link in links.items() if link and link.is_lost()})
+
     def retire_if_idle(self, seconds: float, only_if_empty: bool = False) -> None:
         with self._lock:
             self._settle()
@@ -168,7 +183,7 @@ class Pool:
             client=process_id(),
         )
         self._plentiful = False
-        region = Region(self.side_socket_path, request, seconds)
+        region = self._region_type(self.side_socket_path, request, seconds)
         self._plentiful = region.size == request.preferred_size > request.size
         with self._lock:
             self._regions = [*self._regions, region]

@@ -4,6 +4,7 @@ import bisect
 import collections
 import contextlib
 import os
+import select
 import socket
 import weakref
 
@@ -30,6 +31,11 @@ class Link:
     def __init__(self) -> None:
         self.socket = closed_in_children(socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET))
         weakref.finalize(self, _hang_up, self.socket, os.getpid())
+
+    def is_lost(self) -> bool:
+        poll = select.poll()
+        poll.register(self.socket, select.POLLHUP)
+        return bool(poll.poll(0))
 
 
 def _hang_up(connection: socket.socket, owner: int) -> None:

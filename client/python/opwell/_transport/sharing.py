@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from opwell._transport.channel import CallError, Channel
 from opwell._transport.mapping import drop_old_snapshots
-from opwell._transport.pool import Pool
+from opwell._transport.pools import Pools
 from opwell.v1 import opwell_pb2 as pb
 
 _CHECK_SECONDS = 1.0
@@ -28,13 +28,14 @@ _last_refusals: dict[str, float] = {}
 class Sharing:
     """While the pools have regions, a thread checks each second whether to give some back."""
 
-    def __init__(self, pool: Pool, array_pool: Pool) -> None:
+    def __init__(self, pools: Pools) -> None:
         self.channel: Channel | None = None
-        self._pool, self._array_pool = pool, array_pool
+        self._pool, self._pools = pools.calls, pools
         self._lock = threading.Lock()
         self._thread: threading.Thread | None = None
         self._stop = threading.Event()
         self._next_wait = 0.0
+        self._unwanted_until = 0.0
 
     def watch(self) -> None:
         if self._thread is not None:
@@ -49,6 +50,10 @@ class Sharing:
                 # The interpreter may be shutting down.
                 with contextlib.suppress(RuntimeError):
                     self._thread.start()
+
+    def give_back_soon(self) -> None:
+        """Unless other calls go on using the regions. It takes no lock, as finalizers call it."""
+        self._unwanted_until = time.monotonic() + _IDLE_SECONDS
 
     def after_refusal(
         self, size: int, refusals: int, deadline: float, sleep: Callable[[float], None]
@@ -74,16 +79,17 @@ class Sharing:
         """Returns whether the pools still have regions."""
         drop_old_snapshots()
         in_use = self._limit_if_scarce(math.inf)
-        seconds = _IDLE_SECONDS_IF_WANTED if in_use > 1 / 2 else _IDLE_SECONDS
-        self._pool.retire_if_idle(seconds)
-        self._array_pool.retire_if_idle(seconds, only_if_empty=True)
+        is_hurried = in_use > 1 / 2 or time.monotonic() < self._unwanted_until
+        seconds = _IDLE_SECONDS_IF_WANTED if is_hurried else _IDLE_SECONDS
+        for pool in self._pools.all:
+            pool.retire_if_idle(seconds, only_if_empty=pool is not self._pool)
         with self._lock:
             if not self._has_regions():
                 self._thread = None
             return self._thread is not None
 
     def _has_regions(self) -> bool:
-        return bool(self._pool.capacity() or self._array_pool.capacity())
+        return any(pool.capacity() for pool in self._pools.all)
 
     def _limit_if_scarce(self, deadline: float) -> float:
         """Returns the fraction of the daemon's shared memory that is in use."""

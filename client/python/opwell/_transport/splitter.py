@@ -35,8 +35,6 @@ class _ItemList:
     """One dense batch, or a batch of one for each item."""
 
     def __init__(self, items: Items, name: str) -> None:
-        if isinstance(items, Output):
-            items = list(items) or items.dense()
         if isinstance(items, list | tuple):
             self._dense = None
             self._batches = [item[None] for item in _item_arrays(items, name)]
@@ -63,6 +61,23 @@ class _ItemList:
         return [self._dense[items.start : items.stop]]
 
 
+class _OutputList:
+    """An earlier call's output, whose batches stay whole and where they are."""
+
+    def __init__(self, output: Output) -> None:
+        self._output = output
+        self.count = len(output)
+        sizes = ([x.nbytes // len(x)] * len(x) for x in output._batches if len(x))
+        self._ends = [0, *itertools.accumulate(itertools.chain.from_iterable(sizes))]
+
+    def bytes_in(self, items: range) -> int:
+        return self._ends[items.stop] - self._ends[items.start]
+
+    def slice(self, items: range) -> Sequence[Array]:
+        whole = len(items) == self.count
+        return (self._output if whole else self._output.select(items))._batches
+
+
 class _FileList:
     def __init__(self, files: Files) -> None:
         self.slice = files.slice
@@ -73,16 +88,20 @@ class _FileList:
         return self._ends[items.stop] - self._ends[items.start]
 
 
+def _list_of(items: Items | Files, name: str) -> _ItemList | _OutputList | _FileList:
+    if isinstance(items, Files):
+        return _FileList(items)
+    return _OutputList(items) if isinstance(items, Output) else _ItemList(items, name)
+
+
 class Splitter:
     def __init__(self, inputs: Items | Files, steps: Sequence[Step]) -> None:
-        self._lists = [
-            _FileList(inputs) if isinstance(inputs, Files) else _ItemList(inputs, "inputs")
-        ]
+        self._lists = [_list_of(inputs, "inputs")]
         self.count = self._lists[0].count
         self._most_items = max(min(_MAX_PIECE_ITEMS, _MAX_PLANS // max(len(steps), 1)), 1)
         for step in steps:
             for name, value in step.args.items():
-                self._lists.append(arg := _ItemList(value, name))
+                self._lists.append(arg := _list_of(value, name))
                 if arg.count not in (1, self.count):
                     raise InvalidArgumentError(
                         f"{step.op}: {name} has values for {arg.count} items; it must have 1, "

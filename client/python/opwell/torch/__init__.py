@@ -1,4 +1,4 @@
-"""TensorFlow Addons' functions on PyTorch's CPU tensors, with autograd.
+"""TensorFlow Addons' functions on PyTorch's CPU tensors, with autograd, and a DataLoader.
 
 import opwell.torch
 
@@ -12,8 +12,9 @@ from opwell._frameworks.torch import PyTorch
 from opwell._pipeline.function import PipelineFunction
 from opwell._pipeline.pipeline import Pipeline
 from opwell.torch import image, signal
+from opwell.torch._loader import DataLoader
 
-__all__ = ["image", "pipeline", "signal"]
+__all__ = ["DataLoader", "image", "pipeline", "signal"]
 
 
 def pipeline(steps: Pipeline, skip_errors: bool = False, seed: Any = None) -> Callable[..., Any]:

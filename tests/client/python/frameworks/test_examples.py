@@ -17,7 +17,7 @@ from tests.support.daemons import BIN, ROOT
         ("keras_augmentation", "tensorflow", 0.85, 1),
         ("spatial_transformer", "tensorflow", 0, 0.1),
         ("segmentation_loss", "tensorflow", 0.75, 1),
-        ("torch_dataloader", "torch", 0.85, 1),
+        ("torch_dataloader", "torchvision", 0.85, 1),
     ],
 )
 def test_example(name, needs, low, high):
