@@ -1,7 +1,8 @@
 """Measures Opwell beside its peers, and prints Markdown tables. Exits with 1 if a target is missed.
 
 The GPU's suites run on the first NVIDIA card, and need torch, torchvision, CuPy and NPP. The suites
-`resize` and `morphology` need CV-CUDA, `jpeg` DALI and psutil, and `cpu` OpenCV and SciPy.
+`resize` and `morphology` need CV-CUDA, `jpeg` DALI, `cpu` OpenCV and SciPy, and `cpu_loader`
+torchvision.
 """
 
 import argparse
@@ -16,14 +17,14 @@ from bench.report import HEADER, Row, chart
 
 KERNEL_SUITES = ("warps", "filters", "morphology", "color", "masks", "spectral", "resize")
 GPU_SUITES = (*KERNEL_SUITES, "daemon", "jpeg")
-OTHER_SUITES = ("service", "cpu")
+OTHER_SUITES = ("service", "cpu", "cpu_loader")
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
     parser.add_argument("--only", choices=GPU_SUITES + OTHER_SUITES, action="append")
     parser.add_argument("--write", type=Path, help="a folder for table.md and chart.svg")
-    parser.add_argument("--files", type=Path, help="a folder of real JPEG files, for `jpeg`")
+    parser.add_argument("--files", type=Path, help="a folder of real JPEG files, for the loaders")
     options = parser.parse_args()
     programs = Path(os.environ.get("OPWELL_BIN", Path(__file__).parents[1] / "build/bin"))
 
@@ -41,9 +42,9 @@ def main() -> int:
             say(f"\n{name}: skipped, since it needs an NVIDIA card")
             continue
         arguments = [programs]
-        if name == "jpeg":
+        if name in ("jpeg", "cpu_loader"):
             arguments.append(options.files)
-            say(f"\njpeg: {options.files or 'no --files, so it makes a varied set of its own'}")
+            say(f"\n{name}: {options.files or 'no --files, so it makes a varied set of its own'}")
         say(f"\n{HEADER}")
         try:
             for row in importlib.import_module(f"bench.{name}").measure(*arguments):

@@ -2,17 +2,11 @@
 
 import functools
 import io
-import itertools
-import json
 import os
-import subprocess
-import sys
-import tempfile
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -20,9 +14,9 @@ from PIL import Image
 
 import opwell
 from bench import calls
-from bench.jpeg_files import files_under, write_varied_files
+from bench.jpeg_files import files_under, given_or_varied
 from bench.kernels import require
-from bench.loaders import BATCH, MEAN, MODELS, RECIPE, SIDE, STD
+from bench.loaders import BATCH, MEAN, MODELS, SIDE, STD, Runs, compared
 from bench.report import Row
 from bench.timing import gpu_microseconds
 
@@ -34,6 +28,14 @@ _CHAIN = (
     f"--op=normalize:mean={MEAN},std={STD},scale={1 / 255},dtype=float16",
 )
 _NAMES = {"none": "the recipe", "resnet18": "ResNet-18", "resnet50": "ResNet-50"}
+_PEERS = {"synthetic": "synthetic data", "dali": "DALI", "dataloader": "PyTorch's DataLoader"}
+_FEW_CORES, _MOST_CORES = 4, 16
+_TRAINING_TARGETS: dict[tuple[str, str], float] = {
+    ("resnet18", "synthetic"): 0.85,
+    ("resnet50", "synthetic"): 0.95,
+    ("resnet18", "dali"): 1,
+    ("resnet50", "dali"): 1,
+}
 
 
 def _require_pillows_pixels(files: list[Path]) -> None:
@@ -45,42 +47,18 @@ def _require_pillows_pixels(files: list[Path]) -> None:
             require(error <= (expected.mode == "CMYK"), str(path))
 
 
-def _loader_runs(programs: Path, folder: Path, cores: int) -> list[dict[str, Any]]:
-    printed = subprocess.check_output(
-        [sys.executable, "-m", "bench.loaders", str(folder), str(cores)],
-        cwd=Path(__file__).parents[1],
-        env=os.environ | {"OPWELLD": str(programs / "opwelld")},
-        text=True,
-    )
-    return [json.loads(line) for line in printed.splitlines() if line.startswith("{")]
-
-
-def _best(runs: list[dict[str, Any]], loader: str, model: str) -> tuple[float, float]:
-    """The highest rate and the least CPU time, each over all of the loader's settings."""
-    own = [x for x in runs if x["loader"].startswith(loader) and x["model"] == model]
-    return max(x["images_per_second"] for x in own), min(x["cpu_microseconds"] for x in own)
-
-
-def _cpu_row(what: str, ours: float, peer_name: str, peer: float) -> Row:
-    return Row(f"{what}, host CPU an image", ours, peer_name, peer, "µs", ours / peer, None, True)
-
-
-def _python_rows(runs: list[dict[str, Any]], cores: int, has_targets: bool) -> Iterator[Row]:
-    targets = {("none", "dali"): 1.5, ("resnet50", "synthetic"): 0.9} if has_targets else {}
-    peers = {"synthetic": "synthetic data", "dali": "DALI", "dataloader": "DataLoader"}
+def _loader_rows(runs: Runs, cores: int) -> Iterator[Row]:
+    targets = _TRAINING_TARGETS | {("none", "dali"): 3 if cores > _FEW_CORES else 2.5}
     for model in MODELS:
-        what = f"{_NAMES[model]} from Python, {cores} cores"
-        ours, our_cpu = _best(runs, "opwell", model)
-        pinned, pinned_cpu = _best(runs, "pinned", model)
-        dali, dali_cpu = _best(runs, "dali", model)
-        yield Row(f"{what}, with `pin_memory()`", pinned, "DALI", dali, "images/s", pinned / dali)
-        yield _cpu_row(f"{what}, with `pin_memory()`", pinned_cpu, "DALI", dali_cpu)
-        for loader, name in peers.items():
-            if (loader, model) == ("synthetic", "none"):
-                continue
-            peer, cpu = _best(runs, loader, model)
-            yield Row(what, ours, name, peer, "images/s", ours / peer, targets.get((model, loader)))
-            yield _cpu_row(what, our_cpu, name, cpu)
+        what = f"{_NAMES[model]}, `opwell.torch.DataLoader`, {cores} cores"
+        for loader, name in _PEERS.items():
+            cpu_target = 0.5 if (model, loader) == ("none", "dali") else None
+            pair = runs.best("opwell", model), runs.best(loader, model)
+            yield from compared(what, *pair, name, targets.get((model, loader)), cpu_target)
+    what = f"the recipe with TrivialAugmentWide, `opwell.torch.DataLoader`, {cores} cores"
+    yield from compared(what, runs.best("opwell+ta"), runs.best("dali+ta"), "DALI", 3)
+    what = f"the recipe, a `Pipeline` on 4 Python threads and `.cuda()`, {cores} cores"
+    yield from compared(what, runs.best("threads"), runs.best("dali"), "DALI")
 
 
 def _pcie_images_per_second() -> float:
@@ -88,30 +66,6 @@ def _pcie_images_per_second() -> float:
     device = torch.randn(BATCH, SIDE, SIDE, 3, device="cuda").half()
     host = device.cpu().pin_memory()
     return BATCH / gpu_microseconds(lambda: host.copy_(device, non_blocking=True)) * 1e6
-
-
-def _upload_row(ours: float) -> Row:
-    """The ceiling of `.cuda()` on ordinary memory, which the driver copies on one thread."""
-    # More of them than a cache holds.
-    batches = itertools.cycle(torch.ones(8, BATCH, SIDE, SIDE, 3, dtype=torch.float16))
-    peer = BATCH / gpu_microseconds(lambda: next(batches).cuda(), 8) * 1e6
-    return Row("the recipe from Python", ours, "`.cuda()` alone", peer, "images/s", ours / peer)
-
-
-def _to_host_row(files: list[Path], dali: float) -> Row:
-    paths = [str(path) for path in files]
-
-    def load(seed: int) -> int:
-        chosen = np.random.default_rng(seed).integers(len(paths), size=BATCH)
-        return len(RECIPE([paths[i] for i in chosen], seed=seed))
-
-    with ThreadPoolExecutor(4) as threads:
-        # The first round warms up.
-        for count in (100, 300):
-            start = time.perf_counter()
-            ours = sum(threads.map(load, range(count))) / (time.perf_counter() - start)
-    what = "the recipe from 4 Python threads, files on disk, to host memory"
-    return Row(what, ours, "DALI", dali, "images/s", ours / dali)
 
 
 def _cpp_rows(programs: Path, folder: Path, dali: float) -> Iterator[Row]:
@@ -161,24 +115,23 @@ def _odd_file_rows(files: list[Path]) -> Iterator[Row]:
 
 
 def _measure(programs: Path, folder: Path) -> Iterator[Row]:
-    files, most_cores = files_under(folder), min(len(os.sched_getaffinity(0)), 16)
-    runs = {n: _loader_runs(programs, folder, n) for n in (most_cores, min(most_cores, 4))}
-    for cores, own in runs.items():
-        yield from _python_rows(own, cores, cores == most_cores)
-    dali = _best(runs[most_cores], "dali", "none")[0]
-    yield _upload_row(_best(runs[most_cores], "opwell", "none")[0])
+    files, most_cores = files_under(folder), min(len(os.sched_getaffinity(0)), _MOST_CORES)
+    runs = {}
+    for cores in dict.fromkeys([most_cores, min(most_cores, _FEW_CORES)]):
+        extras = ["opwell+ta", "dali+ta", "threads"] if cores == most_cores else []
+        runs[cores] = Runs(programs, folder, cores, ["opwell", *_PEERS, *extras])
+        yield from _loader_rows(runs[cores], cores)
     serve = functools.partial(opwell.serve, "cuda:0", executable=programs / "opwelld")
     with serve():
         _require_pillows_pixels(files[:1000])
         yield from _odd_file_rows(files)
-    with serve():
-        yield _to_host_row(files, dali)
-    with serve():
-        yield from _cpp_rows(programs, folder, dali)
+    if dali := runs[most_cores].best("dali"):
+        with serve():
+            yield from _cpp_rows(programs, folder, dali.images_per_second)
+    if any(each.failed for each in runs.values()):
+        raise RuntimeError("a loader failed, so its rows are missing")
 
 
 def measure(programs: Path, folder: Path | None) -> Iterator[Row]:
-    with tempfile.TemporaryDirectory() as made:
-        if folder is None:
-            write_varied_files(Path(made))
-        yield from _measure(programs, (folder or Path(made)).resolve())
+    with given_or_varied(folder) as chosen:
+        yield from _measure(programs, chosen)

@@ -1,5 +1,8 @@
 """The files of the JPEG benchmark: a folder of real ones, or a varied set like them."""
 
+import contextlib
+import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +16,14 @@ def files_under(folder: Path) -> list[Path]:
     if not files:
         raise FileNotFoundError(f"{folder} has no .jpg or .jpeg file")
     return files
+
+
+@contextlib.contextmanager
+def given_or_varied(folder: Path | None) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as made:
+        if folder is None:
+            write_varied_files(Path(made))
+        yield (folder or Path(made)).resolve()
 
 
 def write_varied_files(folder: Path, count: int = 500) -> None:

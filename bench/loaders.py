@@ -1,32 +1,39 @@
-"""From JPEG files on disk to a batch on a trainer's GPU, through each loader in turn.
+"""From JPEG files on disk to a trainer's batches, through each loader in turn.
 
-    python -m bench.loaders FOLDER CORES
+    python -m bench.loaders FOLDER CORES [--loader NAME]... [--model NAME]...
 
 It keeps itself and its children to that many cores, and prints a line of JSON for each measurement.
-CPU time is that of the whole host, the trainer's included.
+CPU time is that of the whole host, the trainer's included. "+ta" adds TrivialAugmentWide to the
+recipe, and the loaders whose names start with "cpu" use no GPU.
 """
 
 import argparse
 import collections
 import contextlib
 import functools
+import gc
 import itertools
 import json
 import os
+import subprocess
+import sys
+import tempfile
 import time
-from collections.abc import Callable, Iterator
+import traceback
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import psutil
 import torch
 import torchvision
 from torchvision.transforms import v2
 
 import opwell
+import opwell.torch
 from bench.jpeg_files import files_under
+from bench.report import Row
 
 BATCH, SIDE = 256, 224
 MEAN, STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
@@ -40,6 +47,7 @@ RECIPE = (
 )
 # The shares of the files that DALI gives to the card's JPEG engines. The best depends on the cores.
 DALI_ENGINE_LOADS = (0.65, 0.8, 1.0)
+_IMAGENET_FILES = 1_281_167
 
 Batches = Iterator[Any]
 
@@ -51,9 +59,15 @@ def _synthetic(files: list[str], cores: int) -> Iterator[Batches]:
 
 
 @contextlib.contextmanager
-def _dali(files: list[str], cores: int, engine_load: float) -> Iterator[Batches]:
+def _dali(
+    files: list[str], cores: int, engine_load: float, augments: bool = False
+) -> Iterator[Batches]:
     from nvidia.dali import fn, pipeline_def, types  # noqa: PLC0415 - the others run without it
+    from nvidia.dali.auto_aug import trivial_augment  # noqa: PLC0415
     from nvidia.dali.plugin.pytorch import DALIGenericIterator  # noqa: PLC0415
+
+    # So that an epoch's end is rare, as in a real data set.
+    files = files * max(10_000 // len(files), 1)
 
     def graph() -> Any:
         data, _ = fn.readers.file(files=files, labels=[0] * len(files), random_shuffle=True)
@@ -65,8 +79,11 @@ def _dali(files: list[str], cores: int, engine_load: float) -> Iterator[Batches]
             preallocate_height_hint=2560,
             random_area=[0.08, 1.0],
         )
+        images = fn.resize(images, size=[SIDE, SIDE])
+        if augments:
+            images = trivial_augment.trivial_augment_wide(images)
         return fn.crop_mirror_normalize(
-            fn.resize(images, size=[SIDE, SIDE]),
+            images,
             dtype=types.FLOAT16,
             output_layout="HWC",
             mirror=fn.random.coin_flip(),
@@ -75,15 +92,27 @@ def _dali(files: list[str], cores: int, engine_load: float) -> Iterator[Batches]
         )
 
     pipeline = pipeline_def(
-        graph, batch_size=BATCH, num_threads=max(2, cores - 2), device_id=0, prefetch_queue_depth=3
-    )()
+        batch_size=BATCH,
+        num_threads=max(2, cores - 2),
+        device_id=0,
+        prefetch_queue_depth=3,
+        enable_conditionals=augments,
+    )(graph)()
     yield (batch[0]["x"].permute(0, 3, 1, 2) for batch in DALIGenericIterator(pipeline, ["x"]))
 
 
+def _transform(augments: bool = False, normalizes: bool = True) -> Any:
+    steps = [v2.RandomResizedCrop(SIDE), v2.RandomHorizontalFlip()]
+    steps += [v2.TrivialAugmentWide(interpolation=v2.InterpolationMode.BILINEAR)] * augments
+    ending = [v2.ToImage(), v2.ToDtype(torch.float32, scale=True), v2.Normalize(MEAN, STD)]
+    return v2.Compose(steps + ending * normalizes)
+
+
 class _Files(torch.utils.data.Dataset):
-    def __init__(self, files: list[str]) -> None:
-        self._files = files
-        self._transform = v2.Compose([v2.RandomResizedCrop(SIDE), v2.RandomHorizontalFlip()])
+    """It decodes to tensors, which is faster than an ImageFolder's way through Pillow."""
+
+    def __init__(self, files: list[str], transform: Any) -> None:
+        self._files, self._transform = files, transform
 
     def __len__(self) -> int:
         return 1 << 22
@@ -98,21 +127,50 @@ class _Files(torch.utils.data.Dataset):
 def _dataloader(files: list[str], cores: int) -> Iterator[Batches]:
     """At its best: uint8 through the workers, and normalized on the GPU."""
     mean, std = (255 * torch.tensor(x, device="cuda").half().view(3, 1, 1) for x in (MEAN, STD))
-    loader = torch.utils.data.DataLoader(_Files(files), BATCH, num_workers=cores, pin_memory=True)
+    dataset = _Files(files, _transform(normalizes=False))
+    loader = torch.utils.data.DataLoader(dataset, BATCH, num_workers=cores, pin_memory=True)
     normalized = ((batch.cuda(non_blocking=True).half() - mean) / std for batch in loader)
     yield (batch.contiguous(memory_format=torch.channels_last) for batch in normalized)
 
 
 @contextlib.contextmanager
-def _opwell(files: list[str], cores: int, pins: bool = False) -> Iterator[Batches]:
+def _cpu_dataloader(files: list[str], cores: int) -> Iterator[Batches]:
+    yield iter(torch.utils.data.DataLoader(_Files(files, _transform()), BATCH, num_workers=cores))
+
+
+def _image_folder(files: list[str], root: Path, transform: Any) -> Any:
+    """Links to the files, listed over and over until there are as many as in ImageNet."""
+    for index, file in enumerate(files):
+        (root / str(index % 100)).mkdir(exist_ok=True)
+        (root / str(index % 100) / f"{index}.jpg").symlink_to(os.path.abspath(file))
+    dataset = torchvision.datasets.ImageFolder(root, transform)
+    dataset.samples *= max(_IMAGENET_FILES // len(files), 1)
+    return dataset
+
+
+@contextlib.contextmanager
+def _opwell(
+    files: list[str], cores: int, augments: bool = False, device: str = "cuda"
+) -> Iterator[Batches]:
+    """The one changed line, with the daemon's default flags. Its batches are float32."""
+    with tempfile.TemporaryDirectory() as root, opwell.serve(device.replace("cuda", "cuda:0")):
+        dataset = _image_folder(files, Path(root), _transform(augments))
+        loader = opwell.torch.DataLoader(dataset, batch_size=BATCH, shuffle=True, device=device)
+        batches = (images for _ in itertools.count() for images, _labels in loader)
+        with contextlib.closing(batches):
+            yield batches
+        print(loader.waits, file=sys.stderr)
+
+
+@contextlib.contextmanager
+def _threads(files: list[str], cores: int) -> Iterator[Batches]:
     """Four threads call the pipeline on paths, six batches ahead, and upload its results."""
     side_stream = torch.cuda.Stream()
 
     def load(seed: int) -> Any:
         chosen = [files[i] for i in np.random.default_rng(seed).integers(len(files), size=BATCH)]
         with torch.cuda.stream(side_stream):
-            batch = torch.from_numpy(RECIPE(chosen, seed=seed))
-            return (batch.pin_memory() if pins else batch).cuda()
+            return torch.from_numpy(RECIPE(chosen, seed=seed)).cuda()
 
     def batches() -> Batches:
         ahead = collections.deque(threads.submit(load, seed) for seed in range(6))
@@ -129,12 +187,73 @@ def _opwell(files: list[str], cores: int, pins: bool = False) -> Iterator[Batche
 _LOADERS: dict[str, Callable[[list[str], int], Any]] = {
     "synthetic": _synthetic,
     "opwell": _opwell,
-    "pinned": functools.partial(_opwell, pins=True),
-    **{f"dali-{x}": functools.partial(_dali, engine_load=x) for x in DALI_ENGINE_LOADS},
+    "opwell+ta": functools.partial(_opwell, augments=True),
+    "threads": _threads,
+    **{f"dali:{x}": functools.partial(_dali, engine_load=x) for x in DALI_ENGINE_LOADS},
+    **{
+        f"dali+ta:{x}": functools.partial(_dali, engine_load=x, augments=True)
+        for x in DALI_ENGINE_LOADS
+    },
     "dataloader": _dataloader,
+    "cpu-opwell": functools.partial(_opwell, device="cpu"),
+    "cpu-dataloader": _cpu_dataloader,
 }
+# The others are measured only alone.
+_TRAINED = ("synthetic", "opwell", "dali", "dataloader")
 
 
+class Figures(NamedTuple):
+    images_per_second: float
+    cpu_microseconds: float
+
+
+class Runs:
+    """Runs this program. A loader's name stands for all of its settings."""
+
+    def __init__(self, programs: Path, folder: Path, cores: int, loaders: Iterable[str]) -> None:
+        printed = subprocess.run(
+            [sys.executable, "-m", "bench.loaders", str(folder), str(cores)]
+            + [f"--loader={name}" for name in loaders],
+            cwd=Path(__file__).parents[1],
+            env=os.environ | {"OPWELLD": str(programs / "opwelld")},
+            stdout=subprocess.PIPE,
+            text=True,
+            check=False,
+        )
+        self.failed = printed.returncode != 0
+        self._runs = [json.loads(x) for x in printed.stdout.splitlines() if x.startswith("{")]
+
+    def best(self, loader: str, model: str = "none") -> Figures | None:
+        """The highest rate and the least CPU time, each over all of the loader's settings."""
+        own = [x for x in self._runs if (_family(x["loader"]), x["model"]) == (loader, model)]
+        if not own:
+            return None
+        return Figures(
+            max(x["images_per_second"] for x in own), min(x["cpu_microseconds"] for x in own)
+        )
+
+
+def compared(
+    what: str,
+    ours: Figures | None,
+    peer: Figures | None,
+    peer_name: str,
+    target: float | None = None,
+    cpu_target: float | None = None,
+) -> Iterator[Row]:
+    """A row for the rates and one for the CPU times, if both loaders ran."""
+    if ours and peer:
+        (rate, cpu), (peer_rate, peer_cpu) = ours, peer
+        yield Row(what, rate, peer_name, peer_rate, "images/s", rate / peer_rate, target)
+        what = f"{what}, host CPU an image"
+        yield Row(what, cpu, peer_name, peer_cpu, "µs", cpu / peer_cpu, cpu_target, True)
+
+
+def _family(loader: str) -> str:
+    return loader.partition(":")[0]
+
+
+@functools.cache
 def _training_step(name: str) -> Callable[[Any], None]:
     if name == "none":
         return lambda batch: None
@@ -153,53 +272,71 @@ def _training_step(name: str) -> Callable[[Any], None]:
 
 
 def _busy_seconds() -> float:
-    times = psutil.cpu_times()
-    return float(sum(times) - times.idle - times.iowait)
+    fields = Path("/proc/stat").read_text().split(maxsplit=9)[1:9]
+    user, nice, system, _idle, _iowait, interrupts, soft_interrupts, stolen = map(int, fields)
+    return (user + nice + system + interrupts + soft_interrupts + stolen) / os.sysconf("SC_CLK_TCK")
 
 
-def _rate(batches: Batches, step: Callable[[Any], None], seconds: float) -> dict[str, float]:
-    torch.cuda.synchronize()
+def _rate(batches: Batches, step: Callable[[Any], None], seconds: float, burst: int) -> Figures:
+    """It takes a whole number of bursts of batches."""
+    synchronize = torch.cuda.synchronize if torch.cuda.is_initialized() else lambda: None
+    synchronize()
     start, busy, images = time.perf_counter(), _busy_seconds(), 0
     while time.perf_counter() - start < seconds:
-        step(next(batches))
-        images += BATCH
-    torch.cuda.synchronize()
-    return {
-        "images_per_second": images / (time.perf_counter() - start),
-        "cpu_microseconds": 1e6 * (_busy_seconds() - busy) / images,
-    }
+        for _ in range(burst):
+            step(next(batches))
+        images += burst * BATCH
+    synchronize()
+    return Figures(images / (time.perf_counter() - start), 1e6 * (_busy_seconds() - busy) / images)
 
 
-def main() -> None:
+def _measure(loader: str, models: Iterable[str], files: list[str], cores: int) -> None:
+    # The DataLoader's workers all deliver at about the same time.
+    burst = cores if "dataloader" in loader else 1
+    warm_up, seconds = (1.5, 3.5) if "dataloader" in loader or "cpu" in loader else (1, 2)
+    with _LOADERS[loader](files, cores) as batches:
+        for model in models:
+            if (loader, model) == ("synthetic", "none"):
+                continue
+            step = _training_step(model)
+            for _ in range(burst):
+                step(next(batches))
+            _rate(batches, step, warm_up, burst)
+            figures = _rate(batches, step, seconds, burst)._asdict()
+            line = json.dumps({"cores": cores, "loader": loader, "model": model, **figures})
+            print(line, flush=True)
+            # For whoever is watching a long run.
+            if not sys.stdout.isatty():
+                print(line, file=sys.stderr, flush=True)
+
+
+def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m bench.loaders", description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("cores", type=int)
-    parser.add_argument("--loader", choices=_LOADERS, action="append")
+    parser.add_argument("--loader", choices=sorted(set(map(_family, _LOADERS))), action="append")
     parser.add_argument("--model", choices=MODELS, action="append")
     options = parser.parse_args()
     # Every thread, since importing has started some.
     cores = sorted(os.sched_getaffinity(0))[: options.cores]
-    for thread in psutil.Process().threads():
-        os.sched_setaffinity(thread.id, cores)
+    for thread in os.listdir("/proc/self/task"):
+        os.sched_setaffinity(int(thread), cores)
     torch.set_num_threads(1)
     torch.backends.cudnn.benchmark = True
-    files = [str(path) for path in files_under(options.folder)]
-    # So that an epoch's end is no more frequent than in a real data set.
-    files *= max(10_000 // len(files), 1)
-    steps = {name: _training_step(name) for name in options.model or MODELS}
-    for loader in options.loader or _LOADERS:
-        # The DataLoader's workers deliver in bursts.
-        warm_up, seconds = (3, 5) if loader == "dataloader" else (1.5, 3)
-        with _LOADERS[loader](files, len(cores)) as batches:
-            for model, step in steps.items():
-                if (loader, model) == ("synthetic", "none"):
-                    continue
-                step(next(batches))
-                _rate(batches, step, warm_up)
-                figures = _rate(batches, step, seconds)
-                print(json.dumps({"loader": loader, "model": model, **figures}), flush=True)
-        del batches
+    files, failed = [str(path) for path in files_under(options.folder)], False
+    for loader in _LOADERS:
+        if options.loader and _family(loader) not in options.loader:
+            continue
+        models = options.model or (MODELS if _family(loader) in _TRAINED else ["none"])
+        try:
+            _measure(loader, models, files, len(cores))
+        except Exception:  # One loader's failure should not cost the others' figures.
+            traceback.print_exc()
+            failed = True
+        # No loader may still be running beside the next.
+        gc.collect()
+    return int(failed)
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())
