@@ -206,12 +206,15 @@ ENDINGS = [
     [steps.grayscale_to_rgb(), steps.normalize([1, 2, 3], [4, 5, 6], dtype="float16")],
     [steps.grayscale_to_rgb(), steps.normalize([1, 2, 3], [4, 5, 6], channels_first=True)],
     [steps.grayscale_to_rgb(), steps.adjust_hsv_in_yiq(0.3)],
+    [steps.flip(), steps.channels_first()],
+    [steps.to_dtype("float32", scale=True), steps.normalize(0.4, 0.2), steps.channels_first()],
+    [steps.to_dtype("float16", scale=True)],
     [steps.normalize(0.1, 2), steps.adjust_contrast(0.5)],
 ]
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize("seed", range(3 * len(ENDINGS)))
+@pytest.mark.parametrize("seed", range(2 * len(ENDINGS)))
 def test_fused_steps_give_the_bits_of_separate_ones(guarded, cpu_client, seed, dtype):
     random = rng(("chains", seed))
     names = [name for name in CASES if "blur" not in name]

@@ -63,3 +63,12 @@ def test_pipeline_steps(check, dtype, method):
             np.arange(channels), 300, dtype="float16", channels_first=planar
         )
         check(images, steps.resize((14, 70), method, dtype=dtype), steps.flip(), *mix, normalize)
+
+
+@pytest.mark.parametrize("dtype", DTYPES["color_jitter"])
+def test_colour_programs(check, dtype):
+    levels = noise((1, 9, 101, 3))
+    images = levels if dtype == "uint8" else np.float32(levels / 255)
+    planar = steps.normalize(0.4, 0.2, dtype="float16", channels_first=True)
+    check(images, steps.color_jitter(1.2, 0.7, 1.5, 0.2), steps.adjust_gamma(0.8), planar)
+    check(images, steps.autocontrast(), steps.equalize_histogram(), steps.adjust_sharpness(1.7))

@@ -69,6 +69,25 @@ TEST(Fusion, GivesAWarpEpiloguesButNoCropOrResize) {
   EXPECT_THAT(StepsInEachLaunch(DType::kUint8, {kRotate, whole, top_rows}), ElementsAre(2, 1));
 }
 
+TEST(Fusion, JoinsColourStepsAndTheirEpilogueIntoOneProgram) {
+  const TestStep jitter = {"color_jitter", {{1.2}, {0.8}, {1.1}, {0.1}, {3, 1, 0, 2}}};
+  const TestStep to_float = {"to_dtype", {}, {{"dtype", "float32"}, {"scale", true}}};
+  const std::vector<TestStep> chain = {jitter,     {"grayscale"}, kFlip,      {"grayscale_to_rgb"},
+                                       {"invert"}, to_float,      kNormalize, {"channels_first"}};
+  EXPECT_THAT(StepsInEachLaunch(DType::kUint8, chain), ElementsAre(8));
+  EXPECT_THAT(StepsInEachLaunch(DType::kFloat32, {jitter, kNormalize, {"invert"}}),
+              ElementsAre(2, 1));
+}
+
+TEST(Fusion, StartsAnotherColourProgramForASecondMeasurementOrAfterATable) {
+  const TestStep gamma = {"adjust_gamma", {{2}, {1}}}, hue = {"adjust_hue", {{0.1}}};
+  EXPECT_THAT(StepsInEachLaunch(DType::kUint8, {{"autocontrast"}, hue, {"equalize_histogram"}}),
+              ElementsAre(2, 1));
+  EXPECT_THAT(StepsInEachLaunch(DType::kUint8, {hue, gamma, {"invert"}, hue}), ElementsAre(3, 1));
+  EXPECT_THAT(StepsInEachLaunch(DType::kFloat32, {hue, gamma, hue}), ElementsAre(3));
+  EXPECT_THAT(StepsInEachLaunch(DType::kUint8, std::vector(9, hue)), ElementsAre(8, 1));
+}
+
 TEST(Fusion, LeavesAloneTheKernelsThatHaveNoEpilogue) {
   EXPECT_THAT(StepsInEachLaunch(DType::kInt32, {kRotate, kFlip, kHsv}), ElementsAre(1, 1, 1));
   EXPECT_THAT(StepsInEachLaunch(DType::kFloat32, {{"rotate_gradient", {{0.3}}}, kFlip, kNormalize}),

@@ -11,6 +11,17 @@ namespace opwelld::color {
 
 inline constexpr double kLn2 = 0.693147180559945309417;
 
+// As `condition ? a : b`. On a CPU it uses a mask, because GCC turns several choices on one
+// condition into branches, and then cannot vectorise the loop.
+OPWELL_HOST_DEVICE float Select(bool condition, float a, float b) {
+#if OPWELL_ON_GPU
+  return condition ? a : b;
+#else
+  const uint32_t mask = 0 - static_cast<uint32_t>(condition);
+  return BitCast<float>((BitCast<uint32_t>(a) & mask) | (BitCast<uint32_t>(b) & ~mask));
+#endif
+}
+
 // For `value` in [+0, 2^23), or NaN.
 OPWELL_HOST_DEVICE float FloorOfSmall(float value) {
 #if defined(__CUDA_ARCH__)
@@ -42,10 +53,8 @@ OPWELL_HOST_DEVICE float Power(float base, float exponent) {
   const float size = fabsf(base);
   const bool is_tiny = size < 0x1p-100F;
   const double logarithm =
-      Logarithm<double, 8>(size * (is_tiny ? 0x1p64F : 1)) - (is_tiny ? 64.0F : 0.0F) * kLn2;
-  double twos = exponent * logarithm * (1 / kLn2);
-  twos = twos > -200 ? twos : -200;
-  twos = twos < 200 ? twos : 200;
+      Logarithm<double, 8>(size * Select(is_tiny, 0x1p64F, 1)) - Select(is_tiny, 64, 0) * kLn2;
+  const double twos = exponent * logarithm * (1 / kLn2);
   // The sum's low bits hold the nearest whole number, with the bias of a double's exponent.
   constexpr double kShift = 0x1.8p52 + 1023;
   const double shifted = twos + kShift, rest = (twos - (shifted - kShift)) * kLn2;
@@ -54,11 +63,13 @@ OPWELL_HOST_DEVICE float Power(float base, float exponent) {
   for (int term = 11; term > 0; --term) series = 1 + series * (rest * (1.0 / term));
   auto power = static_cast<float>(series * BitCast<double>(BitCast<uint64_t>(shifted) << 52));
 
-  power = size > 0 && size <= 0x1.fffffep127F ? power : size;
-  const bool is_whole = floorf(exponent) == exponent,
-             is_even = floorf(exponent / 2) == exponent / 2;
-  const float of_negative = is_even ? power : (is_whole ? -power : BitCast<float>(0x7FC00000));
-  return exponent == 0 ? 1 : (base < 0 ? of_negative : power);
+  const auto infinity = BitCast<float>(0x7F800000), nan = BitCast<float>(0x7FC00000);
+  const auto rough_twos = static_cast<float>(twos);
+  power = Select(rough_twos < -200, 0, Select(rough_twos > 200, infinity, power));
+  power = Select(size > 0, Select(size < infinity, power, size), size);
+  const float of_negative = Select(floorf(exponent / 2) == exponent / 2, power,
+                                   Select(floorf(exponent) == exponent, -power, nan));
+  return Select(exponent == 0, 1, Select(base < 0, of_negative, power));
 }
 
 }  // namespace opwelld::color

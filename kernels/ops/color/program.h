@@ -91,7 +91,7 @@ struct Rgb {
   float red, green, blue;
 
   OPWELL_HOST_DEVICE float operator[](int c) const {
-    return c == 0 ? red : (c == 1 ? green : blue);
+    return Select(c == 0, red, Select(c == 1, green, blue));
   }
 };
 
@@ -112,7 +112,7 @@ struct Arithmetic {
       value = value > 0 ? value : 0;
       return value < high ? value : high;
     } else {
-      return value < 0 ? 0 : (value > high ? high : value);
+      return Select(value < 0, 0, Select(value > high, high, value));
     }
   }
 
@@ -139,33 +139,37 @@ struct Arithmetic {
   OPWELL_HOST_DEVICE static Rgb ShiftHue(const Rgb& pixel, float shift) {
     const float red = ToUnit(pixel.red), green = ToUnit(pixel.green), blue = ToUnit(pixel.blue);
     // The hue is measured from the largest channel, by the channels before and after it.
-    const bool is_red = red >= green && red >= blue, is_green = green >= blue;
-    const float value = is_red ? red : (is_green ? green : blue);
-    const float before = is_red ? blue : (is_green ? red : green);
-    const float after = is_red ? green : (is_green ? blue : red);
-    const float base = is_red ? 0.0F : (is_green ? 2.0F : 4.0F);
+    const bool is_green = green >= blue, is_red = red >= Select(is_green, green, blue);
+    const auto by_largest = [&](float if_red, float if_green, float if_blue) {
+      return Select(is_red, if_red, Select(is_green, if_green, if_blue));
+    };
+    const float value = by_largest(red, green, blue), base = by_largest(0, 2, 4);
+    const float before = by_largest(blue, red, green), after = by_largest(green, blue, red);
     const bool falls = before >= after;
-    const float range = value - (falls ? after : before);
+    const float range = value - Select(falls, after, before);
     const bool is_flat = range == 0;
-    const float saturation = range / (is_flat ? 1 : value);
+    const float saturation = range / Select(is_flat, 1, value);
     // Each channel's distance from the largest, as a share of the range.
-    const float middle = (value - (falls ? before : after)) / (is_flat ? 1 : range);
-    const float least = is_flat ? 0.0F : 1.0F;
-    float hue = (((falls ? middle : least) + base) - (falls ? least : middle)) * (1.0F / 6) + 1;
-    hue = (hue >= 1 ? hue - 1 : hue) + shift;
-    hue = hue >= 1 ? hue - 1 : (hue < 0 ? hue + 1 : hue);
+    const float middle = (value - Select(falls, before, after)) / Select(is_flat, 1, range);
+    const float least = Select(is_flat, 0, 1);
+    const float sixths = (Select(falls, middle, least) + base) - Select(falls, least, middle);
+    float hue = sixths * (1.0F / 6) + 1;
+    hue = Select(hue >= 1, hue - 1, hue) + shift;
+    hue = Select(hue >= 1, hue - 1, Select(hue < 0, hue + 1, hue));
+    // A hue that rounds up to a whole turn is red again.
+    const float position = Select(hue * 6 == 6, 0, hue * 6), sector = FloorOfSmall(position);
 
-    float sector = FloorOfSmall(hue * 6);
-    const float part = saturation * (hue * 6 - sector);
-    sector = sector == 6 ? 0 : sector;
-    const bool is_odd = sector == 1 || sector == 3 || sector == 5;
+    const float part = saturation * (position - sector);
+    const bool is_odd = 2 * FloorOfSmall(sector / 2) != sector;
+    const float slope = Select(is_odd, 1 - part, part + (1 - saturation));
     const float high = FromUnit(value), low = FromUnit(Clamp((1 - saturation) * value, 1));
-    const float ramp = FromUnit(Clamp((is_odd ? 1 - part : part + (1 - saturation)) * value, 1));
-    const float first = is_odd ? ramp : high, second = is_odd ? high : ramp;
-    const bool from_red = sector < 2, from_green = sector < 4;
-    return {from_red ? first : (from_green ? low : second),
-            from_red ? second : (from_green ? first : low),
-            from_red ? low : (from_green ? second : first)};
+    const float ramp = FromUnit(Clamp(slope * value, 1));
+    const float first = Select(is_odd, ramp, high), second = Select(is_odd, high, ramp);
+    const auto by_third = [&](float from_red, float from_green, float from_blue) {
+      return Select(sector < 2, from_red, Select(sector < 4, from_green, from_blue));
+    };
+    return {by_third(first, low, second), by_third(second, first, low),
+            by_third(low, second, first)};
   }
 
   // The histogram's bin.
@@ -243,7 +247,7 @@ OPWELL_HOST_DEVICE void VisitInstruction(const Instruction instruction, const Me
       if constexpr (kAllowsCostly) {
         each_channel([a, b](float value, int) {
           const float power = Power(Math::ToUnit(value), a);
-          return Math::FromUnit(b == 1 ? power : Math::Clamp(power * b, 1));
+          return Math::FromUnit(Select(b == 1, power, Math::Clamp(power * b, 1)));
         });
       }
       return;

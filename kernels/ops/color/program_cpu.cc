@@ -156,7 +156,8 @@ void RunPixels(const Item& item, const Measured& measured, int begin, int end) {
   Planes<float> planes;
   Planes<Out> converted;
 
-  // A vector does a few instructions in less time than a table takes, unless they are costly.
+  // Tables are faster than vectors for pixels that can stay bytes, for 16-bit floats, which are
+  // converted in software, and for costly instructions.
   if constexpr (std::is_same_v<T, uint8_t>) {
     const std::span rest(program.instructions + program.per_pixel,
                          program.instructions + program.count);

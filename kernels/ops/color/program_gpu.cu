@@ -321,7 +321,7 @@ OPWELL_DEVICE void MakeLevelTables(const Program& program, const Measured& measu
 }
 
 template <class T>
-__global__ void OPWELL_LAUNCH_BOUNDS(kThreads, 48)
+__global__ void OPWELL_LAUNCH_BOUNDS(kThreads, (sizeof(T) == 1 ? 48 : 64))
     ProgramKernel(const gpu::Tiled<ProgramWork>* __restrict__ items) {
   constexpr bool kBytes = std::is_same_v<T, uint8_t>;
   __shared__ uint4 memory[kTileChunks];

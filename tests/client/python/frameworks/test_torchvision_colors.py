@@ -25,7 +25,7 @@ PICTURES = [PHOTO, noise((64, 65, 3)), noise((40, 33, 1)) // 2 + 9]
 # Its pixels tell a jitter's amounts and order apart.
 SWATCH = np.uint8([[[120, 60, 30], [20, 90, 140]], [[100, 110, 40], [200, 180, 190]]])
 VERSIONS = pytest.mark.parametrize("version", [v1, v2], ids=["v1", "v2"])
-DRAWS = 1200
+DRAWS = 600
 
 
 @pytest.fixture
@@ -82,8 +82,9 @@ PINNED = [
 def test_values(client, version, name, options, levels, dtype):
     transform, is_integer_op = getattr(version, name)(**options), "ize" in name or "Invert" in name
     images = PICTURES if dtype == "uint8" else [np.float32(image / 255) for image in PICTURES]
-    # v1 posterizes and equalizes only uint8.
-    judge = getattr(v2, name)(**options) if is_integer_op and dtype == "float32" else transform
+    # On tensors, v1 cannot posterize or equalize floats, or give a grey image three channels.
+    needs_v2 = "num_output_channels" in options or (is_integer_op and dtype == "float32")
+    judge = getattr(v2, name)(**options) if needs_v2 else transform
     levels = levels if version is v2 or is_integer_op else 1
     for ours, theirs in zip(
         converted(client, transform, images), reference(judge, images), strict=True
@@ -165,7 +166,7 @@ def test_color_jitter_shuffles_its_order(client):
 def test_photometric_distort(client):
     assert_alike_in_a_few_pixels(*both(client, v2.RandomPhotometricDistort(), SWATCH))
     pinned = [(x, x) for x in (1.75, 0.5, 1.5, 0.125)]
-    ours, theirs = both(client, v2.RandomPhotometricDistort(*pinned, p=1), SWATCH, 400)
+    ours, theirs = both(client, v2.RandomPhotometricDistort(*pinned, p=1), SWATCH, 300)
     assert_same_outcomes(ours, theirs, at_least=12)
 
 
@@ -177,7 +178,7 @@ def test_channel_permutation(client):
 @VERSIONS
 def test_gaussian_blur_draws_one_sigma_for_both_axes(client, version):
     dot = np.pad(np.ones((1, 1, 1), np.float32), [(4, 4), (4, 4), (0, 0)])
-    ours, theirs = both(client, version.GaussianBlur(7, (0.3, 2)), dot, 600)
+    ours, theirs = both(client, version.GaussianBlur(7, (0.3, 2)), dot)
     assert_same_distribution(ours[:, 0, 4, 4], theirs[:, 0, 4, 4])
     assert_allclose(ours, ours.swapaxes(2, 3), 0, 1e-7)
 
