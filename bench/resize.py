@@ -19,12 +19,18 @@ _SIZES = [
     ("HD", WORKLOADS["HD"], (360, 640)),
     ("HD", WORKLOADS["HD"], (224, 224)),
 ]
-_FILTERS = [("bilinear", False), ("bilinear", True), ("bicubic", True)]
+_FILTERS = [
+    ("bilinear", False, "tensorflow"),
+    ("bilinear", True, "tensorflow"),
+    ("bicubic", True, "tensorflow"),
+    ("bilinear", True, "torchvision"),
+]
 
 
 def measure(programs: Path) -> Iterator[Row]:
     with kernel_timer(programs) as timed:
-        for (name, shape, size), (method, antialias) in itertools.product(_SIZES, _FILTERS):
+        for (name, shape, size), options in itertools.product(_SIZES, _FILTERS):
+            method, antialias, convention = options
             images = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
             source = torch.from_numpy(images).cuda()
             out = torch.empty((shape[0], *size, 3), dtype=torch.uint8, device="cuda")
@@ -37,8 +43,12 @@ def measure(programs: Path) -> Iterator[Row]:
                 if antialias
                 else functools.partial(cvcuda.resize_into, *tensors, theirs)
             )
-            step = steps.resize(size, method, antialias=antialias, dtype="uint8")
+            step = steps.resize(size, method, False, antialias, "uint8", convention)
             result, ours = timed(images, step)
-            require(np.abs(result[-1].astype(int) - out[-1].cpu().numpy()).mean() < 0.2, "resize")
+            # Unlike the peer, torchvision rounds between the axes.
+            allowed = 0.3 if convention == "torchvision" else 0.2
+            difference = np.abs(result[-1].astype(int) - out[-1].cpu().numpy()).mean()
+            require(difference < allowed, "resize")
             what = f"resize, {'antialiased ' * antialias}{method}, {name} to {size[0]}x{size[1]}"
+            what += ", torchvision's pixels" * (convention == "torchvision")
             yield Row(what, ours, "CV-CUDA", peer, "µs", peer / ours, 1)

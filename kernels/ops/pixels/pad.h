@@ -16,11 +16,12 @@ enum class PadMode : int32_t { kConstant, kEdge, kReflect, kSymmetric };
 
 struct PadAxis {
   // The window starts at `start`, which may be negative, in an image of `size` pixels.
-  int start, length, size;
+  int64_t start;
+  int length, size;
 
   // The source of output pixel i, or -1 for the fill.
   OPWELL_HOST_DEVICE int Source(int i, PadMode mode) const {
-    const int64_t at = int64_t{start} + i;
+    const int64_t at = start + i;
     if (at >= 0 && at < size) return static_cast<int>(at);
     if (mode == PadMode::kConstant) return -1;
     if (mode == PadMode::kEdge || size == 1) return at < 0 ? 0 : size - 1;
@@ -70,7 +71,7 @@ struct PadPixels {
     const int64_t bytes = int64_t{work.channels} * work.element_bytes;
     for (int64_t run = 0; begin < end; begin += static_cast<int>(run)) {
       const int row = work.down.Source(begin / across.length, work.mode), x = begin % across.length;
-      const int64_t column = int64_t{across.start} + x;
+      const int64_t column = across.start + x;
       char* out = static_cast<char*>(work.out) + begin * bytes;
       run = std::min(end - begin, across.length - x);
       if (row >= 0 && column >= 0 && column < across.size) {

@@ -85,7 +85,7 @@ absl::StatusOr<Plan> PlanWindow(const PlanRequest& request, const Window& window
     return Invalid("the input is ", input, ", which is empty, so padding_mode must be constant");
   }
   const auto axis = [&](int i) {
-    return PadAxis{static_cast<int>(window.start[i]), static_cast<int>(window.size[i]),
+    return PadAxis{window.start[i], static_cast<int>(window.size[i]),
                    static_cast<int>(input.dims[i])};
   };
   Plan plan{.kernel = &kPadKernel,

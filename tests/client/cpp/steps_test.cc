@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <numbers>
+#include <random>
+#include <set>
 #include <vector>
 
 #include <absl/strings/escaping.h>
@@ -38,6 +40,26 @@ class StepsTest : public testing::Test {
   const Tensor point_ = Doubles({1, 1, 2}, {0, 0.5});
   const Tensor corners_ = Doubles({1, 3, 2}, {0, 0, 0, 1, 1, 0});
 };
+
+TEST_F(StepsTest, RandomResizedCropAndLetterbox) {
+  const Tensor images = Tensor::Create(DType::kUint8, {20, 10, 20, 1}).value();
+  for (int64_t i = 0; i < images.bytes(); ++i) images.As<uint8_t>()[i] = i % 200;
+  std::mt19937_64 random(1);
+  // Each box is 5 x 10, and its top left pixel tells its place.
+  const auto crop = steps::RandomResizedCrop(
+      20, random, {1, 1},
+      {.method = ResizeMethod::kNearest, .convention = ResizeConvention::kTorchvision},
+      {.scale = {0.25, 0.25}, .ratio = {2, 2}});
+  const Tensor corners = client_.Apply(images, crop).value();
+  const std::set<int> places(corners.As<uint8_t>().begin(), corners.As<uint8_t>().end());
+  EXPECT_GT(places.size(), 10);
+  for (const int place : places) EXPECT_TRUE(place / 20 <= 5 && place % 20 <= 10) << place;
+
+  const auto letterbox = steps::Letterbox({3, 2}, {7}, ResizeMethod::kNearest);
+  const Tensor boxed = client_.Apply(images.Slice(0, 1), letterbox).value();
+  EXPECT_THAT(std::vector<int>(boxed.As<uint8_t>().begin(), boxed.As<uint8_t>().end()),
+              ElementsAre(7, 7, 0, 10, 7, 7));
+}
 
 TEST_F(StepsTest, WarpsAndFilters) {
   const std::vector<uint8_t> pixels = {1, 2, 3, 4};

@@ -14,6 +14,7 @@ from opwell._pipeline.crops import ANYWHERE
 from opwell._pipeline.draws import Batch, PerImage, Uniform
 from opwell._pipeline.masks import MaskDtype
 from opwell._pipeline.pipeline import Pipeline
+from opwell._schemas import SCHEMAS
 from opwell._torchvision.registry import converts
 
 # The numbers are Pillow's constants, which torchvision accepts too.
@@ -62,6 +63,13 @@ def _resizing(transform: Any) -> dict[str, Any]:
     if method == "lanczos" and not transform.antialias and _is_v2(transform):
         raise InvalidArgumentError("interpolation is lanczos, which needs antialias")
     return {"method": method, "antialias": bool(transform.antialias) or method == "lanczos"}
+
+
+def _dtype_name(dtype: Any) -> str:
+    name, known = name_of_dtype(dtype), SCHEMAS["to_dtype"].attrs["dtype"].choices
+    if name not in known:
+        raise InvalidArgumentError(f"dtype is {name}; it must be one of {', '.join(known)}")
+    return name
 
 
 def _image_fill(transform: Any) -> Any:
@@ -199,17 +207,17 @@ def _to_tensor(transform: Any) -> Pipeline:
 
 @converts("ConvertImageDtype")
 def _convert_image_dtype(transform: Any) -> Pipeline:
-    return Pipeline().to_dtype(name_of_dtype(transform.dtype), scale=True)
+    return Pipeline().to_dtype(_dtype_name(transform.dtype), scale=True)
 
 
 @converts("ToDtype")
 def _to_dtype(transform: Any) -> Pipeline:
     pipeline = Pipeline()
     if (dtype := _entry(transform.dtype, _IMAGE_KEYS)) is not None:
-        pipeline = pipeline.to_dtype(name_of_dtype(dtype), transform.scale)
+        pipeline = pipeline.to_dtype(_dtype_name(dtype), transform.scale)
     # A dtype that is not in a dict leaves masks alone.
     if isinstance(transform.dtype, dict) and (dtype := _entry(transform.dtype, _MASK_KEYS)):
-        pipeline = pipeline._add(MaskDtype(dtype_named(name_of_dtype(dtype))))
+        pipeline = pipeline._add(MaskDtype(dtype_named(_dtype_name(dtype))))
     return pipeline
 
 
