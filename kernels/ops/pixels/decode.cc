@@ -43,8 +43,15 @@ struct HostDecoding {
   }
 };
 
+struct GpuDecoding {
+  jpeg::Params params;
+  // The part of the picture that `params` decode.
+  Window window;
+  HostDecoding fallback;
+};
+
 Plan PlanOnHost(ResampleBuilder builder, HostDecoding decoding, const Window& part);
-Plan PlanOnGpu(const ResampleBuilder& builder, jpeg::Params params, const HostDecoding& fallback);
+Plan PlanOnGpu(const ResampleBuilder& builder, const GpuDecoding& decoding);
 
 // The start and size of what the taps cover along an axis, for `outputs` pixels. That is less than
 // the axis' window if a crop follows the resize.
@@ -85,15 +92,13 @@ struct HostDecodeStep final : DecodeStep {
 };
 
 struct GpuDecodeStep final : DecodeStep {
-  jpeg::Params params;
-  HostDecoding fallback;
+  GpuDecoding decoding;
 
-  GpuDecodeStep(ResampleBuilder builder, const jpeg::Params& jpeg_params,
-                const HostDecoding& on_host)
-      : DecodeStep(std::move(builder)), params(jpeg_params), fallback(on_host) {}
+  GpuDecodeStep(const ResampleBuilder& builder, const GpuDecoding& gpu_decoding)
+      : DecodeStep(builder), decoding(gpu_decoding) {}
 
   Plan Replan(const ResampleBuilder& extended) const override {
-    return PlanOnGpu(extended, params, fallback);
+    return PlanOnGpu(extended, decoding);
   }
 };
 
@@ -118,7 +123,7 @@ Plan PlanOnHost(ResampleBuilder builder, HostDecoding decoding, const Window& pa
 
 Plan FallBackToHost(const Plan& declined) {
   const auto& step = dynamic_cast<const GpuDecodeStep&>(*declined.fusible);
-  return PlanOnHost(step.builder(), step.fallback, UnderTaps(step.builder()));
+  return PlanOnHost(step.builder(), step.decoding.fallback, step.decoding.window);
 }
 
 constexpr KernelDef kJpegKernel{
@@ -126,16 +131,21 @@ constexpr KernelDef kJpegKernel{
 
 // The geometry's source stays the whole picture, and the kernel adjusts it to the decoded window.
 // The scratch for resampling follows the decoder's.
-Plan PlanOnGpu(const ResampleBuilder& builder, jpeg::Params params, const HostDecoding& fallback) {
-  const Window window = UnderTaps(builder);
-  jpeg::SetWindow(window, params);
-  Plan plan = builder.ToBarePlan(sizeof(params));
+Plan PlanOnGpu(const ResampleBuilder& builder, const GpuDecoding& decoding) {
+  Plan plan = builder.ToBarePlan(sizeof(jpeg::Params));
+  auto step = std::make_shared<GpuDecodeStep>(builder, decoding);
+  auto& [params, window, fallback] = step->decoding;
+  // Most steps leave the window as it is.
+  if (const Window read = UnderTaps(builder); read != window) {
+    window = read;
+    jpeg::SetWindow(window, params);
+  }
   plan.staged = SpecOf(builder, window);
   plan.host_scratch_bytes = fallback.scratch_bytes();
   plan.kernel = &kJpegKernel;
   plan.params.Append(params);
   plan.scratch_bytes += params.scratch_bytes;
-  plan.fusible = std::make_shared<GpuDecodeStep>(builder, params, fallback);
+  plan.fusible = std::move(step);
   return plan;
 }
 
@@ -206,7 +216,7 @@ absl::StatusOr<Plan> PlanDecodeImage(const PlanRequest& request) {
   const ResampleBuilder builder = BuilderFor(decoding.target);
   if (decoding.target.reduction == 1) {
     if (const auto params = ParamsForGpu(request, header, wanted)) {
-      return PlanOnGpu(builder, *params, decoding);
+      return PlanOnGpu(builder, {*params, decoding.target.window, decoding});
     }
   }
   Plan plan = PlanOnHost(builder, decoding, decoding.target.window);

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "kernels/core/matrix3.h"
 #include "kernels/core/schemas.h"
 #include "kernels/ops/pixels/decode.h"
 #include "kernels/ops/pixels/pixels.h"
@@ -15,7 +16,7 @@ absl::StatusOr<Plan> PlanFlip(const PlanRequest& request) {
   builder.epilogue.flips_columns = request.args[0].numbers[0] != 0;
   builder.epilogue.flips_rows = request.args[1].numbers[0] != 0;
   Plan plan = builder.ToPlan();
-  Motion& motion = plan.motion.emplace(Translation(0, 0));
+  Motion& motion = plan.motion.emplace(matrix3::Shift(0, 0));
   if (builder.epilogue.flips_columns) motion[0] = -1, motion[2] = builder.epilogue.width;
   if (builder.epilogue.flips_rows) motion[4] = -1, motion[5] = builder.epilogue.height;
   return plan;

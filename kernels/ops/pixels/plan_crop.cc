@@ -6,6 +6,7 @@
 #include <limits>
 #include <utility>
 
+#include "kernels/core/matrix3.h"
 #include "kernels/cpu/cpu_runner.h"
 #include "kernels/ops/pixels/pad.h"
 #include "kernels/ops/pixels/planning.h"
@@ -23,7 +24,7 @@ struct Window {
   Size size;
 
   Motion motion() const {
-    return Translation(static_cast<double>(-start[1]), static_cast<double>(-start[0]));
+    return matrix3::Shift(static_cast<double>(-start[1]), static_cast<double>(-start[0]));
   }
 };
 

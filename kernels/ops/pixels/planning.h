@@ -66,8 +66,6 @@ inline std::optional<DType> ChosenDType(const Attrs& attrs) {
   return opwell::DTypeFromName(attrs.ChoiceName("dtype"));
 }
 
-inline Motion Translation(double x, double y) { return {1, 0, x, 0, 1, y, 0, 0, 1}; }
-
 // `to` starts with a height and a width.
 inline Motion Scaling(const Size& from, std::span<const int64_t> to) {
   const auto factor = [&](int i) {

@@ -15,18 +15,15 @@ from opwell._pipeline.draws import Batch, PerImage, Uniform
 from opwell._pipeline.masks import MaskDtype
 from opwell._pipeline.pipeline import Pipeline
 from opwell._schemas import SCHEMAS
+from opwell._torchvision.options import (
+    IMAGE_KEYS,
+    MASK_KEYS,
+    entry,
+    interpolation_of,
+    is_v2,
+    with_mask_fill,
+)
 from opwell._torchvision.registry import converts
-
-# The numbers are Pillow's constants, which torchvision accepts too.
-_METHODS = {
-    **dict.fromkeys(["nearest", 0], "nearest"),
-    **dict.fromkeys(["lanczos", 1], "lanczos"),
-    **dict.fromkeys(["bilinear", 2], "bilinear"),
-    **dict.fromkeys(["bicubic", 3], "bicubic"),
-    "nearest-exact": "nearest_exact",
-}
-_IMAGE_KEYS = ("Image", "Tensor", "others")
-_MASK_KEYS = ("Mask", "others")
 
 
 @dataclass(frozen=True)
@@ -39,49 +36,32 @@ class _AnyOf(PerImage):
         return batch.generator.choice(np.asarray(self.numbers), batch.count)
 
 
-def _is_v2(transform: Any) -> bool:
-    return ".v2." in type(transform).__module__
-
-
-def _entry(option: Any, keys: Sequence[str]) -> Any:
-    """Of an option that may be a dict with an entry for each type of input."""
-    if not isinstance(option, dict):
-        return option
-    by_name = {getattr(kind, "__name__", kind): value for kind, value in option.items()}
-    return next((by_name[key] for key in keys if key in by_name), None)
+def _choices(op: str, attr: str) -> Sequence[str]:
+    return SCHEMAS[op].attrs[attr].choices
 
 
 def _resizing(transform: Any) -> dict[str, Any]:
-    mode = getattr(transform.interpolation, "value", transform.interpolation)
-    if mode not in _METHODS:
+    method, known = interpolation_of(transform).replace("-", "_"), _choices("resize", "method")
+    if method not in known:
         raise InvalidArgumentError(
-            f"interpolation is {mode!r}; it must be nearest, nearest-exact, bilinear, bicubic or "
-            "lanczos"
+            f"interpolation is {method!r}; it must be one of {', '.join(known)}"
         )
-    method = _METHODS[mode]
     # Pillow, which v1 needs for Lanczos, always antialiases.
-    if method == "lanczos" and not transform.antialias and _is_v2(transform):
+    if method == "lanczos" and not transform.antialias and is_v2(transform):
         raise InvalidArgumentError("interpolation is lanczos, which needs antialias")
     return {"method": method, "antialias": bool(transform.antialias) or method == "lanczos"}
 
 
 def _dtype_name(dtype: Any) -> str:
-    name, known = name_of_dtype(dtype), SCHEMAS["to_dtype"].attrs["dtype"].choices
+    name, known = name_of_dtype(dtype), _choices("to_dtype", "dtype")
     if name not in known:
         raise InvalidArgumentError(f"dtype is {name}; it must be one of {', '.join(known)}")
     return name
 
 
 def _image_fill(transform: Any) -> Any:
-    fill = _entry(transform.fill, _IMAGE_KEYS)
+    fill = entry(transform.fill, IMAGE_KEYS)
     return 0 if fill is None else fill
-
-
-def _with_mask_fill(pipeline: Pipeline, transform: Any) -> Pipeline:
-    """A fill of 0 is left unset, so that the caller can still choose one."""
-    fill = _entry(transform.fill, _MASK_KEYS)
-    has_one = _is_v2(transform) and isinstance(fill, int | float) and fill != 0
-    return pipeline.with_mask_fill(int(fill)) if has_one else pipeline
 
 
 @converts("Resize")
@@ -139,14 +119,14 @@ def _center_crop(transform: Any) -> Pipeline:
 def _random_crop(transform: Any) -> Pipeline:
     padding, fill, mode = transform.padding, _image_fill(transform), transform.padding_mode
     pipeline = Pipeline()
-    if padding and _is_v2(transform):
+    if padding and is_v2(transform):
         left, right, top, bottom = padding
         padding = [left, top, right, bottom]
     elif padding and transform.pad_if_needed and mode in ("reflect", "symmetric"):
         # v1 mirrors the padded image for the shortfall, and v2 the original.
         pipeline, padding = pipeline.pad(padding, fill, mode), None
     pipeline = pipeline.random_crop(transform.size, padding, transform.pad_if_needed, fill, mode)
-    return _with_mask_fill(pipeline, transform)
+    return with_mask_fill(pipeline, transform)
 
 
 def _five_crops(start: Pipeline, size: Sequence[int]) -> list[Pipeline]:
@@ -169,13 +149,13 @@ def _ten_crop(transform: Any) -> Pipeline:
 @converts("Pad")
 def _pad(transform: Any) -> Pipeline:
     padded = Pipeline().pad(transform.padding, _image_fill(transform), transform.padding_mode)
-    return _with_mask_fill(padded, transform)
+    return with_mask_fill(padded, transform)
 
 
 @converts("RandomZoomOut")
 def _random_zoom_out(transform: Any) -> Pipeline:
     zoom = Pipeline().zoom_out(Uniform(*transform.side_range), ANYWHERE, _image_fill(transform))
-    return Pipeline().maybe(transform.p, _with_mask_fill(zoom, transform))
+    return Pipeline().maybe(transform.p, with_mask_fill(zoom, transform))
 
 
 @converts("RandomHorizontalFlip")
@@ -213,10 +193,10 @@ def _convert_image_dtype(transform: Any) -> Pipeline:
 @converts("ToDtype")
 def _to_dtype(transform: Any) -> Pipeline:
     pipeline = Pipeline()
-    if (dtype := _entry(transform.dtype, _IMAGE_KEYS)) is not None:
+    if (dtype := entry(transform.dtype, IMAGE_KEYS)) is not None:
         pipeline = pipeline.to_dtype(_dtype_name(dtype), transform.scale)
     # A dtype that is not in a dict leaves masks alone.
-    if isinstance(transform.dtype, dict) and (dtype := _entry(transform.dtype, _MASK_KEYS)):
+    if isinstance(transform.dtype, dict) and (dtype := entry(transform.dtype, MASK_KEYS)):
         pipeline = pipeline._add(MaskDtype(dtype_named(_dtype_name(dtype))))
     return pipeline
 
