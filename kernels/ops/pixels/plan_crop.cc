@@ -92,8 +92,7 @@ absl::StatusOr<Plan> PlanWindow(const PlanRequest& request, const Window& window
   Plan plan{.kernel = &kPadKernel,
             .outputs = {MakeSpec(input.dtype, {window.size[0], window.size[1], input.dims[2]})}};
   plan.params.Append(PadParams{axis(0), axis(1), mode, static_cast<int>(input.dims[2]),
-                               static_cast<int>(SizeOf(input.dtype)),
-                               static_cast<int>(fill.size())});
+                               SizeOf(input.dtype), static_cast<int>(fill.size())});
   // A bad fill is refused for every window, so that the error does not depend on a draw.
   OPWELL_RETURN_IF_ERROR(AppendFill(fill, input.dtype, plan.params));
   const auto inside = [&](int i) {

@@ -13,7 +13,7 @@ namespace opwelld::pixels {
 OPWELL_HOST_DEVICE double Sinc(double x) {
   constexpr double kPi = 3.141592653589793;
   if (x == 0) return 1;
-  const int half_turns = static_cast<int>(x + 0.5);
+  const int half_turns = static_cast<int>(floor(x + 0.5));
   const double angle = kPi * (x - half_turns), square = angle * angle;
   double series = 1;
   OPWELL_UNROLL
