@@ -72,3 +72,10 @@ def test_colour_programs(check, dtype):
     planar = steps.normalize(0.4, 0.2, dtype="float16", channels_first=True)
     check(images, steps.color_jitter(1.2, 0.7, 1.5, 0.2), steps.adjust_gamma(0.8), planar)
     check(images, steps.autocontrast(), steps.equalize_histogram(), steps.adjust_sharpness(1.7))
+
+
+@pytest.mark.parametrize("method", ["bilinear", "bicubic"])
+def test_the_fixed_point_resize(check, method):
+    for channels, size in itertools.product(range(1, 6), ((14, 70), (5, 130))):
+        resize = steps.resize(size, method, antialias=True, convention="torchvision")
+        check(noise((1, 9, 101, channels)), resize)
