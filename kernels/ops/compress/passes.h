@@ -41,14 +41,14 @@ OPWELL_HOST_DEVICE int Clamp(int value, int most) {
 }
 
 // A pass over the 2x2 squares of the luma plane, each of which has one sample of Cb and of Cr.
-template <class Pass>
+template <class Square>
 struct SquarePass {
   OPWELL_HOST_DEVICE static int Count(const Work& work) { return work.rows() * work.pitch() / 4; }
   OPWELL_HOST_DEVICE static int64_t Cost(const Work& work) { return 4 * work.channels; }
   OPWELL_HOST_DEVICE static void Apply(const Work& work, int i) {
     const int row = i / (work.pitch() / 2), column = i % (work.pitch() / 2);
-    if (work.channels == 1) return Pass::template ApplyAt<1>(work, row, column);
-    Pass::template ApplyAt<3>(work, row, column);
+    if (work.channels == 1) return Square::template ApplyAt<1>(work, row, column);
+    Square::template ApplyAt<3>(work, row, column);
   }
   // A row at a time, so that what its squares share is worked out once.
   static void ApplyToRange(const Work& work, int begin, int end) {
@@ -57,16 +57,16 @@ struct SquarePass {
       const int stop = std::min(end - row * across, across);
       int column = std::max(begin - row * across, 0);
       if (work.channels == 1) {
-        for (; column < stop; ++column) Pass::template ApplyAt<1>(work, row, column);
+        for (; column < stop; ++column) Square::template ApplyAt<1>(work, row, column);
       } else {
-        for (; column < stop; ++column) Pass::template ApplyAt<3>(work, row, column);
+        for (; column < stop; ++column) Square::template ApplyAt<3>(work, row, column);
       }
     }
   }
 };
 
 // Converts to YCbCr, and averages the chroma of each square.
-struct Split : SquarePass<Split> {
+struct Split {
   template <int kChannels>
   OPWELL_HOST_DEVICE static void ApplyAt(const Work& work, int row, int column) {
     // The padding repeats the last column of pixels, and the last row of each plane.
@@ -137,7 +137,7 @@ struct Quantize {
 };
 
 // Upsamples the chroma, and converts back to RGB.
-struct Merge : SquarePass<Merge> {
+struct Merge {
   // The square's four values, less 128. Each mixes its nearest sample with the next nearest, 3 to 1
   // along each axis, except that a plane of one or two columns is only repeated.
   OPWELL_HOST_DEVICE static void Upsample(const Work& work, int plane, int row, int column,
@@ -194,9 +194,9 @@ void RunPasses(Runner runner, const Launch& launch) {
                 static_cast<uint8_t*>(item.outputs[0].data), static_cast<uint8_t*>(item.scratch),
                 static_cast<const Params*>(runner.Params(item))};
   });
-  runner.template Run<Split>(works);
+  runner.template Run<SquarePass<Split>>(works);
   runner.template Run<Quantize>(works);
-  runner.template Run<Merge>(works);
+  runner.template Run<SquarePass<Merge>>(works);
 }
 
 }  // namespace opwelld::compress

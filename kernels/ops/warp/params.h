@@ -12,11 +12,9 @@ namespace opwelld::warp {
 inline constexpr char kKernelName[] = "warp";
 
 // An element of a bool image, in which the caller may have put any byte.
-struct Flag {
-  uint8_t byte;
-};
+enum class Flag : uint8_t { kFalse, kTrue };
 
-OPWELL_HOST_DEVICE float ToFloat(Flag flag) { return flag.byte != 0 ? 1 : 0; }
+OPWELL_HOST_DEVICE float ToFloat(Flag flag) { return flag != Flag::kFalse ? 1 : 0; }
 
 // Whether bilinear sampling of T has vector code, and code for each common number of channels.
 template <class T>

@@ -86,7 +86,7 @@ OPWELL_HOST_DEVICE T Interpolate(const Weights<Wide<T>>& x, const Weights<Wide<T
     // Past 2^24 the weights can sum to two, and TensorFlow's cast then wraps.
     return static_cast<T>(IsNan(value) ? 0 : static_cast<int>(value));
   } else if constexpr (std::is_same_v<T, Flag>) {
-    return {value >= 0.5F};
+    return value >= 0.5F ? Flag::kTrue : Flag::kFalse;
   } else {
     if (IsNan(value)) value = y.MixWeighted(x.MixWeighted(a, b), x.MixWeighted(c, d));
     return Narrow<T>(value);
