@@ -242,8 +242,8 @@ bool Lane::HasStepsLeft() {
   for (Row& row : rows_) {
     const auto steps = static_cast<int>(row.job->steps.size());
     if (row.failed()) row.step = steps;
-    while (++row.step < steps && !WritesAnything(*row.job, row.item, row.step)) {
-    }
+    ++row.step;
+    while (row.step < steps && !WritesAnything(*row.job, row.item, row.step)) ++row.step;
     any = any || row.step < steps;
   }
   return any;
@@ -270,7 +270,7 @@ absl::Status Lane::RunRound(std::byte* memory) {
     return std::pair(plan.kernel, plan.variant);
   };
   if (!std::ranges::is_sorted(order_, {}, launch_of))
-    std::ranges::stable_sort(order_, {}, launch_of);
+    std::ranges::sort(order_, {}, [&](size_t i) { return std::pair(launch_of(i), i); });
 
   std::byte* flags = memory + flags_offset_;
   if (can_fail) {

@@ -79,6 +79,8 @@ void ReadAs(const std::byte* data, std::vector<double>& numbers) {
 void ReadNumbers(const Operand& parameter, std::vector<double>& numbers) {
   numbers.assign(parameter.bytes / SizeOf(parameter.spec->dtype), 0);
   if (parameter.host == nullptr) return;
+  // A caller's bool can be any byte.
+  if (parameter.spec->dtype == DType::kBool) return ReadAs<uint8_t>(parameter.host, numbers);
   RealTypes::Visit(parameter.spec->dtype, [&]<class T>(T) { ReadAs<T>(parameter.host, numbers); });
 }
 
@@ -89,7 +91,8 @@ absl::Status CheckParameter(const ArgSchema& schema, const HostBatch& batch) {
     return Invalid(schema.name, " has shape ", ShapeText(shape), " for each item; it must be ",
                    ShapeText(schema.shape));
   }
-  if (!RealTypes::Has(batch.item.dtype)) {
+  const bool is_condition = &schema == &kWhenSchema && batch.item.dtype == DType::kBool;
+  if (!is_condition && !RealTypes::Has(batch.item.dtype)) {
     return Invalid(schema.name, " is ", batch.item.dtype, "; it must be integers or floats");
   }
   if (const int64_t values = batch.item_bytes / SizeOf(batch.item.dtype);

@@ -95,6 +95,14 @@ def test_inputs_and_data_arguments_are_read_where_they_lie(caller):
     assert_array_equal(first.numpy(), floats)
 
 
+def test_items_that_skip_a_step_are_copied_between_regions(caller):
+    when = np.array([True, False, False, True, False])
+    result = caller.apply(caller.apply(PIXELS, COPY), Step("flip", {}, {"when": when}))
+    assert_array_equal(
+        result.numpy(), np.where(when[:, None, None, None], PIXELS[:, :, ::-1], PIXELS)
+    )
+
+
 def test_what_the_host_must_read_is_refused(caller):
     pixels = caller.apply(PIXELS, COPY)
     number = caller.apply(np.ones((1, 1, 1, 1), np.float32), COPY)[:, 0, 0, 0]
