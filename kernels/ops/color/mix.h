@@ -64,7 +64,7 @@ std::vector<MixWork> MixWorksOf(Runner& runner, const Launch& launch) {
   return DescribeItems(launch, [&](const Item& item) {
     const auto* params = static_cast<const MixParams*>(item.params);
     const TensorSpec& image = *item.inputs[0].spec;
-    const auto element_bytes = static_cast<int>(SizeOf(image.dtype));
+    const int element_bytes = SizeOf(image.dtype);
     const void* other = item.input_count > 1
                             ? item.inputs[1].data
                             : runner.Stage(params + 1, int64_t{params->fill_count} * element_bytes);

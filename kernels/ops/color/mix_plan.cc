@@ -162,13 +162,12 @@ absl::StatusOr<Plan> PlanCutMix(const PlanRequest& request) {
   return PlanOf(MixOp::kCutMix, request.input, {.box = image.RegionOf(box)});
 }
 
-template <class Types>
-OpSchema MixSchema(std::string name, std::string doc, std::vector<ArgSchema> args,
-                   std::vector<AttrSchema> attrs = {}) {
+OpSchema MixSchema(std::string name, std::vector<DType> dtypes, std::string doc,
+                   std::vector<ArgSchema> args, std::vector<AttrSchema> attrs = {}) {
   return {.name = std::move(name),
           .doc = std::move(doc),
           .input_axes = {"height", "width", "channels"},
-          .dtypes = DTypesOf<Types>(),
+          .dtypes = std::move(dtypes),
           .attrs = std::move(attrs),
           .args = std::move(args),
           .outputs = {{"images", "The changed images, with the input's shape and dtype."}}};
@@ -205,30 +204,31 @@ void AddMixOps(OpList& ops) {
                           {-1, -1, -1}};
 
   ops.push_back(
-      {MixSchema<RealTypes>(
-           "erase", "Fills a box of each image with a colour, or with noise.",
+      {MixSchema(
+           "erase", DTypesOf<RealTypes>(),
+           "Fills a box of each image with a colour, or with noise.",
            {box, value, {.name = "seed", .doc = "The seed of the noise.", .default_value = {0}}},
            {noise, channels_first}),
        PlanErase});
-  ops.push_back({MixSchema<RealTypes>(
-                     "erase_random_box",
-                     "Erases a box that is sampled from a seed, as torchvision's RandomErasing "
-                     "samples it. If none of ten boxes is smaller than the image, it is unchanged.",
-                     {seed,
-                      {.name = "scale",
-                       .doc = "The bounds of the box's area, as fractions of the image's.",
-                       .shape = {2},
-                       .default_value = {0.02, 0.33}},
-                      {.name = "ratio",
-                       .doc = "The bounds of the box's height divided by its width.",
-                       .shape = {2},
-                       .default_value = {0.3, 3.3}},
-                      value},
-                     {noise, channels_first}),
-                 PlanEraseRandomBox});
   ops.push_back(
-      {MixSchema<MixTypes>(
-           "gaussian_noise",
+      {MixSchema("erase_random_box", DTypesOf<RealTypes>(),
+                 "Erases a box that is sampled from a seed, as torchvision's RandomErasing "
+                 "samples it. If none of ten boxes is smaller than the image, it is unchanged.",
+                 {seed,
+                  {.name = "scale",
+                   .doc = "The bounds of the box's area, as fractions of the image's.",
+                   .shape = {2},
+                   .default_value = {0.02, 0.33}},
+                  {.name = "ratio",
+                   .doc = "The bounds of the box's height divided by its width.",
+                   .shape = {2},
+                   .default_value = {0.3, 3.3}},
+                  value},
+                 {noise, channels_first}),
+       PlanEraseRandomBox});
+  ops.push_back(
+      {MixSchema(
+           "gaussian_noise", DTypesOf<MixTypes>(),
            "Adds normally distributed noise to each element, as torchvision does. The mean and "
            "sigma are on a scale where white is 1, also for uint8.",
            {seed,
@@ -240,15 +240,14 @@ void AddMixOps(OpList& ops) {
              "If true, results are clamped between black and white. Otherwise uint8 wraps around.",
              AttrType::kBool, true}}),
        PlanNoise});
-  ops.push_back(
-      {MixSchema<MixTypes>("mixup",
+  ops.push_back({MixSchema("mixup", DTypesOf<MixTypes>(),
                            "Computes weight * image + (1 - weight) * partner, in any layout. uint8 "
                            "results are rounded to nearest.",
                            {partner, {"weight", "The weight of the input image, from 0 to 1."}}),
-       PlanMixUp});
-  ops.push_back({MixSchema<RealTypes>(
-                     "cutmix", "Replaces a box of each image with the same box of its partner.",
-                     {partner, box}, {channels_first}),
+                 PlanMixUp});
+  ops.push_back({MixSchema("cutmix", DTypesOf<RealTypes>(),
+                           "Replaces a box of each image with the same box of its partner.",
+                           {partner, box}, {channels_first}),
                  PlanCutMix});
 }
 

@@ -71,8 +71,8 @@ struct Program {
 // The first pass's result, in the item's scratch. It starts as zeros, and holds only integers, so
 // it does not depend on the order in which threads add to it.
 struct Statistics {
-  // Of Arithmetic::Summand, in two's complement.
-  unsigned long long sum;  // NOLINT(google-runtime-int): the type that atomicAdd takes.
+  // Of Arithmetic::Summand, in two's complement. The type is the one that atomicAdd takes.
+  unsigned long long sum;
   uint32_t has_nan;
   // Of Arithmetic::Key, and of its complement.
   uint32_t greatest[3], greatest_complement[3];

@@ -41,7 +41,7 @@ class ProgramStep final : public Fusible {
         !EpilogueTypes::Has(next.out_dtype) || !epilogue.Append(next)) {
       return std::nullopt;
     }
-    program.epilogue = epilogue;  // NOLINT(cppcoreguidelines-slicing): the moments follow.
+    program.epilogue = epilogue;
     std::ranges::copy(epilogue.moments, program.moments);
     return PlanOf(program);
   }
