@@ -100,7 +100,10 @@ def with_arg(name, dtype, shape, size):
         (lambda r: setattr(r, "first_item", 2**63 - 1), "first_item is 9223372036854775807"),
         (with_input(dtype=0), "inputs[0]: dtype is 0"),
         (with_input(dtype=99), "inputs[0]: dtype is 99"),
-        (with_input(dtype=pb.D_TYPE_INT8), "item 0: transform: the input's dtype is int8"),
+        (
+            with_input(dtype=pb.D_TYPE_COMPLEX64, data=bytes(32)),
+            "item 0: transform: the input's dtype is complex64",
+        ),
         (with_input(shape=[]), "inputs[0]: shape is []"),
         (with_input(shape=[1] * 8 + [4]), "inputs[0]: shape is [1, 1, 1, 1, 1, 1, 1, 1, 4]"),
         (with_input(shape=[1, 2, 2]), "shape [2, 2] for each item; it must have rank 3"),

@@ -82,7 +82,7 @@ def test_composing_applies_the_first_and_then_the_second():
         (lambda: image.rotate(np.zeros(4, np.uint8), 0), ValueError, r"shape \[4\]; the rank must"),
         (lambda: image.rotate(np.zeros([1] * 5, np.uint8), 0), ValueError, "the rank must"),
         (lambda: image.rotate([[1], [2, 3]], 0), ValueError, "not a regular array"),
-        (lambda: image.rotate(PICTURE.astype(np.int16), 0), TypeError, "dtype is int16"),
+        (lambda: image.rotate(PICTURE.astype(np.complex64), 0), TypeError, "dtype is complex64"),
         (lambda: image.rotate(PICTURE, [[0.5]]), ValueError, r"angles has shape \[1, 1\]"),
         (lambda: image.rotate(PICTURE, [1, 2]), ValueError, "angles has values for 2 items"),
         (lambda: image.rotate(PICTURE, "ninety"), TypeError, "angles is of dtype <U6"),
