@@ -77,7 +77,7 @@ def test_boxes_and_keypoints_flip_as_in_torchvision():
 
 
 def test_masks_have_their_own_fill_and_no_colour_steps():
-    pad = P.pad([1, 0, 0, 0], fill=9)
+    pad = P.pad([0, 1, 0, 0], fill=9)
     pipeline = pad.with_mask_fill(7).invert().then(pad).with_mask_fill(255).then(pad)
     sample = pipeline.augment(IMAGES[:1], masks=MASKS[:1])
     assert sample.masks[0, :4, 0].tolist() == [0, 255, 7, 0]
