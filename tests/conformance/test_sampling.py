@@ -111,7 +111,6 @@ def test_a_sparse_warp_takes_each_source_to_its_dest(guarded):
     [
         ([[1, 1]], 0, "there are 1, and 2 axes need 3"),
         ([[1, 1], [2, 3], [1, 1], [0, 4]], 0, "points 0 and 2 are the same"),
-        ([[0.1, 0.2], [0.2, 0.4], [0.7, 1.4]], 0, "they all lie on one line"),
         ([[4, 4]], 1, "boundary points after them are singular"),
         ([[np.nan, 4]], 1, "hold a NaN"),
     ],

@@ -1,6 +1,6 @@
 #include "kernels/ops/spline/fit.h"
 
-#include <Eigen/LU>
+#include <Eigen/Core>
 #include <algorithm>
 #include <cmath>
 #include <vector>
@@ -18,10 +18,20 @@ using Table = Eigen::Map<Matrix>;
 // result is still wanted.
 constexpr int kBlock = 32;
 
-// Centres that leave a direction unexplored do not settle the linear part.
-bool IsFlat(const Matrix& centred, double error) {
-  const Eigen::FullPivLU<Matrix> lu(centred);
-  return !(lu.matrixLU().diagonal().cwiseAbs().minCoeff() > error);
+// The projection onto the directions in which no centre is further than `error` from the mean. It
+// is exactly zero if there are none.
+Matrix UnexploredDirections(Matrix centred, double error) {
+  const Eigen::Index axes = centred.cols();
+  Matrix flat = Matrix::Identity(axes, axes);
+  for (Eigen::Index axis = 0; axis < axes; ++axis) {
+    Eigen::Index furthest = 0;
+    const double distance = centred.rowwise().norm().maxCoeff(&furthest);
+    if (!(distance > error)) return flat;
+    const Eigen::RowVectorXd along = centred.row(furthest) / distance;
+    for (auto row : centred.rowwise()) row -= row.dot(along) * along;
+    for (Eigen::Index row = 0; row < axes; ++row) flat.row(row) -= along(row) * along;
+  }
+  return Matrix::Zero(axes, axes);
 }
 
 absl::Status FillRadialBlock(const Model& model, const FitOptions& options, const Table& centres,
@@ -74,7 +84,7 @@ int64_t FitScratchBytes(const Model& model) {
   // Beside the system: copies of the centres, a block of columns, and what Eigen packs for
   // products.
   const int64_t terms = model.terms();
-  return terms * (terms + int64_t{3} * model.axes + std::min<int64_t>(terms, 512) + kBlock) *
+  return terms * (terms + int64_t{4} * model.axes + std::min<int64_t>(terms, 512) + kBlock) *
          int64_t{sizeof(double)};
 }
 
@@ -86,21 +96,30 @@ absl::Status Fit(const Model& model, const FitOptions& options, std::span<double
   if (!centres.allFinite()) return Invalid(options.name, " hold a NaN or an infinity");
 
   // The system is solved with its blocks scaled alike, and the linear part about the centres' mean.
-  const Matrix mean = centres.colwise().mean();
-  const Matrix centred = centres.rowwise() - mean.row(0);
-  if (IsFlat(centred, 4 * options.rounding * centres.cwiseAbs().maxCoeff())) {
-    return Invalid(options.name, " are singular: they all lie ",
-                   d == 1 ? "at one point" : (d == 2 ? "on one line" : "in one plane"));
+  Matrix mean = centres.colwise().mean();
+  Matrix centred = centres.rowwise() - mean.row(0);
+  // Centres on one line, or in one plane, leave the slope across it free. The system holds that
+  // slope at zero. Trading the constant for it then gives the solution of least norm.
+  const Matrix flat =
+      UnexploredDirections(centred, 8 * options.rounding * centres.cwiseAbs().maxCoeff());
+  const Matrix offset = mean * flat;
+  const double shrink = 1 / (1 + offset.squaredNorm());
+  const bool is_flat = !flat.isZero(0);
+  if (is_flat) {
+    mean -= offset;
+    centred -= centred * flat;
   }
   Matrix system = Matrix::Zero(terms, terms);
   OPWELL_RETURN_IF_ERROR(FillRadialBlock(model, options, centres, context, system));
   const double largest = system.cwiseAbs().maxCoeff();
   const double scale = largest > 0 ? 1 / std::sqrt(largest) : 1;
-  const double axis_scale = 1 / (scale * centred.cwiseAbs().maxCoeff());
+  const double spread = centred.cwiseAbs().maxCoeff();
+  const double axis_scale = 1 / (scale * (spread > 0 ? spread : 1));
   system *= scale * scale;
   system.block(0, n, n, d) = centred * (scale * axis_scale);
   system.block(0, n + d, n, 1).setOnes();
   system.bottomLeftCorner(d + 1, n) = system.topRightCorner(n, d + 1).transpose().eval();
+  system.block(n, n, d, d) = flat;
 
   std::vector<int> exchanges;
   OPWELL_RETURN_IF_ERROR(Factorize(context, system, exchanges));
@@ -109,6 +128,11 @@ absl::Status Fit(const Model& model, const FitOptions& options, std::span<double
     return Invalid(options.name, " are singular at order ", model.order);
   }
   const auto solve = [&](Matrix block) {
+    if (is_flat) {
+      const Matrix slopes = block.middleRows(n, d);
+      block.row(n + d) = (block.row(n + d) + Matrix(offset * slopes)) * shrink;
+      block.middleRows(n, d) -= Matrix(flat * slopes);
+    }
     block.topRows(n) *= scale;
     for (int axis = 0; axis < d; ++axis) {
       block.row(n + axis) = (block.row(n + axis) - mean(axis) * block.row(n + d)) * axis_scale;
@@ -122,6 +146,10 @@ absl::Status Fit(const Model& model, const FitOptions& options, std::span<double
     for (int axis = 0; axis < d; ++axis) {
       block.row(n + axis) *= axis_scale;
       block.row(n + d) -= mean(axis) * block.row(n + axis);
+    }
+    if (is_flat) {
+      block.row(n + d) *= shrink;
+      for (int axis = 0; axis < d; ++axis) block.row(n + axis) += offset(axis) * block.row(n + d);
     }
     return block;
   };

@@ -18,7 +18,8 @@ struct FitOptions {
 };
 
 // `tables` arrives with the centres in place, and the value at each in place of its coefficients.
-// The inverse is written if there is room for it.
+// The inverse is written if there is room for it. Centres on one line, or in one plane, get the
+// solution of least norm, and the pseudo-inverse.
 absl::Status Fit(const Model& model, const FitOptions& options, std::span<double> tables,
                  const HostContext& context);
 
