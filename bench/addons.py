@@ -1,16 +1,19 @@
 """Times each op through opwell.tf beside TensorFlow Addons in process, and prints Markdown.
 
 Needs TensorFlow 2.15 and Addons 0.23: see scripts/bench-addons.sh. Exits with 1 if Addons wins on
-a train batch.
+a train batch. `--maps` times parallel maps over single images instead, and exits with 1 if an
+op is under 0.9 times Addons' rate.
 """
 
 import argparse
+import itertools
 import os
 import statistics
 import sys
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
@@ -24,6 +27,8 @@ import opwell.tf
 from opwell._arrays import Array
 
 SIDE = 224
+MAP_SIDES = (32, SIDE)
+LEAST_MAP_RATIO = 0.9
 # As tf.image's is not among Addons' own.
 ADDONS = SimpleNamespace(**vars(tensorflow_addons.image), extract_patches=tf.image.extract_patches)
 SHUFFLE_BUFFER = 10_000
@@ -31,30 +36,42 @@ _LEAST_RUNS, _MOST_RUNS = 3, 200
 _RANDOM = np.random.default_rng(0)
 
 
-def pixels(count: int) -> Array:
-    return _RANDOM.integers(0, 256, (count, SIDE, SIDE, 3), np.uint8)
+Maker = Callable[[int, int], Array]
+"""Takes the number of images, and their side."""
 
 
-def uniform(high: float, *shape: int) -> Callable[[int], Array]:
-    return lambda count: high * _RANDOM.random((count, *shape), np.float32)
+def pixels(count: int, side: int) -> Array:
+    return _RANDOM.integers(0, 256, (count, side, side, 3), np.uint8)
 
 
-def blobs(count: int) -> Array:
-    smooth = ndimage.gaussian_filter(uniform(1, SIDE, SIDE, 1)(count), (0, 4, 4, 0))
+def uniform(high: float, *shape: int) -> Maker:
+    return lambda count, _: high * _RANDOM.random((count, *shape), np.float32)
+
+
+def field(high: float, channels: int) -> Maker:
+    return lambda count, side: uniform(high, side, side, channels)(count, side)
+
+
+def blobs(count: int, side: int) -> Array:
+    smooth = ndimage.gaussian_filter(field(1, 1)(count, side), (0, 4, 4, 0))
     return np.asarray(smooth > 0.5, np.uint8)
 
 
-def grid(count: int) -> Array:
+def grid(count: int, side: int) -> Array:
     """Each pixel's place, give or take a few."""
-    places = np.indices((SIDE, SIDE), np.float32).transpose(1, 2, 0)
-    return places + uniform(4, SIDE, SIDE, 2)(count)
+    places = np.indices((side, side), np.float32).transpose(1, 2, 0)
+    return places + field(4, 2)(count, side)
 
 
-def points(count: int) -> Array:
-    return grid(count).reshape(count, -1, 2)
+def points(count: int, side: int) -> Array:
+    return grid(count, side).reshape(count, -1, 2)
 
 
-floats, controls = uniform(1, SIDE, SIDE, 3), uniform(SIDE, 8, 2)
+def controls(count: int, side: int) -> Array:
+    return uniform(side, 8, 2)(count, side)
+
+
+floats = field(1, 3)
 
 
 def image_by_image(name: str, *arguments: Any) -> Callable[..., Any]:
@@ -62,7 +79,7 @@ def image_by_image(name: str, *arguments: Any) -> Callable[..., Any]:
 
     def call(module: Any, images: Any) -> Any:
         function = getattr(module, name)
-        if module is ADDONS:
+        if module is ADDONS and images.shape.rank == 4:
             return tf.map_fn(lambda image: function(image, *arguments), images)
         return function(images, *arguments)
 
@@ -73,9 +90,19 @@ def image_by_image(name: str, *arguments: Any) -> Callable[..., Any]:
 class Workload:
     name: str
     call: Callable[..., Any]
-    inputs: tuple[Callable[[int], Array], ...] = (pixels,)
+    inputs: tuple[Maker, ...] = (pixels,)
     tolerance: float | None = 0
     """For the mean difference from Addons' result. None where the results are random."""
+    needs_batch: bool = False
+    """Whether a single image must have a batch axis."""
+
+
+def quarter(images: Any) -> int:
+    return int(images.shape[1]) // 4
+
+
+def random_angle(module: Any, images: Any) -> Any:
+    return module.rotate(images, tf.random.uniform([], -0.5, 0.5), "bilinear")
 
 
 MATRIX = [0.9, 0.2, -10, -0.1, 1.1, 5, 0.0005, 0]
@@ -84,6 +111,10 @@ WORKLOADS = [
     Workload("transform, bilinear", lambda m, x: m.transform(x, MATRIX, "bilinear")),
     Workload("rotate, nearest", lambda m, x: m.rotate(x, 0.5), tolerance=0.01),
     Workload("rotate, bilinear", lambda m, x: m.rotate(x, 0.5, "bilinear"), tolerance=0.01),
+    Workload("rotate, bilinear, random angle", random_angle, tolerance=None),
+    Workload(
+        "rotate, bilinear, float32", lambda m, x: m.rotate(x, 0.5, "bilinear"), (floats,), 1e-5
+    ),
     Workload("translate, bilinear", lambda m, x: m.translate(x, [3.5, -7.25], "bilinear")),
     Workload("translate_xy", image_by_image("translate_xy", [3, -7], 128)),
     Workload("shear_x", image_by_image("shear_x", 0.3, 128)),
@@ -99,37 +130,49 @@ WORKLOADS = [
     Workload("equalize", lambda m, x: m.equalize(x)),
     Workload("sharpness", lambda m, x: m.sharpness(x, 1.5), tolerance=0.1),
     Workload("blend", lambda m, x, y: m.blend(x, y, 0.3), (pixels, pixels), 0.01),
-    Workload("cutout", lambda m, x: m.cutout(x, 56, (100, 120))),
-    Workload("random_cutout", lambda m, x: m.random_cutout(x, 56), tolerance=None),
+    Workload(
+        "cutout", lambda m, x: m.cutout(x, quarter(x), (2 * quarter(x),) * 2), needs_batch=True
+    ),
+    Workload(
+        "random_cutout",
+        lambda m, x: m.random_cutout(x, quarter(x)),
+        tolerance=None,
+        needs_batch=True,
+    ),
     Workload(
         "dense_image_warp, float32",
         lambda m, x, flow: m.dense_image_warp(x, flow),
-        (floats, uniform(4, SIDE, SIDE, 2)),
+        (floats, field(4, 2)),
         1e-5,
+        needs_batch=True,
     ),
     Workload(
         "interpolate_bilinear, float32",
         lambda m, x, at: m.interpolate_bilinear(x, at),
         (floats, points),
         1e-5,
+        needs_batch=True,
     ),
     Workload(
         "resampler, float32",
         lambda m, x, at: m.resampler(x, at),
-        (floats, lambda count: grid(count)[..., ::-1]),
+        (floats, lambda count, side: grid(count, side)[..., ::-1]),
         1e-5,
+        needs_batch=True,
     ),
     Workload(
         "interpolate_spline, 8 points",
         lambda m, at, values, queries: m.interpolate_spline(at, values, queries, 2),
         (controls, uniform(4, 8, 2), points),
         0.01,
+        needs_batch=True,
     ),
     Workload(
         "sparse_image_warp, float32, 8 points",
         lambda m, x, at, moves: m.sparse_image_warp(x, at + moves, at)[0],
         (floats, controls, uniform(4, 8, 2)),
         0.01,
+        needs_batch=True,
     ),
     Workload(
         "euclidean_dist_transform", lambda m, x: m.euclidean_dist_transform(x), (blobs,), 1e-4
@@ -137,10 +180,12 @@ WORKLOADS = [
     Workload(
         "connected_components",
         lambda m, x: m.connected_components(x),
-        (lambda count: blobs(count)[..., 0],),
+        (lambda count, side: blobs(count, side)[..., 0],),
     ),
     Workload(
-        "extract_patches, 16x16", lambda m, x: m.extract_patches(x, PATCH, PATCH, [1] * 4, "VALID")
+        "extract_patches, 16x16",
+        lambda m, x: m.extract_patches(x, PATCH, PATCH, [1] * 4, "VALID"),
+        needs_batch=True,
     ),
 ]
 
@@ -159,7 +204,7 @@ def median_seconds(functions: list[Callable[[], object]], budget: float) -> list
 
 def measure(workload: Workload, count: int, options: argparse.Namespace) -> list[float]:
     """Opwell's seconds, and Addons'."""
-    inputs = [tf.constant(make(count)) for make in workload.inputs]
+    inputs = [tf.constant(make(count, SIDE)) for make in workload.inputs]
 
     def through(module: Any) -> Callable[[], Any]:
         def call(*tensors: Any) -> Any:
@@ -186,7 +231,7 @@ def images_per_second(dataset: Any) -> float:
 def pipeline_rows(options: argparse.Namespace) -> Iterator[str]:
     """Images a second from a parallel map of bilinear rotations."""
     count = 2 * options.shuffle
-    images = tf.data.Dataset.from_tensor_slices(pixels(16)).repeat().take(count)
+    images = tf.data.Dataset.from_tensor_slices(pixels(16, SIDE)).repeat().take(count)
 
     def turned(dataset: Any, module: Any) -> Any:
         return dataset.map(lambda x: module.rotate(x, 0.5, "bilinear"), tf.data.AUTOTUNE)
@@ -203,6 +248,56 @@ def pipeline_rows(options: argparse.Namespace) -> Iterator[str]:
         yield f"| {name} | {rates[0]:,.0f} | {rates[1]:,.0f} | {rates[0] / rates[1]:.2f} |"
 
 
+def cpu_seconds() -> float:
+    """Of this process and of the daemon, which is its child."""
+    children = Path(f"/proc/self/task/{os.getpid()}/children").read_text().split()
+    threads = (path for child in children for path in Path(f"/proc/{child}/task").iterdir())
+    spent = sum(int((thread / "schedstat").read_text().split()[0]) for thread in threads)
+    return time.process_time() + spent / 1e9
+
+
+def measure_map(workload: Workload, side: int, options: argparse.Namespace) -> Array:
+    """For Opwell and for Addons: the seconds for an image, and its CPU seconds."""
+    arrays = tuple(make(16, side) for make in workload.inputs)
+    images = tf.data.Dataset.from_tensor_slices(
+        tuple(x[:, None] for x in arrays) if workload.needs_batch else arrays
+    )
+
+    def one_turn(module: Any) -> Callable[[], tuple[float, float]]:
+        mapped = (
+            images.repeat().map(lambda *x: workload.call(module, *x), tf.data.AUTOTUNE).batch(32)
+        )
+
+        def run() -> tuple[float, float]:
+            # A new iterator each time, since an idle one goes on working ahead.
+            batches = iter(mapped)
+            next(batches)
+            start, spent, count = time.perf_counter(), cpu_seconds(), 0
+            while time.perf_counter() < start + options.seconds / (2 * _LEAST_RUNS):
+                count += len(next(batches))
+            return (time.perf_counter() - start) / count, (cpu_seconds() - spent) / count
+
+        return run
+
+    turns = [one_turn(module) for module in (opwell.tf.image, ADDONS)]
+    return np.asarray(np.median([[run() for run in turns] for _ in range(_LEAST_RUNS)], 0))
+
+
+def print_maps(workloads: list[Workload], options: argparse.Namespace) -> list[str]:
+    """Returns the cases that are too slow."""
+    columns = "Images/s | Addons | Speed-up | CPU for an image | Addons"
+    print(f"| Op | Side | {columns} |\n|---|" + "---:|" * 6)
+    losers = []
+    for workload, side in itertools.product(workloads, options.sides):
+        (ours, our_cpu), (theirs, their_cpu) = measure_map(workload, side, options)
+        rates = f"{1 / ours:,.0f} | {1 / theirs:,.0f} | {theirs / ours:.2f}"
+        times = f"{1e6 * our_cpu:,.0f} us | {1e6 * their_cpu:,.0f} us"
+        print(f"| {workload.name} | {side} | {rates} | {times} |", flush=True)
+        if theirs / ours < LEAST_MAP_RATIO:
+            losers.append(f"{workload.name} at {side}")
+    return losers
+
+
 def cells(ours: float, theirs: float) -> str:
     times = (f"{1e3 * x:,.{2 if x < 0.01 else 0}f} ms" for x in (ours, theirs))
     return " | ".join([*times, f"{theirs / ours:.2f}"])
@@ -212,6 +307,8 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m bench.addons", description=__doc__)
     parser.add_argument("--device", default="cpu", help="the daemon's")
     parser.add_argument("--only", default="", help="ops whose names have this; or `pipelines`")
+    parser.add_argument("--maps", action="store_true", help="time maps over single images")
+    parser.add_argument("--sides", type=int, nargs="+", default=MAP_SIDES, help="for --maps")
     parser.add_argument("--eager", action="store_true", help="call without tf.function")
     parser.add_argument("--batch", type=int, default=256, help="images in a train batch")
     parser.add_argument("--shuffle", type=int, default=SHUFFLE_BUFFER, help="the buffer's size")
@@ -220,14 +317,18 @@ def main() -> int:
 
     # It takes our many functions of one name for one that keeps being traced again.
     tf.get_logger().setLevel("ERROR")
-    losers = []
+    workloads, losers = [each for each in WORKLOADS if options.only in each.name], list[str]()
     with opwell.serve(options.device) as client:
         print(f"{client.info().devices[0].model}, {os.cpu_count()} cores, TF {tf.__version__}\n")
+        if options.maps:
+            if losers := print_maps(workloads, options):
+                print(f"\nUnder {LEAST_MAP_RATIO} times Addons' rate: {'; '.join(losers)}")
+            return 1 if losers else 0
         print(
             f"| Op | One image | Addons | Speed-up | {options.batch} images | Addons | Speed-up |"
         )
         print("|---|" + "---:|" * 6)
-        for workload in (each for each in WORKLOADS if options.only in each.name):
+        for workload in workloads:
             one, train = (measure(workload, count, options) for count in (1, options.batch))
             print(f"| {workload.name} | {cells(*one)} | {cells(*train)} |", flush=True)
             if train[0] >= train[1]:
