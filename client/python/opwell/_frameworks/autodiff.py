@@ -128,6 +128,11 @@ def _gradient(
     fw: Framework, op: Differentiable, name: str, upstream: Tensor, arguments: Arguments
 ) -> Tensor:
     """The gradient for one argument, which is itself differentiable."""
+    own = fw.own_gradient(
+        op.name, lambda x: op.apply(fw, {**arguments, name: x}), arguments[name], upstream
+    )
+    if own is not None:
+        return own
     # An adjoint does not depend on the values of the linear arguments.
     unused = [x for x in op.linear if name in op.linear and fw.is_tensor(arguments[x])]
     shapes = {each: _shape_only(fw, arguments[each]) for each in unused}

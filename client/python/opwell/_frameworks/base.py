@@ -1,8 +1,8 @@
 """What the ops' definitions need from a framework."""
 
 import abc
-from collections.abc import Callable, Sequence
-from typing import Any, Protocol, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 from numpy.typing import DTypeLike
 
@@ -11,6 +11,9 @@ from opwell._errors import InvalidArgumentError
 from opwell._request import Items, OutputRef, Result, Step
 from opwell._specs import Shape, Spec
 from opwell._transport.default import default_client
+
+if TYPE_CHECKING:
+    from opwell._ops.layouts import Layout
 
 Tensor = Any
 TensorLike = Any
@@ -38,6 +41,21 @@ Draw = Callable[[Sequence[TensorLike], TensorLike, TensorLike, DTypeLike], Tenso
 """Takes a shape, two bounds and a dtype, and returns uniform numbers below the second bound."""
 
 
+class Task(NamedTuple):
+    """One call of an op, and how the daemon runs it."""
+
+    op: str
+    layout: "Layout"
+    arguments: Mapping[str, Any]
+    """The input is "input". The others have their names in the op's schema."""
+    differentiable: Sequence[str]
+    specs: Specs
+    by_daemon: Callable[[Mapping[str, Any]], list[Tensor]]
+    """Takes such arguments, and returns results that have no derivatives."""
+    attach: Callable[[list[Tensor]], list[Tensor]]
+    """Gives results the derivatives that the daemon computes."""
+
+
 class Framework(abc.ABC):
     xp: Any
     """The framework's module, for the functions that all the frameworks name alike."""
@@ -51,6 +69,16 @@ class Framework(abc.ABC):
     def invoke(self, name: str, function: Callable[[], Returned]) -> Returned:
         """Runs the body of the public function `name`."""
         return function()
+
+    def compute(self, task: Task) -> list[Tensor]:
+        """Runs an op. A framework may use ops of its own instead of the daemon."""
+        return task.attach(task.by_daemon(task.arguments))
+
+    def own_gradient(
+        self, op: str, function: Callable[[Tensor], Tensor], at: Tensor, upstream: Tensor
+    ) -> Tensor | None:
+        """The gradient of `function`, which calls `op`, if the daemon must not compute it."""
+        return None
 
     def concat(self, tensors: Sequence[Tensor], axis: int) -> Tensor:
         return self.xp.concatenate(tensors, axis)

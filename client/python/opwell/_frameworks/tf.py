@@ -1,4 +1,4 @@
-"""The adapter for TensorFlow, which calls the daemon through `tf.numpy_function`."""
+"""The adapter for TensorFlow. It calls the daemon through `tf.numpy_function`, or uses a form."""
 
 import itertools
 import types
@@ -25,18 +25,26 @@ from opwell._frameworks.base import (
     Pushforward,
     Returned,
     Specs,
+    Task,
     Tensor,
     TensorLike,
 )
+from opwell._graph import routes
+from opwell._graph.forms import FORMS
+from opwell._graph.tensors import enclosing_functions
 from opwell._specs import Shape, Spec
 
+_CAUSE = (
+    "This call of opwell.tf has no form in stock TensorFlow ops, or was traced for the daemon. It "
+    "calls the daemon from Python"
+)
 _REMEDY = "or move the call into the tf.data pipeline"
 _NO_XLA = (
-    "opwell.tf calls a daemon from Python, which XLA cannot compile. Pass jit_compile=False to "
+    f"{_CAUSE}, which XLA cannot compile. Pass jit_compile=False to "
     f"tf.function or to Keras' model.compile, {_REMEDY}."
 )
 _NO_EXPORT = (
-    "opwell.tf calls a daemon from Python, which a SavedModel cannot hold. Save the weights or a "
+    f"{_CAUSE}, which a SavedModel cannot hold. Save the weights or a "
     f".keras file, export the model without the layers that use opwell.tf, {_REMEDY}."
 )
 # When a graph that was traced earlier reaches XLA or TensorFlow Lite, the error shows only this.
@@ -66,6 +74,17 @@ class TensorFlow(Framework):
             except InvalidArgumentError as error:
                 raise _as_in_addons(error) from None
         return without_autograph(result) if isinstance(result, types.FunctionType) else result
+
+    def compute(self, task: Task) -> list[Tensor]:
+        return routes.compute(self, task)
+
+    def own_gradient(
+        self, op: str, function: Callable[[Tensor], Tensor], at: Tensor, upstream: Tensor
+    ) -> Tensor | None:
+        # Saving a concrete function traces its gradients too.
+        if op not in FORMS or not routes.is_exporting() or not routes.needs_form():
+            return None
+        return routes.gradient(function, at, upstream)
 
     def concat(self, tensors: Sequence[Tensor], axis: int) -> Tensor:
         return tf.concat(tensors, axis)
@@ -249,7 +268,5 @@ def _refuse_compiling_and_export() -> None:
     if tf.__internal__.get_enclosing_xla_context() is not None:
         raise InvalidArgumentError(_NO_XLA)
     # A function that is being saved is not told about its branches, loops and datasets.
-    graph = tf.compat.v1.get_default_graph()
-    while hasattr(graph, "mark_as_unsaveable"):
+    for graph in enclosing_functions():
         graph.mark_as_unsaveable(_NO_EXPORT)
-        graph = graph.outer_graph

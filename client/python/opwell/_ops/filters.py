@@ -17,7 +17,10 @@ from opwell._ops.registry import public
 
 
 def _check_window(fw: Framework, a: SimpleNamespace) -> None:
-    if (given := known(fw, a.filter_shape)) is not None:
+    given = known(fw, a.filter_shape)
+    if isinstance(given, tuple) and (len(given) != 2 or any(size is None for size in given)):
+        raise InvalidArgumentError(f"filter_shape is {list(given)}; it must be 2 sizes")
+    if given is not None or not fw.is_tensor(a.filter_shape):
         sizes = as_sizes(given, "filter_shape")
         if len(sizes) != 2 or min(sizes) < 1:
             raise InvalidArgumentError(f"filter_shape is {sizes}; it must be 2 sizes of 1 or more")

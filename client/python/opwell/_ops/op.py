@@ -13,7 +13,7 @@ from opwell._builders import attribute, gradient_step, make_step
 from opwell._errors import InvalidArgumentError
 from opwell._frameworks.arguments import gather, known, require_rank, spec_of, to_tensor
 from opwell._frameworks.autodiff import Arguments, attach, evaluate
-from opwell._frameworks.base import Framework, Runner, Tensor, TensorLike
+from opwell._frameworks.base import Framework, Runner, Task, Tensor, TensorLike
 from opwell._ops.layouts import IMAGES, Layout
 from opwell._request import Step
 from opwell._schemas import SCHEMAS, Attr, require_dtype
@@ -71,8 +71,19 @@ class Op:
         def on_arrays(client: Runner, given: dict[str, Any]) -> list[Array]:
             return [self.forward(client, np.asarray(given.pop("input")), given)]
 
-        (result,) = evaluate(fw, on_arrays, arguments, lambda: self.specs(fw, arguments, shape)[:1])
-        return attach(fw, self, result, arguments)
+        def specs() -> list[Spec]:
+            return self.specs(fw, arguments, shape)[:1]
+
+        task = Task(
+            self.name,
+            self.layout,
+            arguments,
+            [*self.linear, *self.nonlinear],
+            specs,
+            lambda given: evaluate(fw, on_arrays, given, specs),
+            lambda results: [attach(fw, self, results[0], arguments)],
+        )
+        return fw.compute(task)[0]
 
     def step(self, parameters: Arguments) -> Step:
         if self.floats:

@@ -49,7 +49,7 @@ def dense_image_warp(
 
 @public("image.dense_image_warp", exported=False)
 def dense_image_warp_annotated(fw: Framework, image: TensorLike, flow: TensorLike) -> Tensor:
-    """`dense_image_warp`. It has no mark for TensorFlow Lite, which cannot call the daemon."""
+    """`dense_image_warp`. It has no mark for a custom op of TensorFlow Lite, and needs none."""
     return dense_image_warp(fw, image, flow)
 
 
@@ -87,16 +87,22 @@ def interpolate_bilinear(
     return _INTERPOLATE(fw, grid, query_points=query_points, indexing=indexing)
 
 
+def require_resampler_shapes(data: Sequence[int | None], warp: Sequence[int | None]) -> None:
+    """As in TensorFlow Addons, most wrong shapes are "unimplemented"."""
+    if len(data) != 4 or len(warp) < 2 or warp[-1] not in (2, None):
+        error = InvalidArgumentError if len(data) == 4 and len(warp) < 2 else UnsupportedError
+        raise error(
+            f"data has shape {list(data)} and warp {list(warp)}; they must be [N, H, W, C] and "
+            "[N, ..., 2]"
+        )
+
+
 class _Resampler(Op):
-    """As in TensorFlow Addons, a wrong rank is "unimplemented", and fails only on running."""
+    """As in TensorFlow Addons, a wrong shape fails only on running."""
 
     def forward(self, client: Runner, input: Array, parameters: Arguments) -> Array:
         warp = as_floats(parameters["warp"], "warp")
-        if input.ndim != 4 or warp.shape[-1:] != (2,):
-            raise UnsupportedError(
-                f"data has shape {list(input.shape)} and warp {list(warp.shape)}; they must be "
-                "[N, H, W, C] and [N, ..., 2]"
-            )
+        require_resampler_shapes(input.shape, warp.shape)
         return super().forward(client, input, {"warp": warp})
 
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from opwell._arrays import Array, as_floats, widened
 from opwell._frameworks.arguments import Axes, spec_of
-from opwell._frameworks.autodiff import attach, evaluate
-from opwell._frameworks.base import Framework, Runner, Tensor, TensorLike
+from opwell._frameworks.autodiff import Arguments, attach, evaluate
+from opwell._frameworks.base import Framework, Runner, Task, Tensor, TensorLike
 from opwell._ops.layouts import IMAGES, Layout
 from opwell._ops.op import Call, Op, Rule, at_input
 from opwell._ops.registry import public
@@ -83,9 +83,33 @@ def _check_control_points(fw: Framework, a: SimpleNamespace) -> Shape:
     return axes.shape(pattern) if pattern else None
 
 
+class _SparseWarp(Op):
+    """Its result and its rules are those of the flow. The image is the input, warped by that."""
+
+    def apply(self, fw: Framework, arguments: Arguments, shape: Shape = None) -> Tensor:
+        return self.warp_and_flow(fw, arguments, shape)[1]
+
+    def warp_and_flow(self, fw: Framework, arguments: Arguments, shape: Shape) -> list[Tensor]:
+        def specs() -> list[Spec]:
+            warped, flow = self.specs(fw, arguments, shape)
+            sizes = flow.shape or (None, None, None, 2)
+            return [warped, Spec(flow.dtype, (1,) * (4 - len(sizes)) + sizes)]
+
+        def with_gradients(results: list[Tensor]) -> list[Tensor]:
+            flow = attach(fw, self, results[1], arguments)
+            by_flow = {"input": arguments["input"], "flow": flow}
+            return [attach(fw, _WARP_BY_FLOW, results[0], by_flow), flow]
+
+        def by_daemon(given: Arguments) -> list[Tensor]:
+            return evaluate(fw, _warp_and_flow, given, specs)
+
+        names = ["input", *self.nonlinear]
+        task = Task(self.name, self.layout, arguments, names, specs, by_daemon, with_gradients)
+        return fw.compute(task)
+
+
 _WARP_BY_FLOW = dataclasses.replace(DENSE_WARP, layout=IMAGES)
-# The rules are those of its flow. Its image is the input, warped by that flow.
-_SPARSE_WARP = Op(
+_SPARSE_WARP = _SparseWarp(
     "sparse_image_warp",
     nonlinear={_SOURCE: _for_control_points("source"), _DEST: _for_control_points("dest")},
     check=_check_control_points,
@@ -116,17 +140,8 @@ def sparse_image_warp(
         "regularization_weight": regularization_weight,
         "num_boundary_points": num_boundary_points,
     }
-    arguments, shape = _SPARSE_WARP.checked(fw, image, parameters)
-
-    def specs() -> list[Spec]:
-        warped, flow = _SPARSE_WARP.specs(fw, arguments, shape)
-        sizes = flow.shape or (None, None, None, 2)
-        return [warped, Spec(flow.dtype, (1,) * (4 - len(sizes)) + sizes)]
-
-    warped, flow = evaluate(fw, _warp_and_flow, arguments, specs)
-    # The flow depends on the image's size alone.
-    flow = attach(fw, _SPARSE_WARP, flow, arguments | {"input": None})
-    return attach(fw, _WARP_BY_FLOW, warped, {"input": arguments["input"], "flow": flow}), flow
+    warped, flow = _SPARSE_WARP.warp_and_flow(fw, *_SPARSE_WARP.checked(fw, image, parameters))
+    return warped, flow
 
 
 def _warp_and_flow(client: Runner, given: dict[str, Any]) -> list[Array]:

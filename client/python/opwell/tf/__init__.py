@@ -6,14 +6,36 @@ rotated = tfa.image.rotate(images, 0.5, "bilinear")
 """
 
 from collections.abc import Callable
-from typing import Any
+from contextlib import AbstractContextManager
+from typing import Any, Literal
 
 from opwell._frameworks.tf import TensorFlow, without_autograph
+from opwell._graph import routes
 from opwell._pipeline.function import PipelineFunction
 from opwell._pipeline.pipeline import Pipeline
 from opwell.tf import image, signal
+from opwell.tf._addons import (  # noqa: F401
+    activations,
+    install_as_addons,
+    layers,
+    losses,
+    metrics,
+    optimizers,
+    utils,
+)
 
-__all__ = ["image", "pipeline", "signal"]
+__all__ = ["image", "install_as_addons", "pipeline", "route", "signal"]
+
+
+@without_autograph
+def route(name: Literal["auto", "daemon", "graph"]) -> AbstractContextManager[None]:
+    """Decides what runs the functions that this thread calls or traces within a `with` block.
+
+    "daemon" is the daemon. "graph" is stock TensorFlow ops, for every function that has such a
+    form. "auto" uses those for export, under XLA, and for one small image in a graph. Outside any
+    block, the variable OPWELL_TF_ROUTE decides, and the default is "auto".
+    """
+    return routes.forcing(name)
 
 
 @without_autograph

@@ -10,7 +10,9 @@ def _default_daemon(cpu_daemon, monkeypatch):
 
 
 @pytest.fixture(params=["tf", "tf.function", "torch", "jax", "jax.jit"])
-def framework(request):
+def framework(request, monkeypatch):
+    # test_tf_routes.py holds TensorFlow's other route to this one.
+    monkeypatch.setenv("OPWELL_TF_ROUTE", "daemon")
     if not request.param.startswith("jax"):
         yield PyTorch() if request.param == "torch" else TensorFlow(request.param == "tf.function")
         return

@@ -35,22 +35,27 @@ OUR_BAD_CALLS = [
 SPEC = tf.TensorSpec([None, 4, 4, 3])
 
 
-def turn(images):
-    return tfa.image.rotate(images, 0.5)
+def grow(images):
+    """It has no form in stock TensorFlow ops."""
+    return tfa.image.dilate(images)
 
 
+@pytest.mark.parametrize("route", ["auto", "graph"])
 @pytest.mark.parametrize(("call", "expected", "message"), [*BAD_CALLS, *OUR_BAD_CALLS])
-def test_a_bad_call(call, expected, message):
-    refusal, messages = refusal_of(tf, lambda: call(tfa.image))
+def test_a_bad_call(call, expected, message, route):
+    with tfa.route(route):
+        refusal, messages = refusal_of(tf, lambda: call(tfa.image))
     assert refusal == expected
     for each in messages:
         assert re.search(message, each)
 
 
+@pytest.mark.parametrize("route", ["auto", "graph"])
 @pytest.mark.parametrize("name", ["equalize", "mean_filter2d", "connected_components", "utils"])
-def test_a_rank_that_the_trace_did_not_know_is_checked_when_it_runs(name):
+def test_a_rank_that_the_trace_did_not_know_is_checked_when_it_runs(name, route):
     function = tfa.image.utils.to_4D_image if name == "utils" else getattr(tfa.image, name)
-    traced = function.get_concrete_function(tf.TensorSpec(None))
+    with tfa.route(route):
+        traced = tf.function(function).get_concrete_function(tf.TensorSpec(None))
     with pytest.raises(tf.errors.InvalidArgumentError, match="rank must be 2"):
         traced(tf.zeros([5]))
 
@@ -58,35 +63,35 @@ def test_a_rank_that_the_trace_did_not_know_is_checked_when_it_runs(name):
 def test_a_missing_daemon_is_named(monkeypatch, tmp_path):
     monkeypatch.setenv("OPWELL_ADDRESS", f"unix:{tmp_path}/none")
     with pytest.raises(opwell.UnavailableError, match="no daemon is serving"):
-        turn(ONE)
+        grow(ONE)
     with pytest.raises(tf.errors.OpError, match="no daemon is serving"):
-        tf.function(turn)(ONE)
+        tf.function(grow)(ONE)
 
 
 def test_a_keras_symbol_is_sent_to_a_layer():
     with pytest.raises(TypeError, match="inside a layer"):
-        turn(tf.keras.Input((4, 4, 3)))
+        grow(tf.keras.Input((4, 4, 3)))
 
 
 def in_a_branch(images):
-    return tf.cond(tf.size(images) > 1, lambda: turn(images), lambda: images)
+    return tf.cond(tf.size(images) > 1, lambda: grow(images), lambda: images)
 
 
 def in_a_loop(images):
-    return tf.map_fn(turn, images)
+    return tf.map_fn(grow, images)
 
 
 def in_a_dataset(images):
-    return tf.data.Dataset.from_tensors(images).map(turn).get_single_element()
+    return tf.data.Dataset.from_tensors(images).map(grow).get_single_element()
 
 
 def traced_before():
-    inner = tf.function(turn, input_signature=[SPEC])
+    inner = tf.function(grow, input_signature=[SPEC])
     inner(ONE)
     return lambda images: inner(images) + 1
 
 
-@pytest.mark.parametrize("kind", [turn, in_a_branch, in_a_loop, in_a_dataset, traced_before])
+@pytest.mark.parametrize("kind", [grow, in_a_branch, in_a_loop, in_a_dataset, traced_before])
 def test_export_fails_when_saving(kind, tmp_path):
     module = tf.Module()
     module.serve = tf.function(kind() if kind is traced_before else kind, input_signature=[SPEC])
@@ -95,8 +100,15 @@ def test_export_fails_when_saving(kind, tmp_path):
         tf.saved_model.save(module, str(tmp_path))
 
 
+def test_a_call_that_is_forced_to_the_daemon_is_not_exported(tmp_path):
+    module = tf.Module()
+    module.serve = tf.function(lambda x: tfa.image.rotate(x, 0.5), input_signature=[SPEC])
+    with tfa.route("daemon"), pytest.raises(ValueError, match="was traced for the daemon"):
+        tf.saved_model.save(module, str(tmp_path))
+
+
 def test_what_does_not_call_the_daemon_can_still_be_compiled_and_exported(tmp_path):
-    tf.function(turn)(ONE)
+    tf.function(grow)(ONE)
     module = tf.Module()
     module.matrices = tf.function(
         lambda angles: tfa.image.angles_to_projective_transforms(angles, 4, 4),
@@ -107,22 +119,22 @@ def test_what_does_not_call_the_daemon_can_still_be_compiled_and_exported(tmp_pa
     assert tf.saved_model.load(str(tmp_path)).matrices([0.0])[0, 0] == 1
 
 
-@pytest.mark.parametrize("kind", [turn, in_a_branch, in_a_loop, traced_before])
+@pytest.mark.parametrize("kind", [grow, in_a_branch, in_a_loop, traced_before])
 def test_xla_is_refused_with_the_remedy(kind):
     compiled = tf.function(kind() if kind is traced_before else kind, jit_compile=True)
     with pytest.raises((ValueError, tf.errors.InvalidArgumentError), match=r"jit_compile[=_]False"):
         compiled(tf.constant(ONE))
 
 
-def turning_model():
+def growing_model():
     return tf.keras.Sequential(
-        [tf.keras.Input((4, 4, 3)), tf.keras.layers.Lambda(turn), tf.keras.layers.Dense(3)]
+        [tf.keras.Input((4, 4, 3)), tf.keras.layers.Lambda(grow), tf.keras.layers.Dense(3)]
     )
 
 
 def test_keras_automatic_xla_is_refused_with_the_remedy(monkeypatch):
     # Keras 3 turns XLA on by itself where it sees a GPU, and Keras 2 only when it is told to.
-    model = turning_model()
+    model = growing_model()
     with monkeypatch.context() as patch:
         gpu = tf.config.PhysicalDevice("/physical_device:GPU:0", "GPU")
         patch.setattr(tf.config, "list_physical_devices", lambda *_: [gpu])
@@ -135,9 +147,9 @@ def test_keras_automatic_xla_is_refused_with_the_remedy(monkeypatch):
 
 
 def test_keras_export_fails_but_its_own_format_works(tmp_path):
-    model = turning_model()
+    model = growing_model()
     with pytest.raises(ValueError, match=r"Save the weights or a \.keras file"):
         model.export(str(tmp_path / "exported"))
     model.save(tmp_path / "model.keras")
-    loaded = tf.keras.models.load_model(tmp_path / "model.keras", {"turn": turn}, safe_mode=False)
+    loaded = tf.keras.models.load_model(tmp_path / "model.keras", {"grow": grow}, safe_mode=False)
     np.testing.assert_array_equal(loaded(ONE + 1), model(ONE + 1))

@@ -23,6 +23,11 @@ tf = pytest.importorskip("tensorflow")
 tfa = pytest.importorskip("opwell.tf")
 
 
+@pytest.fixture(autouse=True)
+def _on_the_daemon(monkeypatch):
+    monkeypatch.setenv("OPWELL_TF_ROUTE", "daemon")
+
+
 def trace(function, arrays, forget):
     specs = [tf.TensorSpec(forget(array.shape), array.dtype) for array in arrays]
     return tf.function(function, autograph=False).get_concrete_function(*specs)
