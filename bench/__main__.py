@@ -15,7 +15,10 @@ from pathlib import Path
 import opwell
 from bench.report import HEADER, Row, chart
 
-KERNEL_SUITES = ("warps", "filters", "morphology", "color", "masks", "spectral", "resize")
+KERNEL_SUITES = (
+    *("warps", "filters", "morphology", "color", "adjustments"),
+    *("masks", "spectral", "resize"),
+)
 GPU_SUITES = (*KERNEL_SUITES, "daemon", "jpeg")
 OTHER_SUITES = ("service", "cpu", "cpu_loader")
 

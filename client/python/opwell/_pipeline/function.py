@@ -86,11 +86,13 @@ class PipelineFunction:
         specs = functools.partial(self._specs, images, layout, given)
         kept, *tensors = evaluate(fw, on_arrays, arguments, specs, pure=False)
         views = layout.views(tensors)
-        return samples.joined(
-            self._steps._per_view([view.images for view in views]),
-            kept if self._skip_errors else None,
-            {place: self._steps._target(views, name) for name, place in places.items()},
-        )
+        results = self._steps._per_view([view.images for view in views])
+        changed = {place: self._steps._target(views, name) for name, place in places.items()}
+        if self._steps._traits.has_views:
+            # tf.data would stack a list into one tensor.
+            results = tuple(results)
+            changed = {x: tuple(y) if isinstance(y, list) else y for x, y in changed.items()}
+        return samples.joined(results, kept if self._skip_errors else None, changed)
 
     def _taken(self, column: Column, arrays: dict[str, Any]) -> Any:
         values = column.take(arrays)

@@ -4,18 +4,12 @@ from typing import Any
 
 from opwell._errors import InvalidArgumentError
 from opwell._pipeline.pipeline import Pipeline
+from opwell._torchvision.options import IMAGE_KEYS, entry, interpolation_of
 from opwell._torchvision.registry import converts
-
-# Pillow's constants, which torchvision accepts too.
-_INTERPOLATIONS = {0: "nearest", 2: "bilinear"}
 
 
 def _warp_options(policy: Any) -> dict[str, Any]:
-    mode, fill = getattr(policy.interpolation, "value", policy.interpolation), policy.fill
-    if isinstance(fill, dict):
-        by_name = {getattr(kind, "__name__", kind): value for kind, value in fill.items()}
-        fill = next((by_name[x] for x in ("Image", "Tensor", "others") if x in by_name), None)
-    return {"interpolation": _INTERPOLATIONS.get(mode, mode), "fill": fill}
+    return {"interpolation": interpolation_of(policy), "fill": entry(policy.fill, IMAGE_KEYS)}
 
 
 @converts("RandAugment")
@@ -60,7 +54,7 @@ def _clamp_boxes(transform: Any) -> Pipeline:
 @converts("ImageClassification")
 def _preset(preset: Any) -> Pipeline:
     """What a classification model's `weights.transforms()` returns."""
-    method = getattr(preset.interpolation, "value", preset.interpolation)
+    method = interpolation_of(preset)
     return (
         Pipeline()
         .resize_side(preset.resize_size[0], method=method, antialias=bool(preset.antialias))
