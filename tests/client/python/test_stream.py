@@ -16,7 +16,8 @@ from PIL import Image
 import opwell
 from opwell._device import DeviceArray
 from opwell._transport import files as file_reading
-from opwell._transport import readers
+from opwell._transport import piece, readers
+from opwell.v1 import opwell_pb2 as pb
 from tests.support import mock_driver
 from tests.support.daemons import Daemon, wait_until
 from tests.support.data import noise
@@ -323,6 +324,16 @@ def flat(tree):
             x for part in (tree.values() if isinstance(tree, dict) else tree) for x in flat(part)
         ]
     return [tree]
+
+
+def test_files_places_survive_the_wire_at_any_size():
+    sizes = [0, *(2**bits + less for bits in range(1, 50) for less in (-1, 0))]
+    runs = [(sizes, 2**64 - 2, 5), ([7], 1, 2**55)]
+    inputs = pb.RunRequest.FromString(piece._file_inputs(runs)).inputs
+    places = [(x.slice.region, x.slice.offset, x.slice.size) for x in inputs]
+    assert places[:-1] == [(2**64 - 2, 5 + sum(sizes[:i]), x) for i, x in enumerate(sizes)]
+    assert places[-1] == (1, 2**55, 7)
+    assert [(x.dtype, *x.shape) for x in inputs] == [(pb.D_TYPE_UINT8, 1, x) for x in [*sizes, 7]]
 
 
 @pytest.mark.slow

@@ -24,20 +24,23 @@ _LARGEST_INLINE_LIST = 4096
 _INLINE_OUTPUT_LIMIT = 64 << 20
 # A RunRequest with one input: a file in a region. Protobuf allows a varint to be padded, so every
 # file's bytes have the same layout, and NumPy can write a whole batch of them.
-_FILE_INPUT = np.frombuffer(
-    bytes.fromhex(
-        "0a27"  # inputs, of 39 bytes
-        "0802"  # dtype: uint8
-        "120801 80808080808000"  # shape: [1, size]
-        "2219"  # slice, of 25 bytes
-        "09 0000000000000000"  # region
-        "10 80808080808000"  # offset
-        "18 80808080808000"  # size
-    ),
-    np.uint8,
+_FILE_INPUT = bytes.fromhex(
+    "0a2a"  # inputs, of 42 bytes
+    "0802"  # dtype: uint8
+    "120901 0000000000000000"  # shape: [1, size]
+    "221b"  # slice, of 27 bytes
+    "09 0000000000000000"  # region
+    "10 0000000000000000"  # offset
+    "18 0000000000000000"  # size
 )
-_SHAPE_AT, _REGION_AT, _OFFSET_AT, _SIZE_AT = 7, 17, 26, 34
-_VARINT_SHIFTS = np.arange(0, 49, 7)
+_FILE_FIELDS = np.dtype(
+    {
+        "names": ["length", "region", "offset", "size"],
+        "formats": ["<i8", "<u8", "<i8", "<i8"],
+        "offsets": [7, 18, 27, 36],
+        "itemsize": len(_FILE_INPUT),
+    }
+)
 
 
 def describe(
@@ -112,15 +115,21 @@ def _file_inputs(runs: Sequence[tuple[Sequence[int], int, int]]) -> bytes:
         sizes += own
         offsets += itertools.accumulate(own[:-1], initial=offset)
         regions += region.to_bytes(8, "little") * len(own)
-    rows = np.empty((len(sizes), _FILE_INPUT.size), np.uint8)
-    rows[:] = _FILE_INPUT
-    rows[:, _REGION_AT : _REGION_AT + 8] = np.frombuffer(regions, np.uint8).reshape(-1, 8)
-    numbers = np.array([sizes, offsets], np.int64)
-    size, start = (numbers[..., None] >> _VARINT_SHIFTS).astype(np.uint8)
-    for at, digits in ((_SHAPE_AT, size), (_OFFSET_AT, start), (_SIZE_AT, size)):
-        # The template has the high bit of each byte but the last, which is zero in a real size.
-        rows[:, at : at + _VARINT_SHIFTS.size] |= digits
-    return rows.tobytes()
+    message = bytearray(_FILE_INPUT * len(sizes))
+    rows = np.frombuffer(message, _FILE_FIELDS)
+    rows["region"] = np.frombuffer(regions, "<u8")
+    rows["offset"] = _varints(offsets)
+    rows["length"] = rows["size"] = _varints(sizes)
+    return bytes(message)
+
+
+def _varints(numbers: Sequence[int]) -> Array:
+    """Of eight bytes each: seven bits in a byte, and the high bit set in all but the last."""
+    x = np.fromiter(numbers, np.int64, len(numbers))
+    x = x & 0x0000_0000_0FFF_FFFF | (x & 0x00FF_FFFF_F000_0000) << 4
+    x = x & 0x0000_3FFF_0000_3FFF | (x & 0x0FFF_C000_0FFF_C000) << 2
+    x = x & 0x007F_007F_007F_007F | (x & 0x3F80_3F80_3F80_3F80) << 1
+    return x | 0x0080_8080_8080_8080
 
 
 def _native(dtype: np.dtype[Any]) -> np.dtype[Any]:

@@ -33,13 +33,14 @@ from opwell.v1 import opwell_pb2 as pb
 _PROCESSES = 8
 # Readers that keep ending cannot work here.
 _MOST_STARTS = 4
-_MOST_CHUNK_FILES = 64
+_MOST_CHUNK_FILES = 128
 # Chunks come in few sizes, so that they take each other's places.
-_SMALLEST_CHUNK, _LARGEST_CHUNK = 256 << 10, 8 << 20
+_SMALLEST_CHUNK, _LARGEST_CHUNK = 256 << 10, 16 << 20
 _SPARE_FACTOR = 1.25
 _FIRST_MEAN_FILE_BYTES = 128 << 10
 # Of one batch. Its other files are read into ordinary memory.
 _MOST_BATCH_BYTES = 128 << 20
+_UNREAD_BYTES = UNREAD.to_bytes(SIZE_BYTES, sys.byteorder, signed=True)
 
 
 class FileRegion(Region):
@@ -106,6 +107,9 @@ class _Chunk(NamedTuple):
     def contents(self) -> Iterator[Packed | None]:
         memory, start = self.block.bytes(), self.files * SIZE_BYTES
         sizes = memory[:start].view(np.int64).tolist()
+        if UNREAD not in sizes:
+            yield Packed(memory[start : start + sum(sizes)], sizes)
+            return
         for is_unread, group in itertools.groupby(sizes, UNREAD.__eq__):
             run = list(group)
             if is_unread:
@@ -120,7 +124,8 @@ class _Replies:
 
     def __init__(self) -> None:
         self.ours, self.theirs = map(closed_in_children, socket.socketpair())
-        self.ours.settimeout(None)
+        if self.ours.gettimeout() is not None:
+            self.ours.settimeout(None)
         self.expected = 0
 
     def result(self) -> bytes:
@@ -208,8 +213,7 @@ class Readers:
                 return
             block.take_link()
             memory = block.bytes()
-            memory[:start].view(np.int64)[:] = UNREAD
-            memory.data[start : start + len(names)] = names
+            memory.data[: start + len(names)] = _UNREAD_BYTES * len(own) + names
             chunks.append(_Chunk(block, len(own)))
             region: Any = block.region
             request = REQUEST.pack(region.handle, block.offset, length, len(own), len(names))

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from opwell._device import DeviceArray, to_torch
-from opwell._frameworks.torch import from_array, to_array
+from opwell._frameworks.torch import from_array
 from opwell._pipeline.pipeline import Pipeline
 from opwell._pipeline.stream import is_numbers, map_leaves, on_card, run_batch
 from opwell._transport.caller import Caller
@@ -75,8 +75,7 @@ class BatchMaker:
             return value
         if self.device.type != "cuda" or value.is_cuda:
             return value.to(self.device)
-        # A copy from ordinary memory can wait for the stream's earlier work.
-        return to_torch([to_array(value)[None]], self.device)[0]
+        return _uploaded(value, self.device)
 
     def _in_format(self, tensor: torch.Tensor) -> torch.Tensor:
         is_images = tensor.ndim == 4
@@ -85,6 +84,12 @@ class BatchMaker:
             if is_images
             else tensor.contiguous()
         )
+
+
+def _uploaded(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """A copy from ordinary memory could wait for the stream's earlier work."""
+    with torch.cuda.device(device):
+        return tensor.pin_memory().to(device, non_blocking=True)
 
 
 def _tensor(array: Any) -> torch.Tensor:

@@ -365,6 +365,8 @@ def test_batches_on_the_card(root, paths, device, daemon, cpu_daemon, monkeypatc
     mock = mock_driver.driver_for(device, monkeypatch)
     if mock is None and not torch.cuda.is_available():
         pytest.skip("this PyTorch has no GPU support")
+    if mock:
+        monkeypatch.setattr("opwell.torch._batches._uploaded", lambda tensor, _: tensor)
     rows = [{"image": x, "mask": PICTURES[i, ..., 0], "label": i} for i, x in enumerate(paths)]
     with opwell.Client((daemon if where == "shared" else cpu_daemon).address) as client:
         for dataset, options in [
