@@ -39,14 +39,16 @@ _HSV_PARTS = [
 def _hsv(images: Tensor, a: SimpleNamespace) -> Tensor:
     (count, height, width, channels), real = sizes(images), wide(images.dtype)
     require(equal(channels, 3), "the input has ", channels, " channels; it must have 3")
-    hue, saturation, value = (
-        expand(tf.cast(x, real), 1, 2) for x in (a.delta_hue, a.scale_saturation, a.scale_value)
-    )
+    given = a.delta_hue, a.scale_saturation, a.scale_value
+    # Scalars and one matrix take fewer and faster nodes.
+    is_shared = all(x.shape[0] == 1 for x in given)
+    shape = [] if is_shared else [-1, 1, 1]
+    hue, saturation, value = (tf.reshape(tf.cast(x, real), shape) for x in given)
     # TensorFlow takes integers to [0, 1] by their largest value, and back by half a level more.
     scale = 1 + 0.5 / images.dtype.max if images.dtype.is_integer else 1
     luma, cosine, sine = (tf.constant(scale * part, real) for part in _HSV_PARTS)
     matrices = value * (luma + saturation * (tf.cos(hue) * cosine + tf.sin(hue) * sine))
-    pixels = tf.reshape(widen(images), [count, height * width, 3])
+    pixels = tf.reshape(widen(images), [-1, 3] if is_shared else [count, height * width, 3])
     return narrow(tf.reshape(tf.matmul(pixels, matrices), [count, height, width, 3]), images.dtype)
 
 
