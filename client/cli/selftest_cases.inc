@@ -131,7 +131,7 @@
 {"uint8:67x83x3", "random_area_crop:draws=0.3"},
 {"uint8:67x83x3", "pad:padding=[1,2,3,4],fill=7"},
 {"uint8:67x83x3", "zoom_out:factor=1.5"},
-{"uint8:67x83x3", "to_dtype:dtype=int64,scale=true"},
+{"uint8:67x83x3", "to_dtype:dtype=uint16,scale=true"},
 {"uint8:67x83x3", "channels_first"},
 {"uint8:67x83x3", "adjust_brightness:factor=1.3"},
 {"uint8:67x83x3", "adjust_contrast:factor=0.6"},
