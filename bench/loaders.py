@@ -34,6 +34,7 @@ import opwell
 import opwell.torch
 from bench.jpeg_files import files_under
 from bench.report import Row
+from opwell._pipeline.prefetch import DEFAULT_PREFETCH
 
 BATCH, SIDE = 256, 224
 MEAN, STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
@@ -291,8 +292,8 @@ def _rate(batches: Batches, step: Callable[[Any], None], seconds: float, burst: 
 
 
 def _measure(loader: str, models: Iterable[str], files: list[str], cores: int) -> None:
-    # The DataLoader's workers all deliver at about the same time.
-    burst = cores if "dataloader" in loader else 1
+    # Batches that share the cores all arrive at about the same time.
+    burst = cores if "dataloader" in loader else DEFAULT_PREFETCH + 1 if "cpu" in loader else 1
     warm_up, seconds = (1.5, 3.5) if "dataloader" in loader or "cpu" in loader else (1, 2)
     with _LOADERS[loader](files, cores) as batches:
         for model in models:
