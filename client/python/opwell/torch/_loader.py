@@ -45,7 +45,7 @@ class DataLoader(torch.utils.data.DataLoader):  # type: ignore[misc]
             paths, files' contents or arrays: alone, first in a tuple, or as a dict's "image".
         device: where the batches' tensors are put. Results reach a GPU that the daemon shares
             without leaving it.
-        memory_format: of the images. `torch.channels_last` suits a model in that format.
+        memory_format: of the images: contiguous, or `torch.channels_last`.
         seed: decides the order and the random steps. By default `generator` or
             `torch.manual_seed` does, as in PyTorch. Ranks and epochs differ either way.
         skip_errors: log and drop the samples whose images fail.
@@ -167,7 +167,7 @@ class DataLoader(torch.utils.data.DataLoader):  # type: ignore[misc]
                 functools.partial(_datasets.folder_batch, self.dataset, self.pipeline is None),
                 indices,
             )
-        if self._fetcher is None:
+        if self._fetcher is None or not self.persistent_workers:
             self._fetcher = _Fetcher(self, _datasets.Gather(steps, self.pipeline is None))
         return self._fetcher.start(indices, seed)
 
