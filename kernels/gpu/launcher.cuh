@@ -155,7 +155,7 @@ class Launcher {
   template <class Argument>
   void Start(void (*kernel)(Argument), const Argument& argument, dim3 grid, dim3 block,
              size_t shared_bytes = 0) {
-    if (error_ != kSuccess || is_interrupted_) return;
+    if (!is_ok()) return;
     StartKernel(kernel, grid, block, shared_bytes, stream_, argument);
     Check(GPU(GetLastError)());
   }

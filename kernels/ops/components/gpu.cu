@@ -49,6 +49,9 @@ __global__ void __launch_bounds__(kThreads) ResolveTiles(Items items) {
   __shared__ int32_t parents[kTile * kTile];
   // For each row, a bit for each pixel that joins the one to its left.
   __shared__ uint32_t joins_left[kTile];
+  // The same for the foreground. A caller can change an image in a device region between two reads
+  // of a pixel, and even then no pixel's parent may be in the background.
+  __shared__ uint32_t in_foreground[kTile];
   const auto tile = gpu::TileOfBlock(items);
   const Image image = tile.work;
   const int left = tile.x * kTile, top = tile.y * kTile;
@@ -76,7 +79,11 @@ __global__ void __launch_bounds__(kThreads) ResolveTiles(Items items) {
           << row;
     }
     const uint32_t run_bits = gpu::GroupBallot(joins);
-    if (lane == 0) joins_left[row] = run_bits;
+    const uint32_t foreground_bits = gpu::GroupBallot((foreground >> row & 1) != 0);
+    if (lane == 0) {
+      joins_left[row] = run_bits;
+      in_foreground[row] = foreground_bits;
+    }
     parents[row * kTile + lane] = row * kTile + HighestBit(~run_bits & (~0U >> (kTile - 1 - lane)));
   }
   __syncthreads();
@@ -90,8 +97,10 @@ __global__ void __launch_bounds__(kThreads) ResolveTiles(Items items) {
   for (int row = first_row; row < kTile && inside(row); row += kGroups) {
     int root = row * kTile + lane;
     while (parents[root] != root) root = parents[root];
+    const bool has_root =
+        (foreground >> row & in_foreground[root / kTile] >> root % kTile & 1) != 0;
     image.parents[index_of(row, lane)] =
-        (foreground >> row & 1) != 0 ? index_of(root / kTile, root % kTile) : kBackground;
+        has_root ? index_of(root / kTile, root % kTile) : kBackground;
   }
 }
 
@@ -110,7 +119,8 @@ __global__ void __launch_bounds__(2 * kTile) JoinTiles(Items items) {
   const Bits* at = static_cast<const Bits*>(image.in) + i;
   if (!image.params.Joins(at[0], at[-across])) return;
   if (along > 0 && at[-back] == at[0] && at[-back - across] == at[0]) return;
-  Unite(image.parents, image.parents[i], image.parents[i - across]);
+  const int32_t own = image.parents[i], other = image.parents[i - across];
+  if (own != kBackground && other != kBackground) Unite(image.parents, own, other);
 }
 
 // The sum of `value` over this thread and those before it in its group.

@@ -244,3 +244,49 @@ def test_the_sheet_command(tmp_path):
     assert_array_equal(Image.open(tmp_path / "s.png"), expected)
     assert "is an input" in run("recipe.py:train", "a b.jpg", "-o=a b.jpg").stderr
     assert "does not define test" in run("recipe.py:test", "a b.jpg", "-o=s.png").stderr
+
+
+def test_targets_in_a_nested_dict_follow_with_their_own_labels():
+    target = {"boxes": np.float32([[0, 0, 5, 5], [70, 0, 80, 5]]), "labels": np.array([1, 2])}
+    pipeline = DECODE.flip().crop([0, 0, 50, 50]).sanitize_boxes()
+    batch = pipeline([{"image": FILES[0], "label": np.eye(3)[1], "target": target}])
+    assert batch["target"]["boxes"][0].tolist() == [[10, 0, 20, 5]]
+    assert (batch["target"]["labels"][0].tolist(), batch["label"].tolist()) == ([2], [[0, 1, 0]])
+    assert pipeline([(FILES[0], 9, target)])[2]["labels"][0].tolist() == [2]
+    _, indices, named = DECODE.resize(8).mixup(1, 8)([(FILES[0], 3, {"label": 7})])
+    assert (indices.tolist(), named["label"].argmax()) == ([3], 7)
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [{"image": FILES[0], "objects": {"bbox": [[0, 0, 5, 5]]}}],
+        [(FILES[0], []), (FILES[0], [{"bbox": [0, 0, 5, 5]}])],
+        [{"image": FILES[0], "annotations": [{"bbox": [0, 0, 5, 5]}]}],
+        [(FILES[0], []), (FILES[0], [[0, 0, 5, 5]])],
+        [(FILES[0], (MASKS[0], 3))],
+    ],
+)
+def test_targets_in_other_forms_are_refused_and_not_left_behind(rows):
+    with pytest.raises(ValueError, match="the pipeline moves the images, but not"):
+        DECODE.flip()(rows)
+    assert DECODE.invert()(rows) is not None
+
+
+def test_rows_stay_rows_when_a_file_is_skipped(tmp_path):
+    pipeline, files = DECODE.resize(8).sanitize_boxes(0, 0), [FILES[0], b"text", FILES[0]]
+    sample = pipeline.augment(files, labels=tuple(np.eye(3)), skip_errors=True)
+    assert_array_equal(sample.labels, np.eye(3)[::2])
+    target = {"boxes": BOXES[0].repeat(2, 0), "labels": np.array([1, 2])}
+    (_, kept), _ = pipeline.partial([(file, target) for file in files[:2]])
+    assert [x.tolist() for x in kept["labels"]] == [[1, 2]]
+    (tmp_path / "mask.png").write_bytes(MASK_FILES[0])
+    paths = [tmp_path / "missing.png", tmp_path / "mask.png"]
+    (_, masks), errors = pipeline.partial([(FILES[0], path) for path in paths])
+    assert (masks.shape, "missing.png" in str(errors[0])) == ((1, 8, 8), True)
+
+
+def test_a_dense_batch_of_instance_masks_is_dropped_with_its_boxes():
+    boxes, masks = np.float32([[[0, 0, 0, 0], [1, 1, 9, 9]]]), np.ones((1, 2, 60, 90), np.uint8)
+    sample = P.flip().sanitize_boxes().augment(IMAGES[:1], boxes=boxes, masks=masks)
+    assert [x.shape for x in sample.masks] == [(1, 60, 90)]

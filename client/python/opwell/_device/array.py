@@ -13,6 +13,8 @@ from opwell._device import dlpack
 from opwell._device.card import Card
 from opwell._device.memory import Memory
 
+_XLA_ALIGNMENT = 16
+
 
 def dense_strides(shape: Sequence[int], itemsize: int) -> tuple[int, ...]:
     return tuple(math.prod(shape[axis + 1 :]) * itemsize for axis in range(len(shape)))
@@ -143,7 +145,9 @@ class DeviceArray:
         device = self.__dlpack_device__()
         if dl_device is not None and tuple(dl_device) != device:
             raise BufferError(f"the array is on {self.card}, and cannot be exported elsewhere")
-        array = self._copy() if copy else self
+        # JAX accepts a misaligned view, and then fails when it computes with it.
+        is_misaligned = self.address % _XLA_ALIGNMENT != 0
+        array = self._copy() if copy or (copy is None and is_misaligned) else self
         array.memory.export()
         strides = array._exported_strides()
         return dlpack.make_capsule(array, array.address, device, self.dtype, self.shape, strides)

@@ -145,14 +145,20 @@ class Context:
             leases, self._unfenced = self._unfenced, []
         if not leases:
             return
-        with self.current():
-            if self.driver.can_record_context:
-                event = self._event()
-                self.driver.record_context(self._ordinal, event.handle)
-                for lease in leases:
-                    lease.events[_ALL_STREAMS] = event
-            else:
-                self.driver.call("synchronize")
+        try:
+            with self.current():
+                if self.driver.can_record_context:
+                    event = self._event()
+                    self.driver.record_context(self._ordinal, event.handle)
+                    for lease in leases:
+                        lease.events[_ALL_STREAMS] = event
+                else:
+                    self.driver.call("synchronize")
+        except Error:
+            # As during a graph capture. A later fence takes them.
+            with self._lock:
+                self._unfenced[:0] = leases
+            raise
         with self._lock:
             self._waiting.update(leases)
 

@@ -254,7 +254,8 @@ class Call:
     def _kept_rows(self, values: Any) -> Any:
         if not self.errors:
             return values
-        return rows_of(values, np.array([i not in self.errors for i in range(self._count)]))
+        kept = np.array([i not in self.errors for i in range(self._count)])
+        return rows_of(values, kept, holds_rows=True)
 
     def _joined(self, output: Output, ragged: bool, view: int | None) -> Any:
         """`view` is None for masks."""

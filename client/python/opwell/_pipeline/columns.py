@@ -19,6 +19,10 @@ from opwell._specs import Shape, Spec
 _LENGTHS = np.dtype(np.int64)
 
 
+def _has_ragged_tensors(fw: Framework) -> bool:
+    return hasattr(fw.xp, "RaggedTensor")
+
+
 class Column:
     """A dense batch, a list of rows, or a TensorFlow RaggedTensor."""
 
@@ -77,7 +81,9 @@ class ResultLayout:
                 return column.is_list or column.is_ragged or traits.drops_boxes
             if name == "labels":
                 return not traits.mixes
-            return boxes is not None and boxes.is_list and are_instances(column.value, boxes.value)
+            # A TensorFlow trace has only the masks' rank, and takes them to be channels-last.
+            has_values = boxes is not None and not _has_ragged_tensors(self._fw)
+            return has_values and are_instances(column.value, self._targets["boxes"].value)
 
         return {name for name, column in self._targets.items() if is_ragged(name, column)}
 
@@ -120,7 +126,7 @@ class ResultLayout:
         return views
 
     def _rows(self, values: Tensor, lengths: Tensor) -> Any:
-        if hasattr(self._fw.xp, "RaggedTensor"):
+        if _has_ragged_tensors(self._fw):
             return self._fw.xp.RaggedTensor.from_row_lengths(values, lengths, validate=False)
         return list(values.split(lengths.tolist()))
 

@@ -1,5 +1,8 @@
 """Finding the images in a batch as datasets give it, and putting the result in their place."""
 
+import functools
+import itertools
+import operator
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -19,8 +22,8 @@ class Place(NamedTuple):
 
     part: int
     """The index in `Samples.others`, or -1 for `Samples.fields`."""
-    key: str | None
-    """None unless that part is a dict."""
+    path: tuple[str, ...]
+    """The keys that lead to it, if that part is a dict."""
 
 
 @dataclass(frozen=True)
@@ -31,18 +34,21 @@ class Samples:
     fields: Mapping[str, Any] | None
     """The dict that the images came from."""
     others: tuple[Any, ...]
+    are_collated: bool
+    """True if the columns were made here, so that every list among them is known to hold rows."""
 
     @staticmethod
     def of(fw: Framework, batch: Any, others: tuple[Any, ...] = ()) -> "Samples":
         first = batch[0] if isinstance(batch, list | tuple) and batch else None
+        are_collated = not others and (isinstance(first, Mapping) or _is_sample(first))
         if isinstance(first, Mapping) and not is_file_record(first):
             batch = _collated(fw, batch, _image_key(first))
         elif _is_sample(first):
             batch, *rest = (list(column) for column in zip(*batch, strict=True))
             others = (*(_collated(fw, column) for column in rest), *others)
         if isinstance(batch, Mapping):
-            return Samples(batch[_image_key(batch)], batch, others)
-        return Samples(batch, None, others)
+            return Samples(batch[_image_key(batch)], batch, others, are_collated)
+        return Samples(batch, None, others, are_collated)
 
     def given(self, names: set[str]) -> dict[str, Any]:
         """The entries of these names, from any dict in the batch."""
@@ -51,24 +57,24 @@ class Samples:
 
     def column(self, place: Place) -> Any:
         part: Any = self.fields if place.part < 0 else self.others[place.part]
-        return part if place.key is None else part[place.key]
+        return functools.reduce(operator.getitem, place.path, part)
 
     def joined(self, images: Any, kept: Tensor | None, changed: Mapping[Place, Any]) -> Any:
         """The batch with these images and columns. `kept` says which rows of the rest stay."""
 
-        def updated(index: int, part: Any, own: Mapping[Place, Any]) -> Any:
-            if Place(index, None) in own:
-                return own[Place(index, None)]
-            if not any(place.part == index for place in own):
-                return rows_of(part, kept)
-            columns = ((Place(index, key), column) for key, column in part.items())
-            return {x.key: own[x] if x in own else rows_of(column, kept) for x, column in columns}
+        own = dict(changed)
+
+        def updated(place: Place, part: Any) -> Any:
+            if place in own:
+                return own[place]
+            if not isinstance(part, Mapping):
+                return rows_of(part, kept, self.are_collated)
+            return {x: updated(Place(place.part, (*place.path, x)), y) for x, y in part.items()}
 
         if self.fields is not None:
-            images = updated(
-                -1, self.fields, {**changed, Place(-1, _image_key(self.fields)): images}
-            )
-        others = (updated(index, part, changed) for index, part in enumerate(self.others))
+            own[Place(-1, (_image_key(self.fields),))] = images
+            images = updated(Place(-1, ()), self.fields)
+        others = (updated(Place(index, ()), part) for index, part in enumerate(self.others))
         return (images, *others) if self.others else images
 
 
@@ -114,9 +120,12 @@ def _collated(fw: Framework, values: Sequence[Any], image_key: str | None = None
     return fw.xp.stack(values) if fw.is_tensor(first) else fw.tensor(np.array(values))
 
 
-def rows_of(value: Any, kept: Tensor | None) -> Any:
+def rows_of(value: Any, kept: Tensor | None, holds_rows: bool = False) -> Any:
+    """Unless it `holds_rows`, a list or a tuple may be several columns."""
     if kept is None:
         return value
+    if holds_rows and isinstance(value, list | tuple | range):
+        return list(itertools.compress(value, kept))
     if isinstance(value, Mapping):
         return {key: rows_of(part, kept) for key, part in value.items()}
     # A tuple is several columns, except that PyTorch collates a column of strings into one.

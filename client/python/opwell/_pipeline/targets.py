@@ -28,57 +28,94 @@ _MASK_SIGNATURES = (b"\x89PNG", b"II*\0", b"MM\0*", b"GIF87a", b"GIF89a")
 def find_targets(samples: Samples, traits: Traits) -> dict[str, Place]:
     """By their names in `Targets`. A pipeline that would leave a target as it is ignores it."""
     found: dict[str, Place] = {}
-    labels = None
+    labels: list[Place] = []
     for place, column in _columns(samples):
-        key = place.key
+        key = place.path[-1] if place.path else None
         if key in traits.given_names:
             continue
         if key in POINTS:
             for boxes in column if isinstance(column, list) else [column]:
                 require_corners(boxes)
+            if key in found:
+                raise InvalidArgumentError(f'the batch has "{key}" twice; join them')
             if traits.moves_pixels or traits.drops_boxes or traits.mixes:
                 found[key] = place
         elif key in _OTHER_BOX_KEYS and traits.moves_pixels:
-            raise InvalidArgumentError(
-                f'the pipeline moves the images, but not the boxes under "{key}". Put them under '
-                '"boxes", as x1, y1, x2, y2 in pixels, or drop them'
-            )
+            raise _unmoved(f'the boxes under "{key}"')
         elif key not in (None, *_LABEL_KEYS, *_MASK_KEYS):
-            continue
+            if traits.moves_pixels and (inner := _inner_target_key(column)):
+                raise _unmoved(f'the "{inner}" inside "{key}"')
         elif _holds_masks(column, samples.images, is_named=key in _MASK_KEYS):
             if traits.moves_pixels or traits.mixes or key in _MASK_KEYS:
                 found[f"masks {len(found)}" if "masks" in found else "masks"] = place
-        elif key is None and traits.moves_pixels and _may_hold_points(column):
-            raise InvalidArgumentError(
-                "the pipeline moves the images, and a column beside them may be boxes or points. "
-                'Pass it in a dict, under "boxes" or "keypoints", or under another key to keep it '
-                "as it is"
-            )
-        elif key not in _MASK_KEYS and labels is None:
-            labels = place
-    if labels is not None:
-        are_per_box = "boxes" in found and item_shape(samples.column(labels)) != ()
-        if traits.mixes or (traits.drops_boxes and are_per_box):
-            found["labels"] = labels
+        elif traits.moves_pixels and (inner := _inner_target_key(column)):
+            raise _unmoved(f'the "{inner}" inside a list of annotations')
+        elif traits.moves_pixels and _may_hold_targets(column):
+            raise _unmoved("a column that may be boxes or points, or may hold masks")
+        elif key not in _MASK_KEYS:
+            labels.append(place)
+    if place_of_labels := _labels_among(labels, samples, traits, found.get("boxes")):
+        found["labels"] = place_of_labels
     return found
 
 
+def _unmoved(what: str) -> InvalidArgumentError:
+    return InvalidArgumentError(
+        f'the pipeline moves the images, but not {what}. Pass targets in a dict, under "masks", '
+        '"keypoints" or "boxes" (x1, y1, x2, y2 in pixels), and anything else under another key'
+    )
+
+
+def _labels_among(
+    places: list[Place], samples: Samples, traits: Traits, boxes: Place | None
+) -> Place | None:
+    """The labels that the pipeline changes. Named ones go before the first unnamed column."""
+    if not traits.mixes:
+        if not traits.drops_boxes or boxes is None:
+            return None
+        places = [place for place in places if item_shape(samples.column(place)) != ()]
+        beside = [x for x in places if (x.part, x.path[:-1]) == (boxes.part, boxes.path[:-1])]
+        places = beside or places
+    return min(places, key=lambda place: not place.path, default=None)
+
+
 def _columns(samples: Samples) -> Iterator[tuple[Place, Any]]:
+    def inside(place: Place, part: Any) -> Iterator[tuple[Place, Any]]:
+        if not isinstance(part, Mapping):
+            yield place, part
+            return
+        for key, column in part.items():
+            yield from inside(Place(place.part, (*place.path, key)), column)
+
     for index, part in [(-1, samples.fields or {}), *enumerate(samples.others)]:
-        if isinstance(part, Mapping):
-            yield from ((Place(index, key), column) for key, column in part.items())
-        else:
-            yield Place(index, None), part
+        yield from inside(Place(index, ()), part)
+
+
+def _first_filled(column: Any) -> Any:
+    """The first row of a list that is not itself an empty list, as an image without boxes has."""
+    return next((row for row in column if not isinstance(row, list | tuple) or row), None)
+
+
+def _inner_target_key(column: Any) -> str | None:
+    """For rows that are lists of dicts, as COCO's annotations are."""
+    row = _first_filled(column) if isinstance(column, list | tuple) else None
+    entry = row[0] if isinstance(row, list | tuple) else None
+    keys = (*POINTS, *_OTHER_BOX_KEYS, *_MASK_KEYS)
+    return next((key for key in keys if key in entry), None) if isinstance(entry, Mapping) else None
 
 
 def item_shape(column: Any) -> Shape:
     """Of the first row. It is () for anything that is not an array."""
     if isinstance(column, list | tuple):
-        first: Any = column[0] if column else None
-        is_array = hasattr(first, "shape") or isinstance(first, list) or hasattr(first, "getexif")
-        return tuple(getattr(first, "shape", None) or np.shape(first)) if is_array else ()
+        return _shape_of(_first_filled(column))
     shape = getattr(column, "shape", ())
     return None if getattr(shape, "rank", 0) is None else tuple(shape)[1:]
+
+
+def _shape_of(row: Any) -> tuple[int, ...]:
+    if isinstance(row, list):
+        return (len(row), *_shape_of(row[0])) if row else (0,)
+    return np.shape(row) if hasattr(row, "getexif") else tuple(getattr(row, "shape", ()))
 
 
 def holds_strings(column: Any) -> bool:
@@ -107,7 +144,7 @@ def _holds_masks(column: Any, images: Any, is_named: bool) -> bool:
                 next(iter(images), None) if isinstance(images, list | tuple | np.ndarray) else None
             )
             is_own = isinstance(own, str | bytes | os.PathLike) and own == first
-            return is_named or (not is_own and is_mask_file(first))
+            return is_named or (not is_own and any(map(is_mask_file, column)))
     shape = item_shape(column)
     if shape is None or len(shape) not in (2, 3):
         return is_named and shape is None
@@ -115,6 +152,9 @@ def _holds_masks(column: Any, images: Any, is_named: bool) -> bool:
     return is_named or long_sides >= 2 or shape[:2] == (item_shape(images) or ())[:2]
 
 
-def _may_hold_points(column: Any) -> bool:
+def _may_hold_targets(column: Any) -> bool:
+    row = _first_filled(column) if isinstance(column, list | tuple) else None
+    if isinstance(row, tuple):
+        return any(len(_shape_of(part)) > 1 for part in row)
     shape = item_shape(column)
     return shape is not None and len(shape) == 2 and shape[1] in (2, 4)
