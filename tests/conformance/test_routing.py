@@ -45,7 +45,7 @@ def test_every_subset_of_a_chain_in_one_request(guarded, decodes, kept):
     for index, subset in enumerate(subsets):
         expected = [start]
         for step, is_taken in zip(CHAIN, subset, strict=True):
-            expected.append(one_by_one(guarded, expected[-1], [step] * is_taken))
+            expected.append(one_by_one(guarded, expected[-1], [step] if is_taken else []))
         for end, output in zip(ends, result.outputs, strict=True):
             assert_array_equal(output[index], expected[end + 1], strict=True)
 
