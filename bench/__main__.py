@@ -1,8 +1,8 @@
 """Measures Opwell beside its peers, and prints Markdown tables. Exits with 1 if a target is missed.
 
 The GPU's suites run on the first NVIDIA card, and need torch, torchvision, CuPy and NPP. The suites
-`resize` and `morphology` need CV-CUDA, `jpeg` DALI, `cpu` OpenCV and SciPy, and `cpu_loader`
-torchvision.
+`resize`, `morphology` and `adjustments` need CV-CUDA, `jpeg` DALI, `cpu` OpenCV and SciPy, and
+`cpu_loader` torchvision.
 """
 
 import argparse

@@ -7,6 +7,7 @@ with opwell.serve():
 """
 
 from opwell import image, signal, steps
+from opwell._device import DeviceArray
 from opwell._errors import (
     AccessError,
     ArgumentTypeError,
@@ -41,6 +42,7 @@ __all__ = [
     "DaemonInfo",
     "DamagedFileWarning",
     "DeadlineExceededError",
+    "DeviceArray",
     "DeviceSummary",
     "Error",
     "FailedPreconditionError",

@@ -158,8 +158,11 @@ def test_a_capsule_describes_the_array_and_keeps_it(mock, dtype):
     card, values = find_card("cuda:1"), VALUES.astype(dtype)
     array = upload(values, card)[1:].transpose(0, 3, 1, 2)
     assert array.__dlpack_device__() == (2, 1)
-    taken, copied = (np.from_dlpack(AsHostMemory(array, copy=x)) for x in (None, True))
+    taken, copied = (np.from_dlpack(AsHostMemory(array, copy=x)) for x in (False, True))
     assert taken.ctypes.data == array.address != copied.ctypes.data
+    # By default only a misaligned view is copied.
+    assert np.from_dlpack(AsHostMemory(array)).ctypes.data % 16 == 0
+    assert np.from_dlpack(AsHostMemory(whole := upload(values, card))).ctypes.data == whole.address
     del array
     card.context.collect(wait=True)
     upload(0 * values, card)

@@ -67,6 +67,8 @@ _FUNCTIONS: dict[str, tuple[str, str, tuple[Any, ...]]] = {
     "wait": ("cuEventSynchronize", "hipEventSynchronize", (c_void_p,)),
     "synchronize": ("cuCtxSynchronize", "hipDeviceSynchronize", ()),
 }
+# These keep the GIL, which can take far longer to get back than they take to run.
+_INSTANT = ("current", "push", "pop", "capture_mode", "query")
 
 
 def open_library() -> tuple[Any, bool]:
@@ -95,6 +97,8 @@ class Driver:
         for key, (*names, arguments) in _FUNCTIONS.items():
             if names[self.is_hip] and (function := getattr(library, names[self.is_hip], None)):
                 function.argtypes, function.restype = arguments, c_int
+                if key in _INSTANT:
+                    function = ctypes.cast(function, ctypes.PYFUNCTYPE(c_int, *arguments))
                 self._functions[key] = function
         self.call("init", 0)
         self.can_record_context = "record_context" in self._functions

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from opwell._arrays import Array
-from opwell._builders import Builder
+from opwell._builders import BUILDERS, Builder
 from opwell._errors import ArgumentTypeError, Error
 from opwell._pipeline.chain import Chain, Node
 from opwell._pipeline.draws import Batch, Given, PerImage
@@ -21,6 +21,12 @@ from opwell._specs import UNKNOWN, Spec, UnknownValueError, output_specs
 
 # A parameter that is the same in this many draws is taken to be constant.
 _STATIC_DRAWS = 64
+
+
+def _is_immutable(value: object) -> bool:
+    if isinstance(value, tuple):
+        return all(map(_is_immutable, value))
+    return isinstance(value, int | float | str | None)
 
 
 @dataclass(frozen=True)
@@ -55,7 +61,8 @@ class Stage(Node):
 
     def add_to(self, chain: Chain) -> None:
         generator = chain.streams.next(self.name) if self.is_random else chain.streams.shared
-        chain.add(self.step(Batch(chain.count, generator, chain.given)), None, self.mask_fill)
+        step = self._fixed_step or self.step(Batch(chain.count, generator, chain.given))
+        chain.add(step, None, self.mask_fill)
 
     def specs(self, spec: Spec, given: Mapping[str, Spec]) -> set[Spec]:
         return {output_specs(self.static_step(given), spec)[0]}
@@ -65,6 +72,14 @@ class Stage(Node):
 
     def with_mask_fill(self, fill: int) -> Node:
         return dataclasses.replace(self, mask_fill=fill) if self.mask_fill is None else self
+
+    @functools.cached_property
+    def _fixed_step(self) -> Step | None:
+        """The step, if nothing can change it between calls."""
+        values = (*self.args, *self.kwargs.values())
+        if BUILDERS.get(self.name) is not self.build or not all(map(_is_immutable, values)):
+            return None
+        return self._built({})
 
     @functools.cached_property
     def _static_step(self) -> Step:

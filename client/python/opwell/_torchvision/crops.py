@@ -203,7 +203,7 @@ def _to_dtype(transform: Any) -> Pipeline:
 
 @converts("Normalize")
 def _normalize(transform: Any) -> Pipeline:
-    mean, std = (np.asarray(x, np.float64).ravel() for x in (transform.mean, transform.std))
-    if not std.all():
+    mean, std = (tuple(np.ravel(x).tolist()) for x in (transform.mean, transform.std))
+    if not all(std):
         raise InvalidArgumentError("std has a 0; every value must be non-zero")
     return Pipeline().normalize(mean, std, dtype="auto")

@@ -1,5 +1,6 @@
 """Turning a dataset's samples into a batch of tensors."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +10,7 @@ import torch
 
 from opwell._device import DeviceArray, to_torch
 from opwell._frameworks.torch import from_array
+from opwell._pipeline.composition import paths
 from opwell._pipeline.pipeline import Pipeline
 from opwell._pipeline.stream import is_numbers, map_leaves, on_card, run_batch
 from opwell._transport.caller import Caller
@@ -77,13 +79,16 @@ class BatchMaker:
             return value.to(self.device)
         return _uploaded(value, self.device)
 
+    @functools.cached_property
+    def _is_channels_first(self) -> bool:
+        steps = self.steps
+        is_converted = any(flag for _, flag in paths(steps._nodes, steps._returns_channels_first))
+        return is_converted or steps._is_transposed or steps.layout == "channels_first"
+
     def _in_format(self, tensor: torch.Tensor) -> torch.Tensor:
-        is_images = tensor.ndim == 4
-        return (
-            tensor.contiguous(memory_format=self.memory_format)
-            if is_images
-            else tensor.contiguous()
-        )
+        if tensor.ndim == 4 and self._is_channels_first:
+            return tensor.contiguous(memory_format=self.memory_format)
+        return tensor.contiguous()
 
 
 def _uploaded(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:

@@ -155,9 +155,8 @@ class Gather:
         """Pillow's images are converted here, where there may be many processes to do it."""
         if not hasattr(image, "getexif"):
             return image
-        if self.pipeline._decodes_files:
-            return np.asarray(image.convert("RGB"))
-        return as_file(image) if self.pipeline.takes_files else _channels_last(image)
+        needs_file = self.pipeline.takes_files and not self.pipeline._decodes_files
+        return as_file(image) if needs_file else _channels_last(image)
 
 
 def _channels_last(image: Any) -> Array:

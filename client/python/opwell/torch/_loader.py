@@ -106,6 +106,7 @@ class DataLoader(torch.utils.data.DataLoader):  # type: ignore[misc]
         if self._steps()._traits.has_views and self._own_collate_fn() is not None:
             raise InvalidArgumentError("a pipeline with views cannot be followed by a collate_fn")
         self._fetcher: _Fetcher | None = None
+        self._last_epoch: weakref.ref[_Epoch] | None = None
         self._position = Position()
         self._is_resuming = False
         self._epochs_begun = 0
@@ -115,7 +116,12 @@ class DataLoader(torch.utils.data.DataLoader):  # type: ignore[misc]
         if not is_resuming and position.random is not None:
             # The last epoch was left early.
             position = Position(position.epoch + 1)
-        return _Epoch(self, position)
+        if (last := self._last_epoch and self._last_epoch()) is not None and not last.has_ended:
+            # It may go on, and needs its workers.
+            self._fetcher = None
+        epoch = _Epoch(self, position)
+        self._last_epoch = weakref.ref(epoch)
+        return epoch
 
     def state_dict(self) -> dict[str, Any]:
         """The place after the last batch that the loop took. It has only plain Python values."""
@@ -133,7 +139,7 @@ class DataLoader(torch.utils.data.DataLoader):  # type: ignore[misc]
         self._position, self._is_resuming, self.seed = position, True, position.seed
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_fetcher": None}
+        return vars(self) | {"_fetcher": None, "_last_epoch": None}
 
     def _steps(self) -> Pipeline:
         """The transform is looked up for each epoch, since programs change it as they train."""
@@ -238,6 +244,10 @@ class _Epoch:
             weakref.finalize(loader, sharing.give_back_soon)
         loader._epochs_begun += 1
 
+    @property
+    def has_ended(self) -> bool:
+        return self._position.random is None
+
     def __iter__(self) -> "_Epoch":
         return self
 
@@ -283,8 +293,12 @@ class _Epoch:
             checksum = 0
             for _ in itertools.islice(batches, position.batches):
                 checksum = _combined(checksum, self._checksums.popleft())
-            # A sampler draws when it is asked for its first batch.
-            batches = itertools.chain(list(itertools.islice(batches, 1)), batches)
+            # PyTorch's samplers draw when they are asked for the first batch. Others may go on.
+            first = list(itertools.islice(batches, 1))
+            modules = {type(x).__module__.partition(".")[0] for x in loader._samplers()}
+            if loader.seed is not None and modules != {"torch"}:
+                batches = _position.with_own_globals(batches, _position.global_states())
+            batches = itertools.chain(first, batches)
         # Another rank's state is as good, but its batches were others.
         if rank == position.rank and checksum != position.checksum:
             raise InvalidArgumentError(
@@ -314,7 +328,7 @@ class _Epoch:
         self._position = position
 
     def _finish(self) -> None:
-        if self._position.random is None:
+        if self.has_ended:
             return
         batches = self._position.batches - self._taken
         _log.info("epoch %d: %s", self._position.epoch, self._stream.waits)

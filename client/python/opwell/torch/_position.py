@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import itertools
 import random
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -117,6 +118,18 @@ def globals_restored() -> Iterator[None]:
         yield
     finally:
         set_globals(before)
+
+
+def with_own_globals(source: Iterator[Any], states: RandomStates) -> Iterator[Any]:
+    """The source draws on from these states of the global generators, whoever else uses them."""
+    while True:
+        with globals_restored():
+            set_globals(states)
+            taken = list(itertools.islice(source, 1))
+            states = global_states()
+        if not taken:
+            return
+        yield taken[0]
 
 
 def _byte_tensor(values: Sequence[int]) -> torch.Tensor:

@@ -441,3 +441,37 @@ def test_a_model_learns_as_well_as_through_torchvision(tmp_path):
     print(f"accuracy through Opwell: {ours}; through torchvision: {theirs}")
     assert np.mean(theirs) > 0.85
     assert np.mean(ours) == pytest.approx(np.mean(theirs), abs=0.02)
+
+
+def test_a_second_iterator_leaves_the_running_epoch_alone(paths):
+    rows = [(path, index) for index, path in enumerate(paths)]
+    loader, seen = DataLoader(rows, 2, num_workers=1, pipeline=DECODE, prefetch=1), []
+    for _, labels in loader:
+        seen += labels.tolist()
+        if len(seen) == 4:
+            assert next(iter(loader))[1].tolist() == [0, 1]
+    assert seen == list(range(len(paths)))
+
+
+def test_a_seed_decides_a_sampler_that_draws_for_each_batch(root):
+    class Pairs:
+        def __iter__(self):
+            return (random.sample(range(23), 2) for _ in range(12))
+
+        def __len__(self):
+            return 12
+
+    def loader():
+        return DataLoader(folder(root, FIXED), batch_sampler=Pairs(), seed=0, prefetch=1)
+
+    whole, first, second = list(loader()), loader(), loader()
+    assert_same(itertools.islice(first, 5), whole[:5])
+    second.load_state_dict(first.state_dict())
+    assert_same(iter(second), whole[5:])
+
+
+def test_grey_pillow_images_and_channels_last_results_keep_their_form(paths):
+    grey, pipeline = [Image.open(paths[0]).convert("L")], opwell.Pipeline.from_torchvision
+    assert next(iter(DataLoader(grey, pipeline=pipeline(v1.ToTensor())))).shape == (1, 1, 20, 24)
+    loader = DataLoader(paths, 2, pipeline=DECODE, memory_format=torch.channels_last)
+    assert next(iter(loader)).is_contiguous()
