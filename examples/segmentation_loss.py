@@ -41,7 +41,7 @@ def main(steps: int) -> None:
         ]
     )
     overlap = tf.keras.metrics.BinaryIoU(target_class_ids=[1], threshold=0)
-    # XLA, which Keras 3 turns on where it sees a GPU, cannot compile a call to the daemon.
+    # Under XLA, which Keras 3 turns on where it sees a GPU, the daemon would not be used.
     model.compile(
         tf.keras.optimizers.Adam(0.02), boundary_loss, metrics=[overlap], jit_compile=False
     )

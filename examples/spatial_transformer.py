@@ -46,7 +46,7 @@ def main(steps: int) -> None:
     with opwell.serve():
         horse, straighten = upright_horse(), Straighten()
         model = tf.keras.Sequential([tf.keras.Input(horse.shape), straighten])
-        # XLA, which Keras 3 turns on where it sees a GPU, cannot compile a call to the daemon.
+        # Under XLA, which Keras 3 turns on where it sees a GPU, the daemon would not be used.
         model.compile(tf.keras.optimizers.Adam(0.002), "mse", jit_compile=False)
         pairs = tf.data.Dataset.range(steps).map(
             lambda _: (tilted(horse)[0], tf.repeat(horse[None], BATCH, 0))
