@@ -144,7 +144,7 @@ struct PixelTile {
                                           Read<kQuad>(3 * quad + 2)};
 #pragma unroll
         for (int c = 0; c < 3; ++c) {
-          if (c >= target.channels) break;
+          if (c >= target.channels) continue;
           Packed<Out, kQuad> plane = {};
 #pragma unroll
           for (int i = 0; i < kQuad; ++i)
@@ -311,7 +311,7 @@ OPWELL_DEVICE void MakeLevelTables(const Program& program, const Measured& measu
   }
 #pragma unroll
   for (int c = 0; c < 3; ++c) {
-    if (c >= target.channels) break;
+    if (c >= target.channels) continue;
     const float value = target.Normalized(entry[c], c);
     VisitEpilogueType(target.out_dtype, [&](auto type) {
       using Out = decltype(type);
