@@ -132,15 +132,16 @@ class Chain:
         """Adds the step for the images that `when` and the enclosing choices select."""
         self.first_op = self.first_op or step.op
         when = self._narrowed(when)
-        if when is not None and not when.any():
+        takers = self.count if when is None else np.count_nonzero(when)
+        if takers == 0:
             return
-        when = None if when is None or when.all() else when
+        when = None if takers == self.count else when
         position, attrs, args = len(self.steps), step.attrs, step.args
         self.path.append(Link(position, step, when, mask_fill or 0))
         if self._head != position - 1:
             attrs = {**attrs, "from_step": self._head}
         if when is not None:
-            args = {**args, "when": when.astype(np.uint8)}
+            args = {**args, "when": when}
         self.steps.append(Step(step.op, attrs, args))
         self._head = position
 

@@ -29,6 +29,7 @@ OPS = (
     *("brightness", "saturation", "contrast", "sharpness"),
     *("posterize", "solarize", "autocontrast", "equalize", "invert"),
 )
+_WARPS = slice(OPS.index("shear_x"), OPS.index("rotate") + 1)
 _SIGNED = np.array([1 <= index <= OPS.index("sharpness") for index in range(len(OPS))])
 _AUTO_AUGMENT_BINS = 10
 
@@ -90,29 +91,36 @@ class Policy(Node):
 
     def steps(self, ops: Array, amounts: Array) -> Iterator[tuple[Step, Array]]:
         """Each step, with the images that take it."""
-        chosen = dict(zip(OPS, ops == np.arange(len(OPS))[:, None], strict=True))
-
-        def own(*names: str) -> Array:
-            return np.stack([amounts * chosen[name] for name in names], axis=1)
-
-        shifts = own("translate_x", "translate_y")
-        warp = BUILDERS["affine"](
-            angle=-amounts * chosen["rotate"],
-            translate=np.trunc(shifts) if self.is_wide else shifts,
-            translate_units="pixels" if self.is_wide else "fractions",
-            shear=np.degrees(np.arctan(own("shear_x", "shear_y"))),
-            center=np.where(chosen["shear_x"] | chosen["shear_y"], 0, 0.5)[:, None].repeat(2, 1),
-            interpolation=self.interpolation,
-            fill=self.fill,
+        takes = ops == np.arange(len(OPS))[:, None]
+        chosen, own = dict(zip(OPS, takes, strict=True)), (amounts * takes[_WARPS]).T
+        shears, shifts, angles = own[:, :2], own[:, 2:4], own[:, 4]
+        is_sheared = chosen["shear_x"] | chosen["shear_y"]
+        geometry = {
+            "angle": -angles,
+            "translate": np.trunc(shifts) if self.is_wide else shifts,
+            "shear": np.degrees(np.arctan(shears)),
+            "center": np.where(is_sheared[:, None], (0, 0), (0.5, 0.5)),
+        }
+        yield (
+            Step("affine", self._warp.attrs, {**self._warp.args, **geometry}),
+            takes[_WARPS].any(0),
         )
-        yield warp, (ops > 0) & (ops <= OPS.index("rotate"))
+        factors = {"factor": 1 + amounts}
         for name in ("brightness", "saturation", "contrast", "sharpness"):
-            yield BUILDERS[f"adjust_{name}"](1 + amounts), chosen[name]
-        yield BUILDERS["posterize"](amounts * chosen["posterize"]), chosen["posterize"]
-        yield BUILDERS["solarize"](amounts, units="fractions"), chosen["solarize"]
+            yield Step(f"adjust_{name}", {}, factors), chosen[name]
+        yield Step("posterize", {}, {"bits": amounts}), chosen["posterize"]
+        yield Step("solarize", {"units": "fractions"}, {"threshold": amounts}), chosen["solarize"]
         yield Step("autocontrast"), chosen["autocontrast"]
         yield Step("equalize_histogram"), chosen["equalize"]
         yield Step("invert"), chosen["invert"]
+
+    @functools.cached_property
+    def _warp(self) -> Step:
+        """It has the options that all images share."""
+        units = "pixels" if self.is_wide else "fractions"
+        return BUILDERS["affine"](
+            interpolation=self.interpolation, fill=self.fill, translate_units=units
+        )
 
     def static_steps(self) -> Iterable[Step]:
         return [Step("affine")]
