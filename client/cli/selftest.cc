@@ -72,6 +72,9 @@ absl::StatusOr<TensorList> MakeTensor(const std::string& text, std::mt19937& ran
   const uint32_t high = parts.size() > 2 ? std::stoi(parts[2]) : 256;
   if (tensor.dtype() == DType::kUint8) {
     for (uint8_t& value : tensor.As<uint8_t>()) value = random() % high;
+  } else if (tensor.dtype() == DType::kFloat16) {
+    constexpr uint16_t kBitsOf256 = 0x5C00;
+    for (uint16_t& bits : tensor.As<uint16_t>()) bits = random() % kBitsOf256;
   } else {
     for (float& value : tensor.As<float>())
       value = static_cast<float>(random() % (high << 8)) / 256;

@@ -1,6 +1,7 @@
 #include "opwell/ops.h"
 
 #include <algorithm>
+#include <numeric>
 #include <string>
 #include <vector>
 
@@ -30,7 +31,8 @@ Step MinimalStep(const OpSchema& op, const Tensor& data) {
   Step step{op.name};
   for (const AttrSchema& attr : op.attrs) {
     if (attr.default_value) continue;
-    const int64_t integer = std::clamp<int64_t>(2, attr.min, attr.max);
+    const int64_t integer =
+        std::clamp<int64_t>(op.name == "gaussian_blur" ? 3 : 2, attr.min, attr.max);
     const std::vector<AttrValue> by_type = {false, integer, 16000.0,
                                             attr.choices.empty() ? "" : attr.choices.front(),
                                             Shape(std::max(attr.length, 1), integer)};
@@ -39,10 +41,13 @@ Step MinimalStep(const OpSchema& op, const Tensor& data) {
   for (const ArgSchema& arg : op.args) {
     if (!arg.default_value.empty()) continue;
     Shape shape = {1};
-    for (const int64_t size : arg.shape) shape.push_back(size < 0 ? 3 : size);
-    const Tensor ones = Tensor::Create(DType::kFloat64, shape).value();
-    std::ranges::fill(ones.As<double>(), 1);
-    step.args[arg.name] = {arg.kind == ArgKind::kData ? data : ones};
+    for (const int64_t size : arg.shape)
+      shape.push_back(size < 0 ? (op.name == "pad" ? 4 : 3) : size);
+    const Tensor values = Tensor::Create(DType::kFloat64, shape).value();
+    std::ranges::fill(values.As<double>(), op.name == "adjust_hue" ? 0.5 : 1);
+    if (op.name == "permute_channels")
+      std::iota(values.As<double>().begin(), values.As<double>().end(), 0);
+    step.args[arg.name] = {arg.kind == ArgKind::kData ? data : values};
   }
   return step;
 }
@@ -101,7 +106,9 @@ TEST_F(OpsTest, TheDaemonAcceptsEveryBuildersDefaults) {
   ForEachOp([&](const OpSchema& op, Step step) {
     Shape shape = op.input_axes.size() == 3 ? Shape{1, 4, 4, 3} : Shape{1, 4, 4};
     if (op.input_axes.size() == 1) shape = {1, 4};
-    const Tensor item = Tensor::Create(op.dtypes.front(), shape).value();
+    // A bool image cannot be interpolated.
+    const DType dtype = op.dtypes[op.dtypes.front() == DType::kBool ? 1 : 0];
+    const Tensor item = Tensor::Create(dtype, shape).value();
     const Step minimal = MinimalStep(op, item);
     for (const auto& [name, value] : minimal.attrs) step.attrs[name] = value;
     for (const auto& [name, value] : minimal.args) step.args[name] = value;
