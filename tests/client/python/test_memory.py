@@ -29,6 +29,14 @@ FILES = [encoded().ljust(110_000)] * 190
 DECODE = opwell.Pipeline().decode_image()
 
 
+def test_the_result_for_a_very_large_shared_array_is_not_copied():
+    with Daemon() as daemon, opwell.Client(daemon.address) as client:
+        images = client.empty((2560, 224, 224, 3))
+        (output,) = client.run(images, [steps.flip()]).outputs
+        assert is_shared(output[0])
+        assert is_shared(output[-1])
+
+
 def test_held_results_stay_valid_and_do_not_use_up_the_shared_memory():
     with Daemon() as daemon, opwell.Client(daemon.address) as client:
         held = [client.apply(IMAGES, shift(dx % 50)) for dx in range(200)]

@@ -53,7 +53,7 @@ def are_instances(masks: Any, boxes: Any) -> bool:
     """Whether each image has a [K, height, width] stack of masks, one for each of its K boxes."""
     if boxes is None or not (isinstance(masks, list | tuple) or getattr(masks, "ndim", 0) == 4):
         return False
-    shapes = [getattr(mask, "shape", ()) for mask in masks]
+    shapes: list[tuple[int, ...]] = [getattr(mask, "shape", ()) for mask in masks]
     # A row of a channels-last mask is not a plane, even if there happen to be K of them.
     are_stacks = all(len(shape) == 3 and shape[2] > 1 for shape in shapes)
     return bool(shapes) and are_stacks and [x[0] for x in shapes] == list(map(len, boxes))

@@ -204,7 +204,8 @@ class Piece:
             return outputs
         slices = [tensor.slice for output in reply.outputs for tensor in output.tensors]
         used = max((x.offset + x.size - block.offset for x in slices if x.region), default=0)
-        if isinstance(block, DeviceBlock) or self._pools.calls.try_hold(block, used):
+        calls, arrays = self._pools.calls, self._pools.arrays
+        if isinstance(block, DeviceBlock) or calls.try_hold(block, used, arrays.capacity()):
             return outputs
         return [[aligned_copy(view) for view in views] for views in outputs]
 

@@ -111,8 +111,11 @@ class Pool:
                     return region, offset
         return None
 
-    def try_hold(self, block: Block, used_bytes: int) -> bool:
-        """Whether a result may stay in its block. Held results must leave the pool room to work."""
+    def try_hold(self, block: Block, used_bytes: int, other_capacity: int) -> bool:
+        """Whether a result may stay in its block. Held results must leave the pool room to work.
+
+        They may fill half of the client's shared memory, counting `other_capacity`.
+        """
         length = round_up(used_bytes, _ALIGNMENT)
         if length < _SMALLEST_HELD_BLOCK:
             return False
@@ -125,7 +128,8 @@ class Pool:
             self._callers.add(threading.current_thread())
             working_set = (2 * len(self._callers) + 3) * length // 2 if self._plentiful else 0
             is_limited = self.allowance() < math.inf
-            most = self.capacity() // 4 if is_limited else max(self.capacity() // 2, working_set)
+            half = (self.capacity() + other_capacity) // 2
+            most = self.capacity() // 4 if is_limited else max(half, working_set)
             if held + length > most or block.region.own_link is None:
                 return False
             retired = [region.held_bytes for region in self._retired] if self._retired else []

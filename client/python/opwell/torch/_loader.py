@@ -116,7 +116,8 @@ class DataLoader(torch.utils.data.DataLoader):  # type: ignore[misc]
         if not is_resuming and position.random is not None:
             # The last epoch was left early.
             position = Position(position.epoch + 1)
-        if (last := self._last_epoch and self._last_epoch()) is not None and not last.has_ended:
+        last = None if self._last_epoch is None else self._last_epoch()
+        if last is not None and not last.has_ended:
             # It may go on, and needs its workers.
             self._fetcher = None
         epoch = _Epoch(self, position)
