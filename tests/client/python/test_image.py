@@ -127,7 +127,7 @@ def test_composing_applies_the_first_and_then_the_second():
         (lambda: image.dense_image_warp(BATCH[:, :1], PAIRS[:, :1]), ValueError, "at least 2"),
         (lambda: image.interpolate_bilinear(BATCH, PAIRS[:, 0], "yx"), ValueError, "ij, xy"),
         (lambda: image.interpolate_bilinear(BATCH, BATCH[:, 0]), ValueError, "2 along its last"),
-        (lambda: image.resampler(BATCH, [1.0, 2.0]), ValueError, "2 along its last"),
+        (lambda: image.resampler(BATCH, [1.0, 2.0]), ValueError, r"\[N, ..., 2\]"),
         (
             lambda: image.interpolate_spline(PAIRS[0], PAIRS[0], BATCH[0], 2),
             ValueError,

@@ -11,7 +11,7 @@ def dense_image_warp(image: ArrayLike, flow: ArrayLike, name: str | None = None,
     """
 
 def dense_image_warp_annotated(image: ArrayLike, flow: ArrayLike, *, client: Client | None = None) -> Array:
-    """`dense_image_warp`. It has no mark for TensorFlow Lite, which cannot call the daemon."""
+    """`dense_image_warp`. It has no mark for a custom op of TensorFlow Lite, and needs none."""
 
 def interpolate_bilinear(grid: ArrayLike, query_points: ArrayLike, indexing: str = 'ij', name: str | None = None, *, client: Client | None = None) -> Array:
     """Samples `[N, H, W, C]` at `[N or 1, Q, 2]` points, with the edges extended: `[N, Q, C]`.

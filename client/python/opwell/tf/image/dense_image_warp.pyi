@@ -10,7 +10,7 @@ def dense_image_warp(image: TensorLike, flow: TensorLike, name: str | None = Non
     """
 
 def dense_image_warp_annotated(image: TensorLike, flow: TensorLike) -> tf.Tensor:
-    """`dense_image_warp`. It has no mark for TensorFlow Lite, which cannot call the daemon."""
+    """`dense_image_warp`. It has no mark for a custom op of TensorFlow Lite, and needs none."""
 
 def interpolate_bilinear(grid: TensorLike, query_points: TensorLike, indexing: str = 'ij', name: str | None = None) -> tf.Tensor:
     """Samples `[N, H, W, C]` at `[N or 1, Q, 2]` points, with the edges extended: `[N, Q, C]`.
