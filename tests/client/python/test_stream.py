@@ -21,7 +21,13 @@ from opwell.v1 import opwell_pb2 as pb
 from tests.support import mock_driver
 from tests.support.daemons import Daemon, wait_until
 from tests.support.data import noise
-from tests.support.processes import descriptor_count, in_fresh_process, paused, resident_bytes
+from tests.support.processes import (
+    descriptor_count,
+    in_fresh_process,
+    is_shared,
+    paused,
+    resident_bytes,
+)
 
 DECODE = opwell.Pipeline().decode_image(3)
 TRAIN = DECODE.random_crop(16).random_flip()
@@ -357,3 +363,12 @@ def test_memory_is_flat_over_a_million_images(device, target, tmp_path):
             if index == 399:
                 warm = usage()
         assert (usage() - warm <= [48 << 20, 16 << 20, 12]).all()
+
+
+def test_float32_training_batches_fit_the_default_shared_memory_and_are_not_copied():
+    images, pipeline = np.zeros((256, 2, 2, 3), np.uint8), opwell.Pipeline().resize(224)
+    with Daemon() as daemon, opwell.Client(daemon.address) as client:
+        batches = pipeline.stream([{"image": images}] * 16, client=client)
+        are_shared = [is_shared(batch["image"]) for batch in batches]
+        assert all(are_shared[8:])
+        assert client.info().shared_memory_bytes < 8 * 256 * 224 * 224 * 3 * 4

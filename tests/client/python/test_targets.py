@@ -1,8 +1,10 @@
 """Masks, boxes and keypoints follow their images. The reference is where painted pixels land."""
 
+import gc
 import json
 import subprocess
 import sys
+import weakref
 
 import numpy as np
 import pytest
@@ -290,3 +292,14 @@ def test_a_dense_batch_of_instance_masks_is_dropped_with_its_boxes():
     boxes, masks = np.float32([[[0, 0, 0, 0], [1, 1, 9, 9]]]), np.ones((1, 2, 60, 90), np.uint8)
     sample = P.flip().sanitize_boxes().augment(IMAGES[:1], boxes=boxes, masks=masks)
     assert [x.shape for x in sample.masks] == [(1, 60, 90)]
+
+
+def test_a_result_is_freed_without_the_garbage_collector():
+    gc.disable()
+    try:
+        batch = P.resize(32)({"image": IMAGES, "mask": MASKS})
+        results = [weakref.ref(column) for column in batch.values()]
+        del batch
+        assert [result() for result in results] == [None, None]
+    finally:
+        gc.enable()

@@ -62,20 +62,23 @@ class Samples:
     def joined(self, images: Any, kept: Tensor | None, changed: Mapping[Place, Any]) -> Any:
         """The batch with these images and columns. `kept` says which rows of the rest stay."""
 
-        own = dict(changed)
-
-        def updated(place: Place, part: Any) -> Any:
-            if place in own:
-                return own[place]
-            if not isinstance(part, Mapping):
-                return rows_of(part, kept, self.are_collated)
-            return {x: updated(Place(place.part, (*place.path, x)), y) for x, y in part.items()}
-
         if self.fields is not None:
-            own[Place(-1, (_image_key(self.fields),))] = images
-            images = updated(Place(-1, ()), self.fields)
-        others = (updated(Place(index, ()), part) for index, part in enumerate(self.others))
+            own = {**changed, Place(-1, (_image_key(self.fields),)): images}
+            images = self._updated(Place(-1, ()), self.fields, kept, own)
+        others = (self._updated(Place(i, ()), x, kept, changed) for i, x in enumerate(self.others))
         return (images, *others) if self.others else images
+
+    def _updated(
+        self, place: Place, part: Any, kept: Tensor | None, changed: Mapping[Place, Any]
+    ) -> Any:
+        if place in changed:
+            return changed[place]
+        if not isinstance(part, Mapping):
+            return rows_of(part, kept, self.are_collated)
+        return {
+            key: self._updated(Place(place.part, (*place.path, key)), column, kept, changed)
+            for key, column in part.items()
+        }
 
 
 def is_file_record(item: Mapping[str, Any]) -> bool:

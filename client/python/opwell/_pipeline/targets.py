@@ -80,15 +80,16 @@ def _labels_among(
 
 
 def _columns(samples: Samples) -> Iterator[tuple[Place, Any]]:
-    def inside(place: Place, part: Any) -> Iterator[tuple[Place, Any]]:
-        if not isinstance(part, Mapping):
-            yield place, part
-            return
-        for key, column in part.items():
-            yield from inside(Place(place.part, (*place.path, key)), column)
-
     for index, part in [(-1, samples.fields or {}), *enumerate(samples.others)]:
-        yield from inside(Place(index, ()), part)
+        yield from _columns_in(Place(index, ()), part)
+
+
+def _columns_in(place: Place, part: Any) -> Iterator[tuple[Place, Any]]:
+    if not isinstance(part, Mapping):
+        yield place, part
+        return
+    for key, column in part.items():
+        yield from _columns_in(Place(place.part, (*place.path, key)), column)
 
 
 def _first_filled(column: Any) -> Any:

@@ -53,7 +53,7 @@ class Pool:
         self._regions: list[Region] = []
         self._freed: Freed = collections.deque()
         self._retired: weakref.WeakSet[Region] = weakref.WeakSet()
-        # The daemon last granted more than was needed, in full, so it has much more.
+        # The daemon last granted all that was preferred, so it probably has more.
         self._plentiful = False
         self._callers: weakref.WeakSet[threading.Thread] = weakref.WeakSet()
         self._last_used = time.monotonic()
@@ -169,9 +169,10 @@ class Pool:
         with self._lock:
             self._last_used = time.monotonic()
             self._settle()
-            for region in self._regions:
-                if (offset := region.allocate(length)) is not None:
-                    return Block(region, offset, length, self._freed)
+            # A small block must not take the only gap that a batch would fit.
+            region = min(self._regions, key=lambda x: x.smallest_gap(length), default=None)
+            if region is not None and (offset := region.allocate(length)) is not None:
+                return Block(region, offset, length, self._freed)
         return None
 
     def _grow(self, length: int, seconds: float) -> None:
@@ -181,14 +182,16 @@ class Pool:
         # Room for an input, an output, and the last output, which the caller may still hold.
         roomy = 1 << (max(4 * length, self.capacity(), _SMALLEST_REGION) - 1).bit_length()
         most = min(self._largest_spare, max(self.allowance() - self.capacity(), 0))
-        request = pb.RegionRequest(
-            size=round_up(length, 1 << 20),
-            preferred_size=int(min(roomy, most)),
-            client=process_id(),
-        )
-        self._plentiful = False
-        region = self._region_type(self.side_socket_path, request, seconds)
-        self._plentiful = region.size == request.preferred_size > request.size
+        size, preferred = round_up(length, 1 << 20), int(min(roomy, most))
+        # A loop's blocks are all of one size, so room for less than a second one would be wasted.
+        wanted = preferred if preferred >= 2 * length else size
+        request = pb.RegionRequest(size=size, preferred_size=wanted, client=process_id())
+        try:
+            region = self._region_type(self.side_socket_path, request, seconds)
+        except OSError:
+            self._plentiful = False
+            raise
+        self._plentiful = region.size == wanted and preferred > size
         with self._lock:
             self._regions = [*self._regions, region]
 

@@ -3,6 +3,7 @@
 import bisect
 import collections
 import contextlib
+import math
 import os
 import select
 import socket
@@ -75,6 +76,11 @@ class Region:
     @property
     def idle(self) -> bool:
         return self._ends.get(0) == self.size
+
+    def smallest_gap(self, length: int) -> float:
+        """The length of the smallest gap that fits, or infinity."""
+        index = bisect.bisect_left(self._by_length, (length, 0))
+        return self._by_length[index][0] if index < len(self._by_length) else math.inf
 
     def allocate(self, length: int) -> int | None:
         """Takes the start of the smallest gap that fits, so a loop reuses the same warm memory."""
