@@ -184,8 +184,9 @@ class Pool:
         most = min(self._largest_spare, max(self.allowance() - self.capacity(), 0))
         size, preferred = round_up(length, 1 << 20), int(min(roomy, most))
         # A loop's blocks are all of one size, so room for less than a second one is wasted. It is
-        # asked for only to learn whether the daemon has memory to spare.
-        wanted = size if self._plentiful and preferred < 2 * length else preferred
+        # asked for only once, to learn whether the daemon has that much memory to spare.
+        has_learnt = self._plentiful and any(region.size >= length for region in self._regions)
+        wanted = size if has_learnt and preferred < 2 * length else preferred
         request = pb.RegionRequest(size=size, preferred_size=wanted, client=process_id())
         try:
             region = self._region_type(self.side_socket_path, request, seconds)
