@@ -90,7 +90,9 @@ def test_the_described_inputs_give_the_described_outputs(server, op):
     parameters = {name: as_parameter(text) for name, text in settings.items()}
     outputs = server.infer(op, inputs(**arrays), parameters=parameters).get_response().outputs
     for output, told in zip(outputs, metadata.outputs, strict=True):
-        assert (output.name, output.datatype) == (told.name, told.datatype)
+        # Metadata has room for one datatype, and a request can ask for another.
+        asked = "dtype" in settings and utils.np_to_triton_dtype(np.dtype(settings["dtype"]))
+        assert (output.name, output.datatype) == (told.name, asked or told.datatype)
         assert all(size in (-1, real) for size, real in zip(told.shape, output.shape, strict=True))
 
 
