@@ -187,6 +187,13 @@ def test_regions_are_zeroed_limited_and_given_back(gpu):
             caller.pool.allocate(MIB, math.inf)
 
 
+def test_a_failed_transform_writes_no_stale_scratch_memory(emulated, caller):
+    block = dirty_block(caller)
+    with pytest.raises(grpc.RpcError, match=r"(?i)fft"):
+        caller.apply(np.ones((1, 99991), np.float32), Step("dct", {"type": 3}), block=block)
+    assert (block.view(0, np.dtype(np.uint8), [MIB]).numpy() == 9).all()
+
+
 def test_the_daemon_leaks_no_descriptors(gpu):
     with Daemon(device=gpu) as daemon, DeviceCaller(daemon) as caller:
 
