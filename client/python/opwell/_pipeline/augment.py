@@ -98,9 +98,10 @@ class Call:
         """Failed items are left out, and `errors` has them."""
         targets = self._checked(targets)
         masks = {name: x for name, x in targets.items() if isinstance(x, Masks)}
-        has_geometry = with_matrices or bool(targets.keys() - {"labels"})
+        has_moving_targets = bool(targets.keys() - {"labels"})
+        has_geometry = with_matrices or has_moving_targets
         chain, sizes = self._chain, np.empty((0, 2))
-        if not self._inputs.are_files and targets.keys() - {"labels"}:
+        if has_moving_targets and not self._inputs.are_files:
             sizes = self._inputs.sizes()
             self._check_mask_sizes(masks, sizes)
 

@@ -61,6 +61,10 @@ def transposes(step: Step) -> bool:
     return step.op == "channels_first" or step.attrs.get("channels_first") is True
 
 
+def any_transposes(nodes: Iterable[Node]) -> bool:
+    return any(transposes(step) for node in walk(nodes) for step in node.static_steps())
+
+
 class Streams:
     """Each kind of node has its own random stream, so adding one leaves the others' draws alone."""
 

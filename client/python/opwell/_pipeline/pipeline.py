@@ -20,7 +20,7 @@ from opwell._frameworks.numpy import NumPy
 from opwell._pipeline import inputs
 from opwell._pipeline.augment import Call, Sample, Targets, ViewResult
 from opwell._pipeline.boxes import SanitizeBoxes
-from opwell._pipeline.chain import Node, transposes, walk
+from opwell._pipeline.chain import Node, any_transposes
 from opwell._pipeline.colors import ColorMethods
 from opwell._pipeline.composition import Choice, Nodes, Shuffle, Views, ends_with_views, followed_by
 from opwell._pipeline.crops import CropMethods
@@ -285,7 +285,7 @@ class Pipeline(ColorMethods, CropMethods, MixingMethods, PolicyMethods, StreamMe
 
     @property
     def _is_transposed(self) -> bool:
-        return any(transposes(step) for node in walk(self._nodes) for step in node.static_steps())
+        return any_transposes(self._nodes)
 
     def _empty(self) -> Pipeline:
         return Pipeline()

@@ -10,7 +10,7 @@ import numpy as np
 from opwell._errors import InvalidArgumentError
 from opwell._pipeline import inputs
 from opwell._pipeline.boxes import SanitizeBoxes
-from opwell._pipeline.chain import moves_pixels, specs_after, transposes, walk
+from opwell._pipeline.chain import any_transposes, moves_pixels, specs_after, walk
 from opwell._pipeline.composition import Choice, Nodes, Shuffle, ends_with_views, paths
 from opwell._pipeline.masks import MaskDtype
 from opwell._pipeline.mixing import mixes_in
@@ -63,7 +63,7 @@ def view_specs(
     views = []
     for path, transposes_last in paths(nodes, channels_first):
         result, sizes = _merged(specs_after(path, {Spec(dtype, shape)}, given))
-        is_transposed = any(transposes(step) for node in walk(path) for step in node.static_steps())
+        is_transposed = any_transposes(path)
         size = (None, None) if sizes is None else sizes[1:] if is_transposed else sizes[:2]
         if axes in (FILE_AXES, IMAGE_AXES) and sizes is not None:
             wanted = "channels_first" if transposes_last else None if lacks_channels else layout
