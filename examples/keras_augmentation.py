@@ -56,9 +56,13 @@ def main(steps: int) -> None:
         tf.keras.optimizers.Adam(0.01), "sparse_categorical_crossentropy", metrics=["acc"]
     )
     with contextlib.nullcontext() if "OPWELL_ADDRESS" in os.environ else opwell.serve():
+        client = opwell.default_client()
+        before = client.info().requests
         model.fit(
             crops().take(steps).map(augment, tf.data.AUTOTUNE).prefetch(2), shuffle=False, verbose=2
         )
+        info = client.info()
+        print(f"The daemon served {info.requests - before} requests on {info.devices[0].name}")
     print(f"Accuracy: {model.evaluate(crops().take(10), verbose=0)[1]:.3f}")
 
 
