@@ -1,8 +1,8 @@
 """Measures Opwell beside its peers, and prints Markdown tables. Exits with 1 if a target is missed.
 
 The GPU's suites run on the first NVIDIA card, and need torch, torchvision, CuPy and NPP. The suites
-`resize`, `morphology` and `adjustments` need CV-CUDA, `jpeg` DALI, `cpu` OpenCV and SciPy, and
-`cpu_loader` torchvision.
+`kernels` and `masks` need CV-CUDA, `jpeg` DALI, `cpu` OpenCV and SciPy, and `cpu_loader`
+torchvision. `kernels` is the main rows of `python -m bench.sweep`.
 """
 
 import argparse
@@ -13,13 +13,10 @@ import traceback
 from pathlib import Path
 
 import opwell
+from bench.kernel_timer import programs_folder
 from bench.report import HEADER, Row, chart
 
-KERNEL_SUITES = (
-    *("warps", "filters", "morphology", "color", "adjustments"),
-    *("masks", "spectral", "resize"),
-)
-GPU_SUITES = (*KERNEL_SUITES, "daemon", "jpeg")
+GPU_SUITES = ("kernels", "masks", "spectral", "daemon", "jpeg")
 OTHER_SUITES = ("service", "cpu", "cpu_loader")
 
 
@@ -29,7 +26,7 @@ def main() -> int:
     parser.add_argument("--write", type=Path, help="a folder for table.md and chart.svg")
     parser.add_argument("--files", type=Path, help="a folder of real JPEG files, for the loaders")
     options = parser.parse_args()
-    programs = Path(os.environ.get("OPWELL_BIN", Path(__file__).parents[1] / "build/bin"))
+    programs = programs_folder()
 
     with opwell.serve(executable=programs / "opwelld") as client:
         device = client.info().devices[0]

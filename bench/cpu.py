@@ -14,7 +14,7 @@ from scipy import ndimage
 
 import opwell
 from bench.calls import median_seconds
-from bench.kernels import WORKLOADS, require
+from bench.kernel_timer import WORKLOADS, require
 from bench.report import Row
 from opwell import steps
 

@@ -11,11 +11,11 @@ import torch
 
 import opwell
 from bench import calls
-from bench.kernels import WORKLOADS
+from bench.kernel_timer import WORKLOADS
 from bench.report import Row
 from bench.timing import gpu_microseconds
-from bench.warps import ANGLE
 
+ANGLE = 0.5
 TRAIN = WORKLOADS["train"]
 # Latency drifts, so the two kinds of call take turns.
 _LATENCY_ROUNDS = 5

@@ -15,7 +15,7 @@ from PIL import Image
 import opwell
 from bench import calls
 from bench.jpeg_files import files_under, given_or_varied
-from bench.kernels import require
+from bench.kernel_timer import require
 from bench.loaders import BATCH, MEAN, MODELS, SIDE, STD, Runs, compared
 from bench.report import Row
 from bench.timing import gpu_microseconds

@@ -1,39 +1,23 @@
-"""Timing our kernels, with the data already on the device."""
+"""The rows of the sweep that have a target, each beside its fastest peer."""
 
-import contextlib
-import os
-import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-import opwell
-
-WORKLOADS = {"train": (256, 224, 224, 3), "HD": (16, 1080, 1920, 3)}
-
-# Runs a step as one launch, and returns its result and the kernel's microseconds.
-Timer = Callable[[Any, opwell.Step], tuple[Any, float]]
+from bench.kernel_timer import kernel_timer
+from bench.report import Row
+from bench.sweep import rows
+from bench.sweep.batches import MAIN
 
 
-@contextlib.contextmanager
-def kernel_timer(programs: Path) -> Iterator[Timer]:
-    flags = ["--batch-size=4GiB", "--device-memory=8GiB", "--shared-memory=8GiB", "--lanes=1"]
-    # As torch does for the peers: a sleep would add its wake-up to every round.
-    flags.append("--poll-us=1000000")
-    with tempfile.NamedTemporaryFile("r") as times:
-        os.environ["OPWELL_KERNEL_TIMES"] = times.name
-        with opwell.serve(
-            "cuda:0", flags=flags, executable=programs / "opwelld_kernel_timer"
-        ) as client:
-
-            def timed(images: Any, step: opwell.Step) -> tuple[Any, float]:
-                result = client.apply(images, step)
-                # The client sends a very large batch in pieces, each of which is a launch.
-                return result, sum(map(float, times.read().split()))
-
-            yield timed
-
-
-def require(holds: bool, what: str) -> None:
-    if not holds:
-        raise AssertionError(f"{what}: the result differs from the peer's")
+def measure(programs: Path) -> Iterator[Row]:
+    every = rows.chosen()
+    main = {batch: [case for case in every[batch] if case.target and case.peers] for batch in MAIN}
+    with kernel_timer(programs) as timer:
+        for result in rows.beside_peers(rows.run(timer, main)):
+            name, fastest = min(result.peers.items(), key=lambda peer: peer[1])
+            yield Row(
+                *(f"{result.op}, {result.batch}", result.ours, name, fastest, "µs"),
+                ratio=fastest / result.ours,
+                target=result.target,
+                at_limit=result.near_a_copy,
+            )

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 import opwell
-from bench.kernels import Timer, kernel_timer, require
+from bench.kernel_timer import Timer, kernel_timer, require
 from bench.report import Row
 from bench.timing import gpu_microseconds
 from opwell import steps
