@@ -17,7 +17,7 @@ from bench.kernel_timer import programs_folder
 from bench.report import HEADER, Row, chart
 
 GPU_SUITES = ("kernels", "masks", "spectral", "daemon", "jpeg")
-OTHER_SUITES = ("service", "cpu", "cpu_loader")
+OTHER_SUITES = ("service", "cpu", "cpu_loader", "tf_data")
 
 
 def main() -> int:
@@ -42,7 +42,7 @@ def main() -> int:
             say(f"\n{name}: skipped, since it needs an NVIDIA card")
             continue
         arguments = [programs]
-        if name in ("jpeg", "cpu_loader"):
+        if name in ("jpeg", "cpu_loader", "tf_data"):
             arguments.append(options.files)
             say(f"\n{name}: {options.files or 'no --files, so it makes a varied set of its own'}")
         say(f"\n{HEADER}")

@@ -83,6 +83,10 @@ class Framework(abc.ABC):
     def concat(self, tensors: Sequence[Tensor], axis: int) -> Tensor:
         return self.xp.concatenate(tensors, axis)
 
+    def join_strings(self, strings: Tensor) -> tuple[Tensor, Tensor]:
+        """A vector of strings as all their bytes, and each one's length."""
+        raise NotImplementedError
+
     def numpy_dtype(self, dtype: Any) -> Any:
         """Converts one of the framework's dtypes. Anything else is returned as it is."""
         return dtype

@@ -89,6 +89,10 @@ class TensorFlow(Framework):
     def concat(self, tensors: Sequence[Tensor], axis: int) -> Tensor:
         return tf.concat(tensors, axis)
 
+    def join_strings(self, strings: Tensor) -> tuple[Tensor, Tensor]:
+        joined = tf.io.decode_raw(tf.strings.reduce_join(strings), tf.uint8)
+        return joined, tf.strings.length(strings)
+
     def is_tensor(self, value: object) -> bool:
         # tf.is_tensor is slow to say no.
         if isinstance(value, _NEVER_TENSORS):

@@ -1,9 +1,11 @@
 """A pipeline as a function of a framework's tensors, for a dataset to map or to collate with."""
 
+import contextlib
 import functools
 import logging
 import os
 import re
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -19,11 +21,43 @@ from opwell._pipeline.samples import Samples
 from opwell._pipeline.seeds import SeedStream
 from opwell._pipeline.targets import find_targets, holds_strings, is_mask_file
 from opwell._specs import Spec
+from opwell._transport.background import Cancellation
+from opwell._transport.caller import Caller
+from opwell._transport.client import Client
+from opwell._transport.files import Packed, PackedFile
 
 _log = logging.getLogger("opwell")
 # Every image file has a zero byte, and no path has.
-_PATH = re.compile(rb"[^\x00]{0,4096}")
+_LONGEST_PATH = 4096
+_PATH = re.compile(rb"[^\x00]{0,%d}" % _LONGEST_PATH)
+# For fewer, starting the processes that read files does not pay.
+_FEWEST_PATHS_FOR_READERS = 32
 _EXCERPT = re.compile(r': it starts with ".*"')
+
+
+class _Column(Column):
+    """A vector of strings goes as one array, because TensorFlow holds the GIL to copy strings."""
+
+    def __init__(self, fw: Framework, name: str, value: Any) -> None:
+        super().__init__(fw, name, value)
+        self._joined: dict[str, Any] = {}
+        is_dense = self.has_strings and not (self.is_list or self.is_ragged)
+        if is_dense and len(self.first_spec().shape or ()) == 1:
+            data, lengths = fw.join_strings(*self.parts.values())
+            self._joined = {f"{name}: bytes": data, f"{name}: lengths": lengths}
+
+    @property
+    def tensors(self) -> dict[str, Any]:
+        return self._joined or self.parts
+
+    def take(self, arrays: dict[str, Any]) -> Any:
+        if not self._joined:
+            return super().take(arrays)
+        data, lengths = map(arrays.pop, self._joined)
+        files = Packed(data, lengths.tolist()).files()
+        if lengths.max(initial=0) > _LONGEST_PATH:
+            return files
+        return np.array([file.contents.tobytes() for file in files], object)
 
 
 class PipelineFunction:
@@ -48,8 +82,8 @@ class PipelineFunction:
         fw, samples = self._fw, Samples.of(self._fw, batch, others)
         given = samples.given(self._steps.given_names) | given
         places = find_targets(samples, self._steps._traits)
-        images = Column(fw, "images", samples.images)
-        targets = {name: Column(fw, name, samples.column(x)) for name, x in places.items()}
+        images = _Column(fw, "images", samples.images)
+        targets = {name: _Column(fw, name, samples.column(x)) for name, x in places.items()}
         layout = ResultLayout(fw, self._steps._traits, targets)
         # A trace cannot tell whether these are masks, so each batch is looked at.
         unnamed = [x for x in samples.others if holds_strings(x)]
@@ -73,16 +107,19 @@ class PipelineFunction:
                 _refuse_unnamed_masks(self._taken(column, arrays), files)
             try:
                 seed = self._seed(arrays.pop("seed"), stream)
-                call = self._steps._call(files, arrays, seed, client, self._skip_errors)
-                views = call.views(columns)
+                with _caller(client, files if images.has_strings else ()) as caller:
+                    call = self._steps._call(files, arrays, seed, caller, self._skip_errors)
+                    views = call.views(columns)
                 return [self._kept(call.error_list()), *layout.arrays(views)]
             except InvalidArgumentError as error:
                 # Whoever supplied a path must not learn what a file that is no image holds.
                 raise type(error)(_EXCERPT.sub("", str(error))) if has_strings else error from None
 
         arguments = {x: gather(fw, value) for x, value in (given | {"seed": seed}).items()}
-        for column in (images, *targets.values(), *suspects):
-            arguments |= column.parts
+        for column in (images, *targets.values()):
+            arguments |= column.tensors
+        for suspect in suspects:
+            arguments |= suspect.parts
         specs = functools.partial(self._specs, images, layout, given)
         kept, *tensors = evaluate(fw, on_arrays, arguments, specs, pure=False)
         views = layout.views(tensors)
@@ -127,11 +164,24 @@ class PipelineFunction:
         return [Spec(np.dtype(bool), (count,)), *layout.specs(views, rows)]
 
 
+@contextlib.contextmanager
+def _caller(client: Any, strings: Any) -> Iterator[Any]:
+    """A parallel map has a thread for each core, and threads read files slowly together."""
+    are_paths = isinstance(strings, list) and len(strings) >= _FEWEST_PATHS_FOR_READERS
+    if not (are_paths and isinstance(strings[0], str) and isinstance(client, Client)):
+        yield client
+        return
+    caller = Caller(client, None, Cancellation())
+    with caller.turn():
+        yield caller
+
+
 def _refuse_unnamed_masks(strings: Any, images: Any) -> None:
     if np.ndim(strings) != 1 or not len(strings) or not is_mask_file(strings[0]):
         return
     # A sample may carry its own image's path.
-    if not isinstance(images[0], str | bytes) or images[0] != strings[0]:
+    first = images[0].contents.tobytes() if isinstance(images[0], PackedFile) else images[0]
+    if not isinstance(first, str | bytes) or first != strings[0]:
         raise InvalidArgumentError(
             "the pipeline moves the images, and the strings beside them are mask files. Pass a "
             'dict with the masks under "mask", so that they follow'

@@ -13,11 +13,11 @@ from opwell._arrays import Array, as_array, is_float
 from opwell._errors import ArgumentTypeError, Error, InvalidArgumentError
 from opwell._specs import Shape
 from opwell._transport.client import Client
-from opwell._transport.files import naming_path, report_unread
+from opwell._transport.files import PackedFile, naming_path, report_unread
 
 LAYOUTS = (None, "channels_last", "channels_first")
 _MOST_CHANNELS = 4
-_FILE_TYPES = (str, bytes, os.PathLike)
+_FILE_TYPES = (str, bytes, os.PathLike, PackedFile)
 
 
 def as_items(images: Any) -> Any:

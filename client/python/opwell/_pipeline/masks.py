@@ -16,6 +16,7 @@ from opwell._pipeline.chain import Chain, Node, View, moves_pixels
 from opwell._pipeline.requests import run_on_files, view_outputs
 from opwell._request import Output, Step
 from opwell._transport.client import Client
+from opwell._transport.files import PackedFile
 
 MaskRule = Callable[[Step, int], Step]
 _RULES: dict[str, MaskRule] = {}
@@ -46,7 +47,7 @@ class MaskDtype(Node):
 
 
 def is_file(item: object) -> bool:
-    return isinstance(item, str | bytes | os.PathLike | Mapping)
+    return isinstance(item, str | bytes | os.PathLike | PackedFile | Mapping)
 
 
 def are_instances(masks: Any, boxes: Any) -> bool:

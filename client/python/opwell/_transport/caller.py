@@ -1,4 +1,4 @@
-"""What a pipeline calls in place of a client, while it prepares one batch in the background."""
+"""What a pipeline calls in place of a client, while it prepares one batch of many."""
 
 import collections
 import contextlib
@@ -14,6 +14,9 @@ from opwell._transport.client import Client
 from opwell._transport.files import Files, read_files
 from opwell._transport.operation import Operation
 
+# More add no speed, and each one's files take shared memory.
+_MOST_BATCHES_AT_ONCE = 6
+
 
 class Caller:
     """Its calls can be cancelled, leave their results on `card` if they can, and are timed."""
@@ -22,6 +25,16 @@ class Caller:
         self._client, self.card, self._cancellation = client, card, cancellation
         self._connection = client._connected()
         self.seconds: dict[str, float] = collections.defaultdict(float)
+
+    @contextlib.contextmanager
+    def turn(self) -> Iterator[None]:
+        """For a caller that does not itself limit how many batches it prepares at once."""
+        deadline, weight = self._client._deadline(None), 1 / _MOST_BATCHES_AT_ONCE
+        turn = self._connection.batches.take(weight, deadline, self._cancellation)
+        try:
+            yield
+        finally:
+            turn.end()
 
     @contextlib.contextmanager
     def timing(self, what: str) -> Iterator[None]:

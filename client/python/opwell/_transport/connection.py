@@ -19,6 +19,7 @@ from opwell._transport.pools import Pools
 from opwell._transport.regions import RegionRefusedError
 from opwell._transport.relay import RelayedChannel
 from opwell._transport.sharing import Sharing
+from opwell._transport.turns import Turns
 
 _log = logging.getLogger("opwell")
 _FORK_SETTING = "GRPC_ENABLE_FORK_SUPPORT"
@@ -97,6 +98,10 @@ class Connection:
         self._unreachable_cards: set[Card] = set()
         self._explained_cards: set[Card] = set()
         self.background = Background()
+        self.pieces = Turns()
+        """For the large pieces in flight."""
+        self.batches = Turns()
+        """For the batches that a framework's threads prepare, from reading their files on."""
         self._shared = self._inline = self._fallbacks = 0
         # By a chain's ops: what an item's outputs came to last time. Offering that much space saves
         # a round trip for chains that give more than they take.

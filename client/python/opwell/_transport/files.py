@@ -12,7 +12,6 @@ from opwell._arrays import Array
 from opwell._errors import Error, InvalidArgumentError
 from opwell._transport.descriptors import close, is_at_end, open_for_reading, read_into
 
-File = bytes | Array | str | os.PathLike[str]
 SpareMemory = Callable[[int], Array | None]
 """Gives that many bytes of shared memory, if they are to be had at no cost."""
 
@@ -24,12 +23,32 @@ _MOST_SHARED_BYTES = 128 << 20
 _NO_BYTES = np.empty(0, np.uint8)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Packed:
     """Items of bytes, one after another."""
 
     data: Array
     sizes: Sequence[int]
+
+    def files(self) -> list["PackedFile"]:
+        ends = itertools.accumulate(self.sizes)
+        return [PackedFile(self, end - x, end) for x, end in zip(self.sizes, ends, strict=True)]
+
+
+@dataclass(slots=True)
+class PackedFile:
+    """A file's contents. A list of all of a run's files is sent with one copy."""
+
+    run: Packed
+    start: int
+    end: int
+
+    @property
+    def contents(self) -> Array:
+        return self.run.data[self.start : self.end]
+
+
+File = bytes | Array | PackedFile | str | os.PathLike[str]
 
 
 class Files:
@@ -132,6 +151,7 @@ def read_files(
     `already_read` has runs of the first files, and None for each that is still to be read.
     The memory is released when the block ends, even if the caller keeps an error's traceback.
     """
+    already_read = already_read or _as_one_run(files)
     left = len(files) - sum(len(run.sizes) for run in already_read if run)
     contents = Files(spare_memory, min(left * _FIRST_CHUNK_BYTES_PER_FILE, _CHUNK_BYTES))
     contents.sources = files
@@ -140,6 +160,11 @@ def read_files(
         yield contents
     finally:
         contents.release()
+
+
+def _as_one_run(files: Sequence[File]) -> list[Packed]:
+    first = files[0] if files else None
+    return [first.run] if isinstance(first, PackedFile) and files == first.run.files() else []
 
 
 def _add_files(
@@ -153,6 +178,8 @@ def _add_files(
             continue
         if isinstance(file := contents.sources[index], bytes | np.ndarray):
             contents.add_contents(file)
+        elif isinstance(file, PackedFile):
+            contents.add_contents(file.contents)
         else:
             try:
                 contents.add_path(file)

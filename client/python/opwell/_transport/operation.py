@@ -1,6 +1,7 @@
 """One request, from cutting it into messages to joining their replies."""
 
 import collections
+import contextlib
 import itertools
 import time
 import warnings
@@ -30,6 +31,7 @@ from opwell._transport.piece import Piece, describe, padded_bytes
 from opwell._transport.regions import RegionRefusedError
 from opwell._transport.retry import Backoff, answered
 from opwell._transport.splitter import Splitter
+from opwell._transport.turns import Turn
 from opwell.v1 import opwell_pb2 as pb
 
 # gRPC moves messages of this size fastest, and buffers a whole one before the daemon can refuse.
@@ -40,6 +42,10 @@ _CARD_PIECE_BYTES = 1 << 30
 _CARD_ALIGNMENT = 256
 _INLINE_WINDOW = 4
 _SHARED_WINDOW = 2
+# Of all of a client's threads. It is enough to keep a GPU's bus busy.
+_SHARED_BYTES_IN_FLIGHT = 512 << 20
+# A smaller piece never waits for its turn.
+_SMALLEST_QUEUED_BYTES = 4 << 20
 # After this many, the items go inline.
 _MOST_REGION_FAILURES = 2
 _MOST_REMEMBERED_CHAINS = 256
@@ -53,6 +59,10 @@ class _Unsent(NamedTuple):
     items: range
     lost_regions: int = 0
     output_bytes: int = 0
+
+
+class _NoTurnError(Exception):
+    """A piece must wait for others, while its own request has some in flight."""
 
 
 @dataclass
@@ -96,15 +106,21 @@ class Operation:
         self._most_items: dict[bool, int] = {}
         self._backoff: Backoff | None = None
         self._refusals = 0
+        # By the first item of a piece that is being made, or is in flight.
+        self._turns: dict[int, Turn] = {}
         # By first item.
         self._received: dict[int, tuple[list[list[Array]], pb.RunResponse]] = {}
 
     def run(self) -> Result:
         try:
             while self._todo or self._flights:
-                while self._todo and self._has_room():
-                    self._send(self._todo.popleft())
+                with contextlib.suppress(_NoTurnError):
+                    while self._todo and self._has_room():
+                        self._send(self._todo.popleft())
+                first = self._flights[0].todo
                 self._receive_first()
+                # By now the piece's memory is free for the next one.
+                self._end_turn(first)
         except Error as error:
             # Whoever keeps the error must not keep the pieces, which its frames refer to.
             error.__context__ = None
@@ -128,6 +144,8 @@ class Operation:
             flight.piece.retire_output_region()
             if flight.call is not None:
                 flight.call.cancel()
+        for turn in self._turns.values():
+            turn.end()
 
     def _has_room(self) -> bool:
         if not self._flights or self._one_at_a_time:
@@ -152,9 +170,32 @@ class Operation:
             size = space(_CARD_PIECE_BYTES)
             block = connection.allocate_on_card(self._card, size, self._deadline)
         pools, output = connection.pools if shared else None, block or space(most_bytes)
-        piece = Piece(self._common, self._steps, lists, pools, output, self._deadline)
+        if pools and isinstance(output, int):
+            size = output + sum(map(padded_bytes, lists))
+            self._take_turn(todo, size, min(_SHARED_BYTES_IN_FLIGHT, pools.calls.allowance() / 2))
+        try:
+            piece = Piece(self._common, self._steps, lists, pools, output, self._deadline)
+        except OSError:
+            self._end_turn(todo)
+            raise
         piece.message.first_item = items.start
         return items, piece
+
+    def _take_turn(self, todo: _Unsent, size: int, most: float) -> None:
+        if size < _SMALLEST_QUEUED_BYTES:
+            return
+        turns, weight = self._connection.pieces, size / max(most, 1)
+        if not self._flights:
+            self._turns[todo.items.start] = turns.take(weight, self._deadline, self._cancellation)
+        elif turn := turns.take_if_free(weight):
+            self._turns[todo.items.start] = turn
+        else:
+            self._todo.appendleft(todo)
+            raise _NoTurnError
+
+    def _end_turn(self, todo: _Unsent) -> None:
+        if turn := self._turns.pop(todo.items.start, None):
+            turn.end()
 
     def _send(self, todo: _Unsent) -> None:
         if time.monotonic() >= self._deadline:
@@ -279,6 +320,7 @@ class Operation:
             pause = self._backoff.next_pause()
         if pause is None:
             raise connection.explain(error) from None
+        self._end_turn(flight.todo)
         (self._cancellation or time).sleep(pause)
 
     def _join(self) -> Result:
