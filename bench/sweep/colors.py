@@ -151,7 +151,8 @@ def cases() -> Iterator[Case]:
         lambda _: steps.jpeg_compress(75),
         {CV_CUDA: lambda o: o.call("jpeg_compression_distortion", 75)},
         of_bytes(ADJUSTABLE),
-        tolerance=8,
+        # Random pixels differ from a JPEG of them by about 48. Opwell's result is libjpeg-turbo's.
+        tolerance=16,
     )
     yield Case(
         "erase",

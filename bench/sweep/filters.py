@@ -33,6 +33,8 @@ def _gaussian(side: int, padding: str = "reflect") -> Case:
         f"Gaussian {side}x{side}",
         lambda _: steps.gaussian_filter2d(side, sigma, padding),
         {CV_CUDA: cv_cuda, "NPP": npp},
+        # NPP's weights are its own.
+        tolerance=3 if side == 7 else 1,
     )
 
 

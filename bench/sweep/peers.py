@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from bench.kernel_timer import require
 from bench.sweep.batches import Batch
 from bench.sweep.case import CV_CUDA, Case
 from bench.sweep.operands import Operands
@@ -47,7 +48,7 @@ def peer_times(case: Case, batch: Batch, source: Any, result: Sequence[Any]) -> 
             continue
         times[name] = gpu_microseconds(enqueue)
         theirs = made if isinstance(made, torch.Tensor) else operands.out
-        gap = _difference(result[-1], theirs[-1])
-        if case.tolerance is not None and not gap <= case.tolerance:
-            print(f"DIFFERS {name} {case.name}, {batch}: {gap:.2f}", file=sys.stderr)
+        if case.tolerance is not None:
+            gap = _difference(result[-1], theirs[-1])
+            require(gap <= case.tolerance, f"{case.name}, {batch}, {gap:.2f} from {name}")
     return times

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from bench.sweep import batches
 from bench.sweep.batches import DENSE, EVERY, HD, PHOTOS, TRAIN, TRAIN_FLOAT, Batch
 from bench.sweep.case import CV_CUDA, Case, Peer
@@ -66,7 +68,9 @@ def _flip(code: int) -> Peer:
 
 def _pad(mode: str) -> Case:
     def cv_cuda(o: "Operands") -> Any:
-        offset = o.each(16, "int32") if o.batch.mixed else 16
+        offset: Any = 16
+        if o.batch.mixed:
+            offset = o.tensor(np.full((1, 1, o.batch.count, 1), 16), "int32", "NHWC")
         border = getattr(o.cv.Border, _BORDERS[mode])
         return o.call("copymakeborder", border, [0.0] * o.batch.channels, top=offset, left=offset)
 

@@ -64,7 +64,8 @@ def _rotate(angle: float, interpolation: str = "bilinear", fill_mode: str = "con
         return o.call("rotate", np.degrees(angle), tuple(shift.tolist()), flag(o))
 
     def npp(o: "Operands") -> Any:
-        if not (plain and o.is_rgb8):
+        # At steep angles, its pixels are not the rotated image's.
+        if not (plain and o.is_rgb8 and angle < 1):
             return None
         matrix = _rotation(angle, o.batch.height, o.batch.width).astype(np.float64)
         return o.npp.warp_affine_batch(o.source, o.out, o.torch.from_numpy(matrix).cuda())

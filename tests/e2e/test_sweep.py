@@ -9,6 +9,12 @@ from bench.sweep import rows
 from bench.sweep.results import Result
 
 
+@pytest.fixture
+def cpu_client(cpu_daemon):
+    with opwell.Client(cpu_daemon.address) as client:
+        yield client
+
+
 def test_the_daemon_runs_every_case(cpu_client):
     for batch, cases in rows.chosen().items():
         one = replace(batch, count=1, height=140, width=190, mixed=False)
