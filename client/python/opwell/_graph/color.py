@@ -19,6 +19,7 @@ from opwell._graph.tensors import (
     require,
     require_whole,
     sizes,
+    times_matrix,
     unfused,
     wide,
     widen,
@@ -48,8 +49,11 @@ def _hsv(images: Tensor, a: SimpleNamespace) -> Tensor:
     scale = 1 + 0.5 / images.dtype.max if images.dtype.is_integer else 1
     luma, cosine, sine = (tf.constant(scale * part, real) for part in _HSV_PARTS)
     matrices = value * (luma + saturation * (tf.cos(hue) * cosine + tf.sin(hue) * sine))
-    pixels = tf.reshape(widen(images), [-1, 3] if is_shared else [count, height * width, 3])
-    return narrow(tf.reshape(tf.matmul(pixels, matrices), [count, height, width, 3]), images.dtype)
+    if is_shared:
+        pixels = times_matrix(widen(images), matrices)
+    else:
+        pixels = tf.matmul(tf.reshape(widen(images), [count, height * width, 3]), matrices)
+    return tf.reshape(narrow(pixels, images.dtype), [count, height, width, 3])
 
 
 def _blended(first: Tensor, second: Tensor, factor: Tensor, quantize: bool) -> Tensor:

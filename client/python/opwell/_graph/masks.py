@@ -1,25 +1,31 @@
 """The distance transform and connected components."""
 
+from collections.abc import Mapping
 from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from opwell._frameworks.base import Tensor
 from opwell._graph.forms import form
-from opwell._graph.tensors import in_dataset, narrow, places, sizes
+from opwell._graph.tensors import in_dataset, narrow, places, select, sizes, unless_nan
+
+# How many pixels away a zero may be before its weight is too small for a float64.
+_REACH = 17
 
 
 def _roots(squares: Tensor, name: str) -> Tensor:
     """A channel with no zero gets the root of the dtype's largest value."""
     squares = tf.cast(squares, tf.float64)
-    squares = tf.where(squares < np.inf, squares, float(np.finfo(name).max))
+    squares = select(squares < np.inf, squares, float(np.finfo(name).max))
     return narrow(tf.sqrt(squares), tf.as_dtype(name))
 
 
-def _all_pairs(masks: Tensor, a: SimpleNamespace) -> Tensor:
+def _all_pairs(masks: Tensor, name: str) -> Tensor:
     """Compares each pixel with its whole column, and then with its whole row."""
-    squares = tf.where(tf.cast(masks, tf.bool), np.inf, 0.0)
+    is_zero = tf.equal(masks, 0)
+    squares = select(is_zero, tf.zeros(sizes(masks)), np.inf)
     for _ in range(2):
         count, length, other, channels = sizes(squares)
         at = places(length, tf.float32)
@@ -27,10 +33,43 @@ def _all_pairs(masks: Tensor, a: SimpleNamespace) -> Tensor:
         lines = tf.reshape(squares, [count, length, 1, other * channels])
         squares = tf.reshape(tf.reduce_min(lines + steps, 1), [count, length, other, channels])
         squares = tf.transpose(squares, [0, 2, 1, 3])
-    return _roots(squares, a.dtype)
+    return _roots(squares, name)
 
 
-@form("euclidean_dist_transform", lambda elements, _: 3 * elements**1.5, _all_pairs)
+def _by_exponents(masks: Tensor, a: SimpleNamespace) -> Tensor:
+    """Sums 32^-(d^2) over the zeros, by two matrix products. The exponent tells the least d^2.
+
+    Fewer than 32 pixels lie at any one distance within the reach, so the nearest ones decide it.
+    """
+    if not masks.shape.is_fully_defined():
+        return _all_pairs(masks, a.dtype)
+    _, height, width, channels = masks.shape
+
+    def weights(length: int) -> Any:
+        steps = np.subtract.outer(*[np.arange(length)] * 2)
+        return 2.0 ** (500 - 5 * steps**2) * (abs(steps) <= _REACH)
+
+    planes = tf.transpose(masks, [0, 3, 1, 2]) if channels > 1 else masks
+    shape = [channels, height, width][channels == 1 :]
+    zeros = tf.cast(tf.equal(tf.reshape(planes, shape), 0), tf.float64)
+    sums = tf.matmul(weights(height), tf.matmul(zeros, weights(width)))
+    squares = np.maximum((1023 + 1000 + 4 - np.arange(2048)) // 5, 0)
+    roots = np.where(squares < (_REACH + 1) ** 2, np.sqrt(squares), np.nan)
+    sums = tf.reshape(tf.transpose(sums, [1, 2, 0]) if channels > 1 else sums, [*masks.shape, 1])
+    exponents = tf.bitwise.right_shift(tf.bitcast(sums, tf.int64), 52)
+    found = tf.gather_nd(narrow(tf.constant(roots), tf.as_dtype(a.dtype)), exponents)
+    return unless_nan(found, lambda: _all_pairs(masks, a.dtype))
+
+
+def _cost(elements: Any, arguments: Mapping[str, Any]) -> Any:
+    """Of comparing all pairs, which any image may need."""
+    masks = arguments["input"]
+    if tf.is_tensor(elements):
+        return 3 * elements * tf.cast(tf.reduce_max(tf.shape(masks)), tf.float32)
+    return 3 * elements * max(filter(None, masks.shape if elements else []), default=1)
+
+
+@form("euclidean_dist_transform", _cost, _by_exponents)
 def _distances(masks: Tensor, a: SimpleNamespace) -> Tensor:
     """Looks one pixel further each time, until nothing further away could be nearer."""
 
@@ -58,25 +97,31 @@ def _distances(masks: Tensor, a: SimpleNamespace) -> Tensor:
 def _components(images: Tensor, a: SimpleNamespace) -> Tensor:
     """Numbers each row's runs, and joins every run to the first one of its component."""
     is_set = tf.not_equal(images, tf.zeros([], images.dtype))
-    continues = tf.pad(tf.equal(images[:, :, 1:], images[:, :, :-1]), [[0, 0], [0, 0], [1, 0]])
-    starts = tf.reshape(tf.cast(is_set & ~continues, tf.int32), [-1])
-    runs = tf.reshape(tf.cumsum(starts), sizes(images)) * tf.cast(is_set, tf.int32)
-    is_joined = tf.cast(tf.equal(images[:, 1:], images[:, :-1]), tf.int32)
-    ends = [tf.reshape(rows * is_joined, [-1]) for rows in (runs[:, :-1], runs[:, 1:])]
-    ids = tf.range(sizes(starts)[0] + 1)
+    starts = is_set & tf.not_equal(images, tf.pad(images, [[0, 0], [0, 0], [1, 0]])[:, :, :-1])
+    steps = tf.reshape(tf.cast(starts, tf.int32), [-1])
+    runs = select(is_set, tf.reshape(tf.cumsum(steps), sizes(images)), 0)
+    # Two runs that touch do so where the later one starts.
+    touches = tf.equal(images[:, 1:], images[:, :-1]) & (starts[:, 1:] | starts[:, :-1])
     if in_dataset():
-        # Far fewer are needed, but XLA and TensorFlow Lite want sizes that no value decides.
-        kept = tf.where(ends[0] > 0)
-        ends, ids = [tf.gather_nd(end, kept) for end in ends], tf.range(tf.reduce_sum(starts) + 1)
+        at = tf.where(touches)
+        ends = tf.stack([tf.gather_nd(rows, at) for rows in (runs[:, :-1], runs[:, 1:])])
+        ids = tf.range(tf.reduce_sum(steps) + 1)
+    else:
+        # XLA and TensorFlow Lite want sizes that no value decides.
+        pairs = tf.stack([runs[:, :-1], runs[:, 1:]]) * tf.cast(touches, tf.int32)
+        ends, ids = tf.reshape(pairs, [2, -1]), tf.range(sizes(steps)[0] + 1)
 
-    def join(parents: Tensor, _: Tensor) -> tuple[Tensor, Tensor]:
-        upper, lower = (tf.gather(parents, end) for end in ends)
-        later, earlier = tf.maximum(upper, lower), tf.minimum(upper, lower)
-        joined = tf.tensor_scatter_nd_min(parents, tf.expand_dims(later, 1), earlier)
+    def join(parents: Tensor, earlier: Tensor, later: Tensor) -> tuple[Tensor, ...]:
+        parents = tf.tensor_scatter_nd_min(parents, tf.expand_dims(later, 1), earlier)
         for _ in range(5):
-            joined = tf.gather(joined, joined)
-        return tf.ensure_shape(joined, ids.shape), tf.reduce_any(tf.not_equal(joined, parents))
+            parents = tf.gather(parents, parents)
+        upper, lower = tf.unstack(tf.gather(parents, ends), 2)
+        return parents, tf.minimum(upper, lower), tf.maximum(upper, lower)
 
-    parents, _ = tf.while_loop(lambda _, changed: changed, join, (ids, True))
-    labels = tf.cumsum(tf.cast(tf.equal(parents, ids), tf.int32)) - 1
-    return tf.gather(tf.gather(labels, parents), runs)
+    def are_apart(_: Tensor, earlier: Tensor, later: Tensor) -> Tensor:
+        return tf.reduce_any(earlier < later)
+
+    # The first round is often the last, and a loop that does not run costs little.
+    parents, _, _ = tf.while_loop(are_apart, join, join(ids, *tf.unstack(ends, 2)))
+    labels = tf.cumsum(tf.cast(tf.equal(parents, ids), tf.int32), exclusive=True)
+    return tf.gather_nd(tf.gather(labels, parents), tf.expand_dims(runs, 3))

@@ -17,7 +17,9 @@ from opwell._graph.tensors import (
     mix,
     require,
     require_broadcast,
+    select,
     sizes,
+    times_matrix,
     wide,
     widen,
 )
@@ -51,7 +53,7 @@ def _sample(images: Tensor, near: Tensor, far: Tensor, shares: Tensor, y: int) -
 
     if in_dataset():
         # On a CPU, broadcasting along a short last axis takes longer than the arithmetic.
-        spread = tf.matmul(tf.reshape(shares, [-1, 1]), tf.ones([1, channels], shares.dtype))
+        spread = times_matrix(shares, tf.ones([1, channels], shares.dtype))
         shares = tf.reshape(spread, [*sizes(shares)[:3], channels])
     near, far, shares = (tf.unstack(each, 2) for each in (near, far, shares))
     x = 1 - y
@@ -114,7 +116,7 @@ def _resample(data: Tensor, a: SimpleNamespace) -> Tensor:
     at = _coordinates(per_item(SCHEMAS["resampler"].args["warp"], a.warp, images), "warp")
     count, height, width, channels = sizes(images)
     # A point outside goes to the zeros around the image. Padding whole rows is the faster.
-    at = tf.minimum(tf.where(at > -1, at, -1), _pair(width, height, at.dtype))
+    at = tf.minimum(select(at > -1, at, -1), _pair(width, height, at.dtype))
     rows = tf.reshape(images, [count, height, width * channels])
     rows = tf.pad(rows, [[0, 0], [1, 2], [channels, 2 * channels]])
     padded = tf.reshape(rows, [count, height + 3, width + 3, channels])

@@ -25,8 +25,9 @@ def _squared_distances(centres: Tensor, points: Tensor) -> Tensor:
 
 
 def _radial(r: Tensor, order: int) -> Tensor:
+    """Twice the radial function if the order is even, which saves a pass over the values."""
     floored = tf.maximum(r, _LEAST_SQUARED_DISTANCE)
-    base = tf.sqrt(floored) if order % 2 else 0.5 * tf.math.log(floored)
+    base = tf.sqrt(floored) if order % 2 else tf.math.log(floored)
     factor, power = r if order in (2, 4) else floored, order // 2
     return base if power == 0 else base * (factor if power == 1 else factor**power)
 
@@ -40,7 +41,7 @@ def _free_terms(linear: Tensor, rounding: float) -> Tensor:
     values, _, functions = tf.linalg.svd(linear)
     error = 8 * rounding * tf.reduce_max(tf.abs(linear), (1, 2), keepdims=True)
     slopes = tf.sqrt(tf.reduce_sum(tf.square(functions[:, :-1]), 1, keepdims=True))
-    free = tf.where(tf.expand_dims(values, 1) <= error * slopes, functions, 0)
+    free = functions * tf.cast(tf.expand_dims(values, 1) <= error * slopes, tf.float64)
     return tf.matmul(free, free, transpose_b=True)
 
 
@@ -51,7 +52,8 @@ def _spline(
     axes = centres.shape[2] or queries.shape[1]
     if axes is None:
         raise NoFormError("the points' number of axes is not known while tracing")
-    centres = tf.ensure_shape(centres, [None, None, axes])
+    if centres.shape[2] is None:
+        centres = tf.ensure_shape(centres, [None, None, axes])
     (count, _, m), n = sizes(queries), sizes(centres)[1]
     require(abs(order) <= 32, f"the order is {order}; it must be from -32 to 32")
     checks = [
@@ -69,13 +71,13 @@ def _spline(
     )
     with tf.control_dependencies(checks):
         linear = tf.concat([centres, tf.ones([count, n, 1], tf.float64)], 2)
-    top = tf.concat([_radial(between, order) + weight * identity, linear], 2)
+    top = tf.concat([_radial(between, order) + (2 - order % 2) * weight * identity, linear], 2)
     bottom = tf.concat([tf.transpose(linear, [0, 2, 1]), _free_terms(linear, rounding)], 2)
     known = tf.pad(values, [[0, 0], [0, axes + 1], [0, 0]])
     coefficients = tf.linalg.solve(tf.concat([top, bottom], 1), known)
     radial = _radial(_squared_distances(centres, queries), order)
     terms = tf.concat([radial, queries, tf.ones([count, 1, m], tf.float64)], 1)
-    return tf.transpose(tf.matmul(coefficients, terms, transpose_a=True), [0, 2, 1])
+    return tf.matmul(terms, coefficients, transpose_a=True)
 
 
 def _rounding(points: Tensor) -> float:

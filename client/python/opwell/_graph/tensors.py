@@ -1,7 +1,7 @@
 """The daemon's rules for sizes, checks and rounding, on TensorFlow's tensors."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -81,6 +81,20 @@ def places(size: Size, dtype: Any) -> Tensor:
     return tf.cast(tf.range(size), dtype)
 
 
+def select(condition: Tensor, chosen: Tensor, otherwise: float) -> Tensor:
+    """`tf.where` for a condition of `chosen`'s shape. On a CPU this op is ten times as fast."""
+    others = tf.fill(sizes(chosen), tf.constant(otherwise, chosen.dtype))
+    return tf.raw_ops.Select(condition=condition, x=chosen, y=others)
+
+
+def times_matrix(rows: Tensor, matrix: Tensor) -> Tensor:
+    """Multiplies the last axis by a tiny matrix. The result's other axes need reshaping."""
+    # TensorFlow's kernel for a batch of products starts sooner than its kernel for one.
+    count = rows.shape[:-1].num_elements()
+    halves = [2] if in_dataset() and count and count % 2 == 0 else []
+    return tf.matmul(tf.reshape(rows, [*halves, -1, matrix.shape[0]]), matrix)
+
+
 def wide(dtype: Any) -> Any:
     """The float dtype in which the daemon computes with this one."""
     return tf.float32 if dtype.size <= 2 or dtype == tf.float32 else tf.float64
@@ -103,7 +117,13 @@ def narrow(value: Tensor, dtype: Any) -> Tensor:
         value = tf.where(tf.equal(value, value), value, 0)
     # A double cannot hold the largest 64-bit integers.
     high = float(dtype.max if dtype.size < 8 else np.nextafter(float(dtype.max), 0))
-    result = tf.cast(tf.minimum(tf.maximum(value, float(dtype.min)), high), dtype)
+    low = float(dtype.min)
+    if in_dataset():
+        result = tf.raw_ops.ClipByValue(t=value, clip_value_min=low, clip_value_max=high)
+    else:
+        # A GPU's ClipByValue does not keep a NaN.
+        result = tf.minimum(tf.maximum(value, low), high)
+    result = tf.cast(result, dtype)
     return (
         tf.where(value > high, tf.constant(dtype.max, dtype), result) if dtype.size == 8 else result
     )
@@ -115,6 +135,13 @@ def colour(values: Tensor, name: str, images: Tensor) -> Tensor:
     wanted = " values; it must have 1, or one for each of the "
     require_broadcast(given, channels, f"{name} has ", given, wanted, channels, " channels")
     return expand(narrow(widen(values), images.dtype), 1, 1)
+
+
+def unless_nan(result: Tensor, otherwise: Callable[[], Tensor]) -> Tensor:
+    """`result`, or if it may hold a NaN, what the slower function returns."""
+    # A call that is not inlined costs nothing while its branch is not taken.
+    call = tf.function(otherwise, autograph=False, experimental_attributes={"_noinline": True})
+    return tf.cond(tf.math.is_nan(tf.reduce_sum(result)), call, lambda: result)
 
 
 def rounded(value: Tensor) -> Tensor:

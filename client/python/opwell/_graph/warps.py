@@ -21,6 +21,7 @@ from opwell._graph.tensors import (
     rounded,
     sizes,
     unfused,
+    unless_nan,
     wide,
 )
 
@@ -158,14 +159,8 @@ def _quick(images: Tensor, warp: _Warp) -> Tensor:
     result = by_kernel(images, tf.reshape(tf.cast(warp.fill, tf.float32), []))
     if is_nearest or images.dtype == tf.uint8:
         return result
-    # The kernel spreads a NaN or an infinity from a pixel of no weight. A call that is not inlined
-    # costs nothing while its branch is not taken.
-    careful = tf.function(
-        lambda: _portable(images, warp),
-        autograph=False,
-        experimental_attributes={"_noinline": True},
-    )
-    return tf.cond(tf.math.is_nan(tf.reduce_sum(result)), careful, lambda: result)
+    # The kernel spreads a NaN or an infinity from a pixel of no weight.
+    return unless_nan(result, lambda: _portable(images, warp))
 
 
 def _cost(elements: Any, arguments: Mapping[str, Any]) -> Any:
