@@ -33,6 +33,7 @@ LEAST_MAP_RATIO = 0.9
 ADDONS = SimpleNamespace(**vars(tensorflow_addons.image), extract_patches=tf.image.extract_patches)
 SHUFFLE_BUFFER = 10_000
 _LEAST_RUNS, _MOST_RUNS = 3, 200
+_TURN_SECONDS = 0.15
 _RANDOM = np.random.default_rng(0)
 
 
@@ -273,14 +274,17 @@ def measure_map(workload: Workload, side: int, options: argparse.Namespace) -> A
             batches = iter(mapped)
             next(batches)
             start, spent, count = time.perf_counter(), cpu_seconds(), 0
-            while time.perf_counter() < start + options.seconds / (2 * _LEAST_RUNS):
+            while time.perf_counter() < start + _TURN_SECONDS:
                 count += len(next(batches))
             return (time.perf_counter() - start) / count, (cpu_seconds() - spent) / count
 
         return run
 
     turns = [one_turn(module) for module in (opwell.tf.image, ADDONS)]
-    return np.asarray(np.median([[run() for run in turns] for _ in range(_LEAST_RUNS)], 0))
+    runs, deadline = list[Any](), time.perf_counter() + options.seconds
+    while len(runs) < _LEAST_RUNS or time.perf_counter() < deadline:
+        runs.append([run() for run in turns])
+    return np.asarray(np.median(runs, 0))
 
 
 def print_maps(workloads: list[Workload], options: argparse.Namespace) -> list[str]:

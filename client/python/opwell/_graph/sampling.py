@@ -116,7 +116,7 @@ def _resample(data: Tensor, a: SimpleNamespace) -> Tensor:
     at = _coordinates(per_item(SCHEMAS["resampler"].args["warp"], a.warp, images), "warp")
     count, height, width, channels = sizes(images)
     # A point outside goes to the zeros around the image. Padding whole rows is the faster.
-    at = tf.minimum(select(at > -1, at, -1), _pair(width, height, at.dtype))
+    at = tf.minimum(select(at > -1, at, -1), broadcast(_pair(width, height, at.dtype), sizes(at)))
     rows = tf.reshape(images, [count, height, width * channels])
     rows = tf.pad(rows, [[0, 0], [1, 2], [channels, 2 * channels]])
     padded = tf.reshape(rows, [count, height + 3, width + 3, channels])

@@ -77,7 +77,7 @@ def _spline(
     coefficients = tf.linalg.solve(tf.concat([top, bottom], 1), known)
     radial = _radial(_squared_distances(centres, queries), order)
     terms = tf.concat([radial, queries, tf.ones([count, 1, m], tf.float64)], 1)
-    return tf.matmul(terms, coefficients, transpose_a=True)
+    return tf.transpose(tf.matmul(coefficients, terms, transpose_a=True), [0, 2, 1])
 
 
 def _rounding(points: Tensor) -> float:

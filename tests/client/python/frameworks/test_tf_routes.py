@@ -138,6 +138,50 @@ def test_single_images_in_a_dataset(name, messages, monkeypatch):
         assert_alike(name, result, getattr(opwell.image, name)(**arguments), f"call {index}")
 
 
+def in_a_dataset(function, images):
+    dataset = tf.data.Dataset.from_tensor_slices(images)
+    return list(dataset.map(tf.autograph.experimental.do_not_convert(function)))
+
+
+@pytest.mark.parametrize(("channels", "dtype"), [(1, "float32"), (2, "float16"), (1, "float64")])
+def test_distances_either_side_of_the_quick_forms_reach(channels, dtype, messages, monkeypatch):
+    monkeypatch.setattr("opwell._graph.routes._CALL_NANOSECONDS", 1e12)
+    y, x = np.indices((37, 40))
+    squares = (y - 18) ** 2 + (x - 19) ** 2
+    # A disc's centre has the most zeros that can tie. The last has no zero at all.
+    discs = [squares < limit for limit in (0, 1, 25, 65, 289, 305, 320, 324, 325, 340, 9999)]
+    masks = np.uint8([np.stack([disc, discs[3]][:channels], 2) for disc in discs])
+    results = in_a_dataset(lambda mask: tfa.image.euclidean_dist_transform(mask, dtype), masks)
+    assert messages() == 0
+    assert_array_equal(results, opwell.image.euclidean_dist_transform(masks, dtype))
+
+
+def test_components_that_take_many_rounds_to_join(messages, monkeypatch):
+    monkeypatch.setattr("opwell._graph.routes._CALL_NANOSECONDS", 1e12)
+    snake = np.zeros((90, 41), np.uint8)
+    snake[:, ::2] = snake[0, 1::4] = snake[-1, 3::4] = 1
+    mazes = [np.uint8(noise(snake.shape, seed=seed) < 155) for seed in range(4)]
+    masks = np.stack([snake, snake[::-1], 0 * snake, 1 + 0 * snake, *mazes])
+    results = in_a_dataset(tfa.image.connected_components, masks)
+    with tfa.route("graph"):
+        together = tfa.image.connected_components(masks)
+    assert messages() == 0
+    assert_array_equal(results, list(map(opwell.image.connected_components, masks)))
+    assert_array_equal(together, opwell.image.connected_components(masks))
+
+
+@pytest.mark.parametrize("shape", [(4000, 2), None])
+def test_a_long_thin_mask_goes_to_the_daemon(shape, messages):
+    # The form would compare 16 million pairs in each column.
+    def distances(mask):
+        return tfa.image.euclidean_dist_transform(
+            tf.compat.v1.placeholder_with_default(mask, shape)
+        )
+
+    in_a_dataset(distances, np.zeros((1, 4000, 2), np.uint8))
+    assert messages() == 1
+
+
 # A sparse warp is a spline and a dense warp.
 @pytest.mark.parametrize("name", [name for name in FORMS if name != "sparse_image_warp"])
 def test_random_calls_under_xla(name):
