@@ -15,6 +15,7 @@
 #include "common/process.h"
 #include "server/backend.h"
 #include "server/devices.h"
+#include "server/direct_server.h"
 #include "server/library_logs.h"
 #include "server/listeners.h"
 #include "server/log.h"
@@ -159,10 +160,13 @@ absl::Status Serve(const Options& options, const DaemonParts& parts) {
       });
   if (!scheduler.ok()) return Within(scheduler.status(), "cannot start (see --device-memory)");
 
-  const RegionServer region_server(regions, std::move(listeners.side_sockets),
-                                   4 * options.rpc.max_connections);
   const Backend backend{parts.ops, regions, **scheduler, *devices.front(),
                         metrics,   health,  &refusals};
+  DirectServer direct(backend, listeners.side_sockets.empty() ? 0 : options.rpc.threads,
+                      4 * options.rpc.max_connections);
+  const RegionServer region_server(regions, std::move(listeners.side_sockets),
+                                   4 * options.rpc.max_connections,
+                                   std::bind_front(&DirectServer::Add, &direct));
   RpcOptions serving = options.rpc;
   // The CPU device needs the core for its kernels, so only a GPU daemon busy-waits.
   if (!devices.front()->info().shares_host_memory) {
@@ -188,7 +192,10 @@ absl::Status Serve(const Options& options, const DaemonParts& parts) {
       ExitAfter(grace + kFlushTimeout, outcome.ok() ? EXIT_SUCCESS : EXIT_FAILURE, claims);
   health.Enter(Health::Stage::kClosing);
   metrics.StopServing();
+  const Time end = std::chrono::steady_clock::now() + std::chrono::duration_cast<Duration>(grace);
+  direct.RefuseCalls();
   rpc->Stop(grace);
+  direct.Stop(end);
   return outcome;
 }
 

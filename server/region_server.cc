@@ -19,10 +19,11 @@ constexpr std::chrono::seconds kTimeToAsk{5};
 }  // namespace
 
 RegionServer::RegionServer(RegionTable& regions, std::vector<opwell::UniqueFd> listeners,
-                           int most_connections)
+                           int most_connections, MakeDirect make_direct)
     : regions_(regions),
       listeners_(std::move(listeners)),
       most_connections_(most_connections),
+      make_direct_(std::move(make_direct)),
       stop_(eventfd(0, EFD_CLOEXEC)),
       thread_([this] { Serve(); }) {}
 
@@ -67,10 +68,15 @@ bool RegionServer::Answer(Connection& connection) {
   if (!packet.ok() || connection.region != nullptr) return false;
 
   opwell::v1::RegionRequest request;
+  const bool parsed = request.ParseFromString(packet->bytes);
+  const std::string client = request.client().substr(0, opwell::kLongestClientId);
+  if (parsed && request.direct() && make_direct_) {
+    make_direct_(std::move(connection.socket), client);
+    return false;
+  }
   absl::StatusOr<RegionTable::Created> created =
-      request.ParseFromString(packet->bytes)
-          ? regions_.Create(request.client().substr(0, opwell::kLongestClientId), request.size(),
-                            request.preferred_size(), request.device_uuid())
+      parsed
+          ? regions_.Create(client, request.size(), request.preferred_size(), request.device_uuid())
           : Invalid("the packet is not a RegionRequest");
   opwell::v1::RegionResponse response;
   opwell::UniqueFd file;

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
+#include <string>
 #include <thread>
 #include <vector>
 
@@ -12,7 +14,11 @@ namespace opwelld {
 // Answers RegionRequests on the side sockets, on a thread of its own.
 class RegionServer {
  public:
-  RegionServer(RegionTable& regions, std::vector<opwell::UniqueFd> listeners, int most_connections);
+  // Takes over a connection that has asked to be a direct one, and answers that request.
+  using MakeDirect = std::function<void(opwell::UniqueFd socket, std::string client)>;
+
+  RegionServer(RegionTable& regions, std::vector<opwell::UniqueFd> listeners, int most_connections,
+               MakeDirect make_direct = nullptr);
   ~RegionServer();
 
  private:
@@ -25,12 +31,13 @@ class RegionServer {
   };
 
   void Serve();
-  // Returns false if the connection has ended.
+  // Returns false if the connection has ended, or has been handed over.
   bool Answer(Connection& connection);
 
   RegionTable& regions_;
   std::vector<opwell::UniqueFd> listeners_;
   int most_connections_;
+  MakeDirect make_direct_;
   opwell::UniqueFd stop_;
   std::jthread thread_;
 };

@@ -120,6 +120,24 @@ class DeviceSummary(_message.Message):
     uuid: bytes
     def __init__(self, name: _Optional[str] = ..., model: _Optional[str] = ..., lanes: _Optional[int] = ..., memory_bytes: _Optional[int] = ..., batches: _Optional[int] = ..., items: _Optional[int] = ..., used_memory_bytes: _Optional[int] = ..., uuid: _Optional[bytes] = ..., region_bytes: _Optional[int] = ..., region_limit_bytes: _Optional[int] = ...) -> None: ...
 
+class DirectRequest(_message.Message):
+    __slots__ = ["run", "timeout_seconds"]
+    RUN_FIELD_NUMBER: _ClassVar[int]
+    TIMEOUT_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    run: RunRequest
+    timeout_seconds: float
+    def __init__(self, run: _Optional[_Union[RunRequest, _Mapping]] = ..., timeout_seconds: _Optional[float] = ...) -> None: ...
+
+class DirectResponse(_message.Message):
+    __slots__ = ["code", "message", "run"]
+    CODE_FIELD_NUMBER: _ClassVar[int]
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    RUN_FIELD_NUMBER: _ClassVar[int]
+    code: int
+    message: str
+    run: RunResponse
+    def __init__(self, run: _Optional[_Union[RunResponse, _Mapping]] = ..., code: _Optional[int] = ..., message: _Optional[str] = ...) -> None: ...
+
 class GetInfoRequest(_message.Message):
     __slots__ = []
     def __init__(self) -> None: ...
@@ -239,30 +257,34 @@ class PingResponse(_message.Message):
     def __init__(self) -> None: ...
 
 class RegionRequest(_message.Message):
-    __slots__ = ["client", "device_uuid", "preferred_size", "size"]
+    __slots__ = ["client", "device_uuid", "direct", "preferred_size", "size"]
     CLIENT_FIELD_NUMBER: _ClassVar[int]
     DEVICE_UUID_FIELD_NUMBER: _ClassVar[int]
+    DIRECT_FIELD_NUMBER: _ClassVar[int]
     PREFERRED_SIZE_FIELD_NUMBER: _ClassVar[int]
     SIZE_FIELD_NUMBER: _ClassVar[int]
     client: str
     device_uuid: bytes
+    direct: bool
     preferred_size: int
     size: int
-    def __init__(self, size: _Optional[int] = ..., preferred_size: _Optional[int] = ..., client: _Optional[str] = ..., device_uuid: _Optional[bytes] = ...) -> None: ...
+    def __init__(self, size: _Optional[int] = ..., preferred_size: _Optional[int] = ..., client: _Optional[str] = ..., device_uuid: _Optional[bytes] = ..., direct: bool = ...) -> None: ...
 
 class RegionResponse(_message.Message):
-    __slots__ = ["device_uuid", "full", "refusal", "region", "size"]
+    __slots__ = ["device_uuid", "direct", "full", "refusal", "region", "size"]
     DEVICE_UUID_FIELD_NUMBER: _ClassVar[int]
+    DIRECT_FIELD_NUMBER: _ClassVar[int]
     FULL_FIELD_NUMBER: _ClassVar[int]
     REFUSAL_FIELD_NUMBER: _ClassVar[int]
     REGION_FIELD_NUMBER: _ClassVar[int]
     SIZE_FIELD_NUMBER: _ClassVar[int]
     device_uuid: bytes
+    direct: bool
     full: bool
     refusal: str
     region: int
     size: int
-    def __init__(self, region: _Optional[int] = ..., refusal: _Optional[str] = ..., size: _Optional[int] = ..., device_uuid: _Optional[bytes] = ..., full: bool = ...) -> None: ...
+    def __init__(self, region: _Optional[int] = ..., refusal: _Optional[str] = ..., size: _Optional[int] = ..., device_uuid: _Optional[bytes] = ..., full: bool = ..., direct: bool = ...) -> None: ...
 
 class RunRequest(_message.Message):
     __slots__ = ["first_item", "inline_output_limit", "inputs", "may_be_cut", "output_space", "outputs", "partial_results", "steps"]
