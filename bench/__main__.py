@@ -2,7 +2,8 @@
 
 The GPU's suites run on the first NVIDIA card, and need torch, torchvision, CuPy and NPP. The suites
 `kernels` and `masks` need CV-CUDA, `jpeg` DALI, `cpu` OpenCV and SciPy, and `cpu_loader`
-torchvision. `kernels` is the main rows of `python -m bench.sweep`.
+torchvision. `tf_data` and `small_calls` need TensorFlow. `kernels` is the main rows of
+`python -m bench.sweep`.
 """
 
 import argparse
@@ -17,7 +18,7 @@ from bench.kernel_timer import programs_folder
 from bench.report import HEADER, Row, chart
 
 GPU_SUITES = ("kernels", "masks", "spectral", "daemon", "jpeg")
-OTHER_SUITES = ("service", "cpu", "cpu_loader", "tf_data")
+OTHER_SUITES = ("service", "small_calls", "remote", "cpu", "cpu_loader", "tf_data")
 
 
 def main() -> int:

@@ -75,15 +75,11 @@ def test_flags_come_from_the_environment_unless_they_are_given(tmp_path):
 @pytest.mark.parametrize("variable", ["unix:{0}/other", "unix:{0}/a,b"])
 def test_a_comma_in_a_socket_path_on_the_command_line_is_kept(tmp_path, variable):
     address, variables = f"unix:{tmp_path}/a,b", {"OPWELL_LISTEN": variable.format(tmp_path)}
-    # gRPC reads a comma in a client's address as a list, so the client goes through a link.
-    (tmp_path / "link").symlink_to("a,b")
-    with Daemon(listen=[address], env=variables), opwell.Client(f"unix:{tmp_path}/link") as client:
+    with pytest.raises(opwell.UnavailableError, match="a,b: No such file"):
+        opwell.Client(address).ping()
+    with Daemon(listen=[address], env=variables), opwell.Client(address) as client:
         assert client.info().version
-        assert {path.name for path in tmp_path.iterdir() if path.is_socket()} == {
-            "a,b",
-            "a,b.shm",
-            "link",
-        }
+        assert {path.name for path in tmp_path.iterdir() if path.is_socket()} == {"a,b", "a,b.shm"}
 
 
 def test_top_shows_the_load(cpu_daemon):

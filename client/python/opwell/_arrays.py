@@ -50,9 +50,13 @@ def dtype_named(name: str) -> np.dtype[Any]:
     return np.dtype(name)
 
 
+def is_wire_dtype(dtype: np.dtype[Any]) -> bool:
+    return dtype.name in _NUMBERS
+
+
 @functools.cache
 def wire_dtype(dtype: np.dtype[Any]) -> int:
-    if dtype.name not in _NUMBERS:
+    if not is_wire_dtype(dtype):
         raise ArgumentTypeError(f"dtype is {dtype}; it must be a boolean or a number")
     return _NUMBERS[dtype.name]
 

@@ -1,7 +1,6 @@
 """The client's share of the GPU memory that the daemon shares."""
 
 import functools
-import threading
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -13,7 +12,7 @@ from opwell._device.card import Card
 from opwell._device.memory import Memory
 from opwell._errors import Error
 from opwell._transport.channel import process_id
-from opwell._transport.pool import round_up
+from opwell._transport.pool import BasePool, round_up
 from opwell._transport.regions import Link, Region, RegionRefusedError
 from opwell.v1 import opwell_pb2 as pb
 
@@ -23,7 +22,6 @@ _GRANULE = 2 << 20
 _SMALLEST_REGION = 16 << 20
 # A region is larger only if one block needs it. One held array keeps all of its region mapped.
 _LARGEST_SPARE_REGION = 256 << 20
-_GRANT_SECONDS = 120
 
 
 class DeviceUnavailableError(OSError):
@@ -92,45 +90,16 @@ def _free(region: DeviceRegion, lock: Any, address: int, length: int) -> None:
         region.free(address - region.address, length)
 
 
-class DevicePool:
-    """Asks for regions on one GPU as they are needed, and cuts blocks from them. Thread-safe.
+class DevicePool(BasePool[DeviceRegion, DeviceBlock]):
+    """Of one GPU's memory.
 
-    A retired region is given back to the daemon and never allocated from again.
+    `allocate` raises a DeviceUnavailableError if there never will be any, and a RegionRefusedError
+    if the daemon has no room.
     """
 
     def __init__(self, side_socket_path: str, card: Card) -> None:
-        self.side_socket_path = side_socket_path
+        super().__init__(side_socket_path)
         self.card = card
-        self._lock = threading.Lock()
-        # Held while waiting for the daemon, so that threads do not each ask for a region.
-        self._growing = threading.Lock()
-        self._regions: list[DeviceRegion] = []
-        self._last_used = time.monotonic()
-
-    def capacity(self) -> int:
-        return sum(region.size for region in self._regions)
-
-    def allocate(self, size: int, deadline: float) -> DeviceBlock:
-        """Raises OSError if there is no memory to be had by `deadline`, a monotonic time.
-
-        That is a DeviceUnavailableError if there never will be, and a RegionRefusedError if the
-        daemon has no room.
-        """
-        length = round_up(max(size, 1), _ALIGNMENT)
-        if block := self._cut(length):
-            return block
-        deadline = min(deadline, time.monotonic() + _GRANT_SECONDS)
-        if not self._growing.acquire(timeout=max(deadline - time.monotonic(), 0)):
-            raise TimeoutError("the daemon gave no region in time")
-        try:
-            return self._cut(length) or self._grow(length, deadline - time.monotonic())
-        except RegionRefusedError:
-            self.card.context.collect(wait=True)
-            if block := self._cut(length):
-                return block
-            raise
-        finally:
-            self._growing.release()
 
     def locate(self, array: DeviceArray) -> tuple[DeviceRegion, int] | None:
         """The region and offset of an array that the daemon can read in place, from now on."""
@@ -139,15 +108,6 @@ class DevicePool:
             block.await_writes()
             return block.region, array.address - block.region.address
         return None
-
-    def retire(self, handles: set[int] | None = None) -> None:
-        with self._lock:
-            self._retire([r for r in self._regions if handles is None or r.handle in handles])
-
-    def retire_if_idle(self, seconds: float, only_if_empty: bool = False) -> None:
-        with self._lock:
-            if time.monotonic() > self._last_used + seconds:
-                self._retire([x for x in self._regions if x.idle or not only_if_empty])
 
     def _cut(self, length: int) -> DeviceBlock | None:
         self.card.context.collect()
@@ -169,15 +129,15 @@ class DevicePool:
             client=process_id(),
             device_uuid=self.card.uuid,
         )
-        region = DeviceRegion(self.side_socket_path, request, seconds, self.card)
+        try:
+            region = DeviceRegion(self.side_socket_path, request, seconds, self.card)
+        except RegionRefusedError:
+            self.card.context.collect(wait=True)
+            if block := self._cut(length):
+                return block
+            raise
         region.allocate(length)
         block = DeviceBlock(region, 0, length, self._lock)
         with self._lock:
             self._regions = [*self._regions, region]
         return block
-
-    def _retire(self, regions: list[DeviceRegion]) -> None:
-        # A new list, since locate reads it without the lock.
-        self._regions = [region for region in self._regions if region not in regions]
-        for region in regions:
-            region.retire()

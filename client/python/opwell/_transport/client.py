@@ -23,6 +23,7 @@ from opwell._transport.mapping import keep_across_forks
 from opwell._transport.operation import Operation
 from opwell._transport.piece import view_of
 from opwell._transport.retry import answered, choose_wait
+from opwell._transport.small import run_small
 from opwell.v1 import opwell_pb2 as pb
 
 _QUERY_SECONDS = 10.0
@@ -129,8 +130,18 @@ class Client:
             timeout: seconds, in place of the client's.
         """
         deadline = self._deadline(timeout)
-        chain = _checked_chain(steps)
-        return Operation(self._connected(), inputs, chain, outputs, partial_results, deadline).run()
+        chain, connection = _checked_chain(steps), self._connected()
+        if not (outputs or partial_results) and connection.has_run and time.monotonic() < deadline:
+            outcome = run_small(connection, inputs, chain, deadline)
+            if isinstance(outcome, Result):
+                return outcome
+            if outcome is not None:
+                try:
+                    raise outcome
+                finally:
+                    # The error refers to this frame, which must not refer back.
+                    del outcome
+        return Operation(connection, inputs, chain, outputs, partial_results, deadline).run()
 
     def submit(
         self,
@@ -272,7 +283,7 @@ def _checked_timeout(timeout: float | None) -> float | None:
 
 
 def _checked_chain(steps: Sequence[Step]) -> list[Step]:
-    if not isinstance(steps, Iterable):
+    if not isinstance(steps, list) and not isinstance(steps, Iterable):
         raise ArgumentTypeError(f"steps is a {type(steps).__name__}; it must be a list of steps")
     return list(steps)
 

@@ -15,6 +15,7 @@ from opwell._transport.background import Background
 from opwell._transport.channel import CallError, Channel
 from opwell._transport.credentials import Target
 from opwell._transport.fork import at_fork
+from opwell._transport.merging import Merger
 from opwell._transport.pools import Pools
 from opwell._transport.regions import RegionRefusedError
 from opwell._transport.relay import RelayedChannel
@@ -98,6 +99,9 @@ class Connection:
         self._unreachable_cards: set[Card] = set()
         self._explained_cards: set[Card] = set()
         self.background = Background()
+        self.merger = Merger()
+        self.has_run = False
+        """Whether the daemon has run one of its calls."""
         self.pieces = Turns()
         """For the large pieces in flight."""
         self.batches = Turns()
@@ -161,6 +165,7 @@ class Connection:
 
     def count_message(self, shared: bool, why_not_shared: str) -> None:
         with self._lock:
+            self.has_run = True
             self._shared += shared
             self._inline += not shared
             self._fallbacks += bool(why_not_shared)
@@ -178,5 +183,7 @@ class Connection:
             self._channel = None
             if self.sharing:
                 self.sharing.channel = None
-        for pool in self.pools.all if self.pools else ():
-            pool.retire()
+        if self.pools:
+            self.pools.direct.close_idle()
+            for pool in self.pools.all:
+                pool.retire()

@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import functools
 import itertools
 import time
 import warnings
@@ -27,7 +28,9 @@ from opwell._transport.background import Cancellation
 from opwell._transport.channel import Call, CallError
 from opwell._transport.connection import Connection
 from opwell._transport.files import Files, naming_path
+from opwell._transport.inline import DenseOutputs, InlinePiece
 from opwell._transport.piece import Piece, describe, padded_bytes
+from opwell._transport.pools import Pools
 from opwell._transport.regions import RegionRefusedError
 from opwell._transport.retry import Backoff, answered
 from opwell._transport.splitter import Splitter
@@ -40,17 +43,18 @@ _SHARED_PIECE_BYTES = 256 << 20
 # Of outputs on a GPU, where pieces cost a copy to join.
 _CARD_PIECE_BYTES = 1 << 30
 _CARD_ALIGNMENT = 256
-_INLINE_WINDOW = 4
+# With the client's limit below, this fills a link of 20 ms at gRPC's top speed.
+_INLINE_WINDOW = 16
 _SHARED_WINDOW = 2
-# Of all of a client's threads. It is enough to keep a GPU's bus busy.
-_SHARED_BYTES_IN_FLIGHT = 512 << 20
+# Inputs and outputs, of all of a client's threads.
+_SHARED_BYTES_IN_FLIGHT, _INLINE_BYTES_IN_FLIGHT = 512 << 20, 192 << 20
 # A smaller piece never waits for its turn.
 _SMALLEST_QUEUED_BYTES = 4 << 20
 # After this many, the items go inline.
 _MOST_REGION_FAILURES = 2
 _MOST_REMEMBERED_CHAINS = 256
 # With these, the daemon has surely stopped writing to the call's output space.
-_ANSWERS = (Code.INVALID_ARGUMENT, Code.RESOURCE_EXHAUSTED, Code.FAILED_PRECONDITION)
+ANSWERS = (Code.INVALID_ARGUMENT, Code.RESOURCE_EXHAUSTED, Code.FAILED_PRECONDITION)
 
 
 class _Unsent(NamedTuple):
@@ -68,7 +72,7 @@ class _NoTurnError(Exception):
 @dataclass
 class _Flight:
     todo: _Unsent
-    piece: Piece
+    piece: Piece | InlinePiece
     why_not_shared: str
     # Whether the request had other messages to send or in flight.
     has_other_messages: bool
@@ -93,8 +97,9 @@ class Operation:
         self._steps = steps
         self._common = describe(steps, outputs, partial_results)
         self._ops = tuple(step.op for step in steps)
-        self._card = card if card and not _has_labels(self._ops) else None
+        self._card = card if card and not has_labels(self._ops) else None
         self._splitter = Splitter(inputs, steps)
+        self._dense = DenseOutputs(self._splitter.count, isinstance(inputs, np.ndarray))
         self._files = inputs.sources if isinstance(inputs, Files) else None
         self._deadline = deadline
         self._cancellation = cancellation
@@ -139,6 +144,7 @@ class Operation:
 
     def _abandon_calls(self) -> None:
         self._received.clear()
+        del self._dense
         while self._flights:
             flight = self._flights.pop()
             flight.piece.retire_output_region()
@@ -153,7 +159,7 @@ class Operation:
         shared = self._flights[-1].piece.shared
         return len(self._flights) < (_SHARED_WINDOW if shared else _INLINE_WINDOW)
 
-    def _pack(self, todo: _Unsent, shared: bool) -> tuple[range, Piece]:
+    def _pack(self, todo: _Unsent, shared: bool) -> tuple[range, Piece | InlinePiece]:
         connection, most_bytes = self._connection, self._piece_bytes(shared)
         items = self._splitter.cut(todo.items[: self._most_items.get(shared)], most_bytes)
         lists = self._splitter.lists(items)
@@ -170,20 +176,23 @@ class Operation:
             size = space(_CARD_PIECE_BYTES)
             block = connection.allocate_on_card(self._card, size, self._deadline)
         pools, output = connection.pools if shared else None, block or space(most_bytes)
-        if pools and isinstance(output, int):
-            size = output + sum(map(padded_bytes, lists))
-            self._take_turn(todo, size, min(_SHARED_BYTES_IN_FLIGHT, pools.calls.allowance() / 2))
+        if isinstance(output, int):
+            self._take_turn(todo, output + sum(map(padded_bytes, lists)), pools)
+        if pools is None:
+            return items, InlinePiece(self._common, self._steps, lists, items, self._dense)
         try:
-            piece = Piece(self._common, self._steps, lists, pools, output, self._deadline)
+            piece = Piece(self._common, self._steps, lists, items, pools, output, self._deadline)
         except OSError:
             self._end_turn(todo)
             raise
-        piece.message.first_item = items.start
         return items, piece
 
-    def _take_turn(self, todo: _Unsent, size: int, most: float) -> None:
+    def _take_turn(self, todo: _Unsent, size: int, pools: Pools | None) -> None:
         if size < _SMALLEST_QUEUED_BYTES:
             return
+        most: float = _INLINE_BYTES_IN_FLIGHT
+        if pools:
+            most = min(_SHARED_BYTES_IN_FLIGHT, pools.calls.allowance() / 2)
         turns, weight = self._connection.pieces, size / max(most, 1)
         if not self._flights:
             self._turns[todo.items.start] = turns.take(weight, self._deadline, self._cancellation)
@@ -227,8 +236,7 @@ class Operation:
         flight = _Flight(todo._replace(items=items), piece, why_not_shared, has_other_messages)
         self._flights.append(flight)
         if has_other_messages or self._cancellation is not None:
-            request = piece.message.SerializeToString()
-            flight.call = self._connection.channel().start("Run", request, self._deadline)
+            flight.call = self._connection.channel().start("Run", piece.request(), self._deadline)
 
     def _may_ask_again(self, refusal: RegionRefusedError) -> bool:
         """Inline is so much slower that a short wait for shared memory is worth it."""
@@ -247,8 +255,7 @@ class Operation:
 
     def _wait_for(self, flight: _Flight) -> bytes:
         if flight.call is None:
-            request = flight.piece.message.SerializeToString()
-            return self._connection.channel().call("Run", request, self._deadline)
+            return self._connection.channel().call("Run", flight.piece.request(), self._deadline)
         if self._cancellation is None:
             return flight.call.result()
         return self._cancellation.wait_for(flight.call)
@@ -257,11 +264,12 @@ class Operation:
         flight = self._flights[0]
         todo, piece = flight.todo, flight.piece
         try:
-            reply = pb.RunResponse.FromString(self._wait_for(flight))
+            message = self._wait_for(flight)
         except CallError as error:
             self._recover(flight, error)
             return
         self._flights.popleft()
+        reply, outputs = piece.unpack(message)
         self._backoff = None
         answered.add(self._connection.address)
         most_bytes = _CARD_PIECE_BYTES if piece.on_card else self._piece_bytes(piece.shared)
@@ -272,31 +280,26 @@ class Operation:
             self._most_items[piece.shared] = fitting
             self._todo.appendleft(todo._replace(output_bytes=0))
             return
-        if reply.output_space_needed > piece.message.output_space.size:
+        if reply.output_space_needed > piece.offered_bytes:
             self._todo.appendleft(todo._replace(output_bytes=reply.output_space_needed))
             return
         self._connection.count_message(piece.shared, flight.why_not_shared)
-        if piece.shared and todo.items:
+        if todo.items:
             alignment = _CARD_ALIGNMENT if piece.on_card else ALIGNMENT
-            self._learn_output_size(reply, len(todo.items), alignment)
-        outputs = piece.unpack(reply)
-        if not piece.shared:
-            # A new message, because clearing a field does not free its memory.
-            reply.ClearField("outputs")
-            reply = pb.RunResponse.FromString(reply.SerializeToString())
+            self._learn_output_size(outputs, len(todo.items), alignment)
         self._received[todo.items.start] = (outputs, reply)
 
-    def _learn_output_size(self, reply: pb.RunResponse, items: int, alignment: int) -> None:
+    def _learn_output_size(self, outputs: list[list[Array]], items: int, alignment: int) -> None:
         sizes = self._connection.output_sizes
         if len(sizes) > _MOST_REMEMBERED_CHAINS:
             sizes.clear()
-        tensors = [tensor for output in reply.outputs for tensor in output.tensors]
-        sizes[self._ops] = -(-sum(x.slice.size + alignment for x in tensors) // items)
+        total = sum(batch.nbytes + alignment for batches in outputs for batch in batches)
+        sizes[self._ops] = -(-total // items)
 
     def _recover(self, flight: _Flight, error: CallError) -> None:
         if error.code in (Code.NOT_FOUND, Code.UNAVAILABLE):
             flight.piece.retire_regions()
-        elif error.code not in _ANSWERS:
+        elif error.code not in ANSWERS:
             flight.piece.retire_output_region()
         self._flights.popleft()
         if error.code == Code.RESOURCE_EXHAUSTED and flight.has_other_messages:
@@ -337,7 +340,7 @@ class Operation:
                 batch_size=max(each.batch_size for each in replies),
             )
         return Result(
-            outputs=[Output(batches) for batches in first],
+            outputs=[Output(self._dense.whole(i) or batches) for i, batches in enumerate(first)],
             errors={error.item: error_for(error.code, error.message) for error in reply.errors},
             queue_seconds=reply.queue_nanoseconds / 1e9,
             run_seconds=reply.run_nanoseconds / 1e9,
@@ -346,7 +349,8 @@ class Operation:
         )
 
 
-def _has_labels(ops: Sequence[str]) -> bool:
+@functools.lru_cache(_MOST_REMEMBERED_CHAINS)
+def has_labels(ops: tuple[str, ...]) -> bool:
     """Labels are made unique across a batch on the host."""
     return any(x.continues_from for op in ops if op in SCHEMAS for x in SCHEMAS[op].outputs)
 

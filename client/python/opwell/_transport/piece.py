@@ -10,18 +10,17 @@ import numpy as np
 
 from opwell._arrays import ALIGNMENT, Array, aligned_copy, numpy_dtype, wire_dtype
 from opwell._device import DeviceArray, DeviceBlock
-from opwell._errors import ArgumentTypeError, InvalidArgumentError
+from opwell._errors import ArgumentTypeError
 from opwell._request import AttrValue, OutputRef, Step
-from opwell._transport.channel import MAX_MESSAGE_BYTES
 from opwell._transport.files import Packed
 from opwell._transport.pool import round_up
 from opwell._transport.pools import Pools
 from opwell._transport.regions import Block, Link, Region
+from opwell._transport.wire import native
 from opwell.v1 import opwell_pb2 as pb
 
 # A list this small, such as angles, goes in the message.
-_LARGEST_INLINE_LIST = 4096
-_INLINE_OUTPUT_LIMIT = 64 << 20
+LARGEST_INLINE_LIST = 4096
 # A RunRequest with one input: a file in a region. Protobuf allows a varint to be padded, so every
 # file's bytes have the same layout, and NumPy can write a whole batch of them.
 _FILE_INPUT = bytes.fromhex(
@@ -97,7 +96,7 @@ def padded_bytes(batches: Sequence[Array | Packed]) -> int:
 
 def _add_inline(field: Any, batch: Array | Packed) -> None:
     if not isinstance(batch, Packed):
-        data = np.asarray(batch).astype(_native(batch.dtype), copy=False).tobytes()
+        data = np.asarray(batch).astype(native(batch.dtype), copy=False).tobytes()
         field.add(dtype=wire_dtype(batch.dtype), shape=batch.shape, data=data)
         return
     for size, end in zip(batch.sizes, itertools.accumulate(batch.sizes), strict=True):
@@ -132,98 +131,79 @@ def _varints(numbers: Sequence[int]) -> Array:
     return x | 0x0080_8080_8080_8080
 
 
-def _native(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    return dtype if dtype.isnative else dtype.newbyteorder()
-
-
 def view_of(memory: Array, offset: int, dtype: np.dtype[Any], shape: Sequence[int]) -> Array:
     return np.ndarray(shape, dtype, memory, offset)
 
 
 class Piece:
-    """Without pools everything goes inline. With them, raises OSError if they have no room.
+    """Raises OSError if the pools have no room.
 
     Inputs may already lie in any pool. `output` is the space to offer: a number of bytes in host
     memory, or a block on a GPU.
     """
+
+    shared = True
 
     def __init__(
         self,
         common: pb.RunRequest,
         steps: Sequence[Step],
         lists: list[Sequence[Array | Packed]],
-        pools: Pools | None,
+        items: range,
+        pools: Pools,
         output: int | DeviceBlock,
         deadline: float,
     ) -> None:
-        self.message = pb.RunRequest()
-        self.message.CopyFrom(common)
+        self._message = pb.RunRequest(first_item=items.start)
+        self._message.MergeFrom(common)
         self._pools = pools
         self._links: dict[int, Link | None] = {}
-        self._output: Block | DeviceBlock | None = None
-        fields = [self.message.inputs] + [
+        fields = [self._message.inputs] + [
             out.args[name].tensors
-            for out, step in zip(self.message.steps, steps, strict=True)
+            for out, step in zip(self._message.steps, steps, strict=True)
             for name in step.args
         ]
-        if pools is None and (size := sum(map(padded_bytes, lists))) >= MAX_MESSAGE_BYTES:
-            raise InvalidArgumentError(
-                f"one item makes a message of {size} bytes; without shared memory the limit is "
-                f"{MAX_MESSAGE_BYTES}"
-            )
-
         to_share = []
         for field, batches in zip(fields, lists, strict=True):
-            if pools is not None and padded_bytes(batches) > _LARGEST_INLINE_LIST:
+            if padded_bytes(batches) > LARGEST_INLINE_LIST:
                 to_share += [(field, batch) for batch in batches]
             else:
                 for batch in batches:
                     _add_inline(field, batch)
-        if pools is None:
-            self.message.inline_output_limit = _INLINE_OUTPUT_LIMIT
-            return
         block = pools.calls.allocate(output, deadline) if isinstance(output, int) else output
-        self._output, space = block, self.message.output_space
-        space.region, space.offset = self._take(block), block.offset
-        space.size = output if isinstance(output, int) else block.length
+        self._output, space = block, self._message.output_space
+        self.on_card = isinstance(block, DeviceBlock)
+        self.offered_bytes = output if isinstance(output, int) else block.length
+        space.region, space.offset, space.size = self._take(block), block.offset, self.offered_bytes
         self._share(pools, to_share, deadline)
 
-    @property
-    def shared(self) -> bool:
-        return self._pools is not None
+    def request(self) -> bytes:
+        return self._message.SerializeToString()
 
-    @property
-    def on_card(self) -> bool:
-        return isinstance(self._output, DeviceBlock)
-
-    def unpack(self, reply: pb.RunResponse) -> list[list[Any]]:
-        """The batches of each output."""
-        block = self._output
+    def unpack(self, message: bytes) -> tuple[pb.RunResponse, list[list[Any]]]:
+        """The reply, and the batches of each output. It has none if nothing ran."""
+        reply, block = pb.RunResponse.FromString(message), self._output
         outputs = [[_batch(tensor, block) for tensor in output.tensors] for output in reply.outputs]
-        if self._pools is None or block is None:
-            return outputs
         slices = [tensor.slice for output in reply.outputs for tensor in output.tensors]
         used = max((x.offset + x.size - block.offset for x in slices if x.region), default=0)
         calls, arrays = self._pools.calls, self._pools.arrays
-        if isinstance(block, DeviceBlock) or calls.try_hold(block, used, arrays.capacity()):
-            return outputs
-        return [[aligned_copy(view) for view in views] for views in outputs]
+        if isinstance(block, DeviceBlock) or calls.try_hold(block, used, arrays):
+            return reply, outputs
+        return reply, [[aligned_copy(view) for view in views] for views in outputs]
 
     def retire_output_region(self) -> None:
         """For when the daemon may still be writing to it."""
-        if self._pools is not None and self._output is not None:
-            for pool in self._pools.all:
-                pool.retire({self._output.region.handle})
+        for pool in self._pools.all:
+            pool.retire({self._output.region.handle})
         self._links.clear()
 
     def retire_regions(self) -> None:
         """For when the daemon has forgotten them. It has then forgotten others too."""
-        if self._pools is not None:
-            for pool in self._pools.on_host:
-                pool.retire(set(self._links))
-                pool.retire_lost()
-            for card_pool in self._pools.on_cards:
-                card_pool.retire()
+        for pool in self._pools.on_host:
+            pool.retire(set(self._links))
+            pool.retire_lost()
+        for card_pool in self._pools.on_cards:
+            card_pool.retire()
         self._links.clear()
 
     def _share(
@@ -240,7 +220,7 @@ class Piece:
         for (field, batch), array, place in zip(slots, arrays, places, strict=True):
             region, offset = place or (block.region, block.offset + used)
             if place is None:
-                view_of(memory, used, _native(array.dtype), array.shape)[...] = np.asarray(array)
+                view_of(memory, used, native(array.dtype), array.shape)[...] = np.asarray(array)
                 used += round_up(array.nbytes, ALIGNMENT)
             self._links.setdefault(region.handle, region.link())
             if isinstance(batch, Packed):
@@ -249,7 +229,7 @@ class Piece:
                 out = field.add(dtype=wire_dtype(batch.dtype), shape=batch.shape).slice
                 out.region, out.offset, out.size = region.handle, offset, batch.nbytes
         if files:
-            self.message.MergeFromString(_file_inputs(files))
+            self._message.MergeFromString(_file_inputs(files))
 
     def _take(self, block: Block | DeviceBlock) -> int:
         self._links[block.region.handle] = block.take_link()
@@ -265,8 +245,8 @@ def _locate(pools: Pools, array: Array | DeviceArray) -> tuple[Region, int] | No
     return None
 
 
-def _batch(tensor: pb.Tensor, block: Block | DeviceBlock | None) -> Any:
-    if block is None or not tensor.HasField("slice"):
+def _batch(tensor: pb.Tensor, block: Block | DeviceBlock) -> Any:
+    if not tensor.HasField("slice"):
         return _inline_array(tensor)
     offset, dtype = tensor.slice.offset - block.offset, numpy_dtype(tensor.dtype)
     if isinstance(block, DeviceBlock):

@@ -1,10 +1,12 @@
 """The client's share of the daemon's shared memory."""
 
+import abc
 import collections
 import math
 import threading
 import time
 import weakref
+from typing import Generic, TypeVar
 
 from opwell._arrays import Array
 from opwell._transport.channel import process_id
@@ -28,17 +30,78 @@ _MOST_RETIRED_BYTES = 256 << 20
 # For this long after shared memory was last scarce, the pool keeps to its allowance.
 _ALLOWANCE_SECONDS = 30
 
+_Region = TypeVar("_Region", bound=Region)
+_Block = TypeVar("_Block")
+
 
 def round_up(size: int, multiple: int) -> int:
     return -(-size // multiple) * multiple
 
 
-class Pool:
+class BasePool(abc.ABC, Generic[_Region, _Block]):
     """Asks for regions as they are needed, and cuts blocks from them. Thread-safe.
 
     A retired region is given back to the daemon and never allocated from again, but stays mapped
     for the blocks that it has.
     """
+
+    def __init__(self, side_socket_path: str) -> None:
+        self.side_socket_path = side_socket_path
+        self._lock = threading.Lock()
+        # Held while waiting for the daemon, so that threads do not each ask for a region.
+        self._growing = threading.Lock()
+        self._regions: list[_Region] = []
+        self._last_used = time.monotonic()
+
+    def capacity(self) -> int:
+        return sum(region.size for region in self._regions)
+
+    def allocate(self, size: int, deadline: float) -> _Block:
+        """Raises OSError if there is no memory to be had by `deadline`, a monotonic time."""
+        length = round_up(max(size, 1), _ALIGNMENT)
+        if block := self._cut(length):
+            return block
+        deadline = min(deadline, time.monotonic() + _GRANT_SECONDS)
+        if not self._growing.acquire(timeout=max(deadline - time.monotonic(), 0)):
+            raise TimeoutError("the daemon gave no region in time")
+        try:
+            while block is None:
+                block = self._cut(length) or self._grow(length, deadline - time.monotonic())
+            return block
+        finally:
+            self._growing.release()
+
+    def retire(self, handles: set[int] | None = None) -> None:
+        with self._lock:
+            self._settle()
+            self._retire([r for r in self._regions if handles is None or r.handle in handles])
+            self._settle()
+
+    def retire_if_idle(self, seconds: float, only_if_empty: bool = False) -> None:
+        with self._lock:
+            self._settle()
+            if time.monotonic() > self._last_used + seconds:
+                self._retire([x for x in self._regions if x.idle or not only_if_empty])
+
+    def _settle(self) -> None:
+        """Takes back the blocks that were freed without the lock."""
+
+    def _retire(self, regions: list[_Region]) -> None:
+        # A new list, since locate reads it without the lock.
+        self._regions = [region for region in self._regions if region not in regions]
+        for region in regions:
+            region.retire()
+
+    @abc.abstractmethod
+    def _cut(self, length: int) -> _Block | None: ...
+
+    @abc.abstractmethod
+    def _grow(self, length: int, seconds: float) -> _Block | None:
+        """Adds a region. It returns None if another thread has already taken the room."""
+
+
+class Pool(BasePool[Region, Block]):
+    """Of host memory."""
 
     def __init__(
         self,
@@ -46,23 +109,15 @@ class Pool:
         wants_spare_room: bool = True,
         region_type: type[Region] = Region,
     ) -> None:
-        self.side_socket_path = side_socket_path
+        super().__init__(side_socket_path)
         self._region_type = region_type
         self._largest_spare = _LARGEST_SPARE_REGION if wants_spare_room else _SMALLEST_REGION
-        self._lock = threading.Lock()
-        # Held while waiting for the daemon, so that threads do not each ask for a region.
-        self._growing = threading.Lock()
-        self._regions: list[Region] = []
         self._freed: Freed = collections.deque()
         self._retired: weakref.WeakSet[Region] = weakref.WeakSet()
         # The daemon last granted all that was preferred, so it probably has more.
         self._plentiful = False
         self._callers: weakref.WeakSet[threading.Thread] = weakref.WeakSet()
-        self._last_used = time.monotonic()
         self._allowance, self._allowance_ends = math.inf, 0.0
-
-    def capacity(self) -> int:
-        return sum(region.size for region in self._regions)
 
     def allowance(self) -> float:
         """The bytes that this client should keep to. Infinite unless shared memory is scarce."""
@@ -73,21 +128,6 @@ class Pool:
         # The slack keeps a client from replacing its regions whenever another connects.
         if self.capacity() > allowance * 5 // 4:
             self.retire()
-
-    def allocate(self, size: int, deadline: float) -> Block:
-        """Raises OSError if there is no shared memory to be had by `deadline`, a monotonic time."""
-        length = round_up(max(size, 1), _ALIGNMENT)
-        if block := self._cut(length):
-            return block
-        deadline = min(deadline, time.monotonic() + _GRANT_SECONDS)
-        if not self._growing.acquire(timeout=max(deadline - time.monotonic(), 0)):
-            raise TimeoutError("the daemon gave no region in time")
-        try:
-            while (block := self._cut(length)) is None:
-                self._grow(length, deadline - time.monotonic())
-            return block
-        finally:
-            self._growing.release()
 
     def allocate_spare(self, size: int) -> Block | None:
         """Never asks the daemon, and returns None unless the daemon has memory to spare."""
@@ -113,10 +153,10 @@ class Pool:
                     return region, offset
         return None
 
-    def try_hold(self, block: Block, used_bytes: int, other_capacity: int) -> bool:
+    def try_hold(self, block: Block, used_bytes: int, other: "Pool") -> bool:
         """Whether a result may stay in its block. Held results must leave the pool room to work.
 
-        They may fill half of the client's shared memory, counting `other_capacity`.
+        They may fill half of the client's shared memory, counting the `other` pool's.
         """
         length = round_up(used_bytes, _ALIGNMENT)
         if length < _SMALLEST_HELD_BLOCK:
@@ -131,7 +171,7 @@ class Pool:
             others = min((len(self._callers) - 1) * length, _MOST_BYTES_HELD_FOR_THREADS)
             working_set = others + 5 * length // 2 if self._plentiful else 0
             is_limited = self.allowance() < math.inf
-            half = (self.capacity() + other_capacity) // 2
+            half = (self.capacity() + other.capacity()) // 2
             most = self.capacity() // 4 if is_limited else max(half, working_set)
             if held + length > most or block.region.own_link is None:
                 return False
@@ -145,22 +185,10 @@ class Pool:
         keep_across_forks(block)
         return True
 
-    def retire(self, handles: set[int] | None = None) -> None:
-        with self._lock:
-            self._settle()
-            self._retire([r for r in self._regions if handles is None or r.handle in handles])
-            self._settle()
-
     def retire_lost(self) -> None:
         """Retires the regions of a daemon that has gone."""
         links = {region.handle: region.own_link for region in self._regions}
         self.retire({handle for handle, link in links.items() if link and link.is_lost()})
-
-    def retire_if_idle(self, seconds: float, only_if_empty: bool = False) -> None:
-        with self._lock:
-            self._settle()
-            if time.monotonic() > self._last_used + seconds:
-                self._retire([x for x in self._regions if x.idle or not only_if_empty])
 
     def _settle(self) -> None:
         while self._freed:
@@ -178,7 +206,7 @@ class Pool:
                 return Block(region, offset, length, self._freed)
         return None
 
-    def _grow(self, length: int, seconds: float) -> None:
+    def _grow(self, length: int, seconds: float) -> Block | None:
         with self._lock:
             # An idle region is too small, or it would have served.
             self._retire([region for region in self._regions if region.idle])
@@ -199,10 +227,8 @@ class Pool:
         self._plentiful = region.size == wanted and preferred > size
         with self._lock:
             self._regions = [*self._regions, region]
+        return self._cut(length)
 
     def _retire(self, regions: list[Region]) -> None:
-        # A new list, since locate reads it without the lock.
-        self._regions = [region for region in self._regions if region not in regions]
-        for region in regions:
-            region.retire()
-            self._retired.add(region)
+        super()._retire(regions)
+        self._retired.update(regions)

@@ -1,8 +1,9 @@
-"""All the memory that a connection has from its daemon."""
+"""All that a connection has from its daemon's side socket."""
 
 import threading
 
 from opwell._device import Card, DevicePool
+from opwell._transport.direct import Direct
 from opwell._transport.pool import Pool
 from opwell._transport.readers import Readers
 
@@ -14,6 +15,7 @@ class Pools:
         self.arrays = Pool(side_socket_path, wants_spare_room=False)
         """For `Client.empty`. The daemon never writes here, so no timeout retires the regions."""
         self.readers = Readers(side_socket_path)
+        self.direct = Direct(side_socket_path)
         self.on_host = (self.calls, self.readers.pool, self.arrays)
         self._on_cards: dict[Card, DevicePool] = {}
         self._lock = threading.Lock()

@@ -27,11 +27,11 @@ class RegionRefusedError(OSError):
 
 
 class Link:
-    """A region's connection. While it lives the daemon keeps the region, even a retired one."""
+    """A connection to the side socket. The daemon keeps its region, even a retired one, with it."""
 
     def __init__(self) -> None:
         self.socket = closed_in_children(socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET))
-        weakref.finalize(self, _hang_up, self.socket, os.getpid())
+        self.hang_up = weakref.finalize(self, _hang_up, self.socket, os.getpid())
 
     def is_lost(self) -> bool:
         poll = select.poll()

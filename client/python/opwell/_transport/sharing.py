@@ -86,6 +86,7 @@ class Sharing:
         with self._lock:
             if not self._has_regions():
                 self._thread = None
+                self._pools.direct.close_idle()
             return self._thread is not None
 
     def _has_regions(self) -> bool:
