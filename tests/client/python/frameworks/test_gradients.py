@@ -52,8 +52,7 @@ def test_gradients(framework, sample):
 LINEAR = [
     sample
     for sample in DIFFERENTIABLE
-    if sample.function not in ("median_filter2d", "dilate", "erode", "sparse_image_warp")
-    and not sample.variant
+    if sample.function not in ("median_filter2d", "dilate", "erode") and not sample.variant
 ]
 
 
