@@ -69,7 +69,10 @@ def _through_tensorflow(client: opwell.Client) -> Row:
         images = tf.data.Dataset.from_tensors(_image(32)).repeat()
         with tfa.route("daemon"):
             batches = images.map(tf.autograph.experimental.do_not_convert(function)).batch(_CALLS)
-        return iter(batches).get_next  # type: ignore[no-any-return]
+        # Otherwise a batch is prefetched during the other function's turn.
+        options = tf.data.Options()
+        options.autotune.enabled = options.experimental_optimization.inject_prefetch = False
+        return iter(batches.with_options(options)).get_next  # type: ignore[no-any-return]
 
     def ping(image: object) -> object:
         client.ping()
