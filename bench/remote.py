@@ -23,6 +23,7 @@ import numpy as np
 import opwell
 from bench.links import delayed, free_tcp_address
 from bench.report import Row
+from opwell._transport.wire import keep_freed_memory
 
 _TRAIN = (256, 224, 224, 3)
 _MESSAGES = 10
@@ -60,10 +61,12 @@ def _gigabytes_per_second(send_batch: Callable[[], object], callers: int) -> flo
 
 def _echo_rate(addresses: Sequence[str], callers: int) -> float:
     """A batch is ten messages that are ready to send, and are all in flight at once."""
+    keep_freed_memory()
     message = os.urandom(math.prod(_TRAIN) // _MESSAGES)
     with contextlib.ExitStack() as stack:
         channels = [stack.enter_context(grpc.insecure_channel(x, _OPTIONS)) for x in addresses]
-        methods = itertools.cycle([channel.unary_unary("/echo/Echo") for channel in channels])
+        echoes: list[Any] = [channel.unary_unary("/echo/Echo") for channel in channels]
+        methods = itertools.cycle(echoes)
 
         def send_batch() -> None:
             calls = collections.deque(next(methods).future(message) for _ in range(_MESSAGES))
@@ -104,7 +107,8 @@ def main() -> None:
     def echo(message: bytes, _: Any) -> bytes:
         return message
 
-    methods = {"Echo": grpc.unary_unary_rpc_method_handler(echo)}
+    keep_freed_memory()
+    methods: dict[str, Any] = {"Echo": grpc.unary_unary_rpc_method_handler(echo)}
     handler = grpc.method_handlers_generic_handler("echo", methods)
     server = grpc.server(ThreadPoolExecutor(4), [handler], options=_OPTIONS)
     server.add_insecure_port(sys.argv[1])

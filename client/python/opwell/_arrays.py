@@ -1,10 +1,11 @@
 """NumPy arrays, and their dtypes on the wire."""
 
+import ctypes
 import functools
 import math
 import operator
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -17,6 +18,9 @@ Array = NDArray[Any]
 # Of each tensor in a block, here and in the daemon, and of every result: TensorFlow copies an array
 # that is less aligned.
 ALIGNMENT = 64
+# While other threads want the GIL, getting it back takes longer than a smaller copy.
+SMALLEST_RELEASING_COPY = 256 << 10
+_LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 
 _NAMES = {
     number: name.removeprefix("D_TYPE_").lower() for name, number in pb.DType.items() if number
@@ -55,21 +59,38 @@ def is_wire_dtype(dtype: np.dtype[Any]) -> bool:
 
 
 @functools.cache
-def wire_dtype(dtype: np.dtype[Any]) -> int:
+def wire_dtype(dtype: np.dtype[Any]) -> "pb.DType":
     if not is_wire_dtype(dtype):
         raise ArgumentTypeError(f"dtype is {dtype}; it must be a boolean or a number")
-    return _NUMBERS[dtype.name]
+    return cast("pb.DType", _NUMBERS[dtype.name])
 
 
 def aligned_empty(shape: Sequence[int], dtype: np.dtype[Any]) -> Array:
-    memory = np.empty(math.prod(shape) * dtype.itemsize + ALIGNMENT, np.uint8)
-    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % ALIGNMENT)
+    return np.ndarray(shape, dtype, *_aligned_memory(math.prod(shape) * dtype.itemsize))
 
 
 def aligned_copy(array: Array) -> Array:
-    copy = aligned_empty(array.shape, array.dtype)
-    copy[...] = array
-    return copy
+    memory, offset = _aligned_memory(array.nbytes)
+    copy_into(memory.data, offset, array)
+    return np.ndarray(array.shape, native(array.dtype), memory, offset)
+
+
+def native(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    return dtype if dtype.isnative else dtype.newbyteorder()
+
+
+def copy_into(memory: memoryview, offset: int, array: Array) -> None:
+    """Densely, and in the host's byte order. Only a large copy releases the GIL."""
+    size, dtype = array.nbytes, array.dtype
+    if size >= SMALLEST_RELEASING_COPY or not (dtype.isnative and array.flags.c_contiguous):
+        np.ndarray(array.shape, native(dtype), memory, offset)[...] = array
+    elif size:
+        memory[offset : offset + size] = np.ndarray(size, np.uint8, array).data
+
+
+def _aligned_memory(size: int) -> tuple[Array, int]:
+    memory = np.empty(size + ALIGNMENT, np.uint8)
+    return memory, -ctypes.addressof(ctypes.c_char.from_buffer(memory)) % ALIGNMENT  # type: ignore[arg-type]
 
 
 def as_array(value: ArrayLike, name: str) -> Array:
@@ -91,6 +112,9 @@ def as_array(value: ArrayLike, name: str) -> Array:
 
 
 def as_numbers(value: ArrayLike, name: str, dtype: type[np.generic] = np.float32) -> Array:
+    # Setting the error state takes several times as long as converting one number.
+    if type(value) is float and abs(value) < _LARGEST_FLOAT32 and dtype is np.float32:
+        return np.array(value, dtype)
     array = _convert(value, name)
     if array.dtype.kind not in "biuf" and array.dtype.name != "bfloat16":
         raise ArgumentTypeError(f"{name} is of dtype {array.dtype}; it must be real numbers")

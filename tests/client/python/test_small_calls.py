@@ -26,6 +26,7 @@ CALLS = {
     "outputs of two shapes": (noise((2, 9, 9, 1)), [steps.crop([[0, 0, 2, 3], [1, 1, 5, 4]])]),
     "labels": (noise((2, 30, 30)) > 150, [steps.connected_components()]),
     "file": (np.frombuffer(encoded(), np.uint8)[None], [steps.decode_image()]),
+    "bfloat16": (noise((1, 40, 50, 3), "bfloat16"), [shift(1)]),
     "big-endian input": (IMAGE.astype(">f4"), [shift(1)]),
 }
 

@@ -233,6 +233,8 @@ def _as_in_addons(error: InvalidArgumentError) -> Exception:
 
 def _require_spec(result: Array, spec: Spec) -> None:
     """TensorFlow takes a static shape on trust, and may optimize the graph around it."""
+    if result.shape == spec.shape and result.dtype == spec.dtype:
+        return
     shape = result.shape if spec.shape is None else spec.shape
     sizes = zip(shape, result.shape, strict=False)
     fits = len(shape) == result.ndim and all(wanted in (None, size) for wanted, size in sizes)

@@ -1,4 +1,4 @@
-"""Reading a file through its descriptor, with few releases of the GIL.
+"""Reading a file or writing a socket through its descriptor, with few releases of the GIL.
 
 Python releases the GIL around every system call, and while other threads want it, each release
 costs about as much as a small read. So the calls that do not wait for storage keep it.
@@ -7,9 +7,10 @@ costs about as much as a small read. So the calls that do not wait for storage k
 import ctypes
 import io
 import os
+import socket
 import sys
 
-__all__ = ["close", "is_at_end", "open_for_reading", "read_into"]
+__all__ = ["close", "is_at_end", "open_for_reading", "read_into", "send_at_once"]
 
 
 def open_for_reading(path: str | os.PathLike[str]) -> int:
@@ -34,6 +35,14 @@ if sys.platform == "linux":
     def close(descriptor: int) -> None:
         _libc.close(descriptor)
 
+    _libc.send.argtypes = [ctypes.c_int, ctypes.c_char_p, ctypes.c_size_t, ctypes.c_int]
+    _libc.send.restype = ctypes.c_ssize_t
+    _AT_ONCE = int(socket.MSG_DONTWAIT | socket.MSG_NOSIGNAL)
+
+    def send_at_once(descriptor: int, packet: bytes) -> bool:
+        """False if the socket is closed or full."""
+        return bool(_libc.send(descriptor, packet, len(packet), _AT_ONCE) == len(packet))
+
 else:
 
     def read_into(descriptor: int, buffer: memoryview) -> int:
@@ -44,3 +53,6 @@ else:
 
     def close(descriptor: int) -> None:
         os.close(descriptor)
+
+    def send_at_once(descriptor: int, packet: bytes) -> bool:
+        return False

@@ -5,6 +5,7 @@ import time
 
 from opwell._errors import Code
 from opwell._transport.channel import CallError, process_id
+from opwell._transport.descriptors import send_at_once
 from opwell._transport.regions import Link
 from opwell._transport.wire import field
 from opwell.v1 import opwell_pb2 as pb
@@ -55,8 +56,8 @@ class Direct:
         try:
             if connection.gettimeout() != seconds:
                 connection.settimeout(seconds)
-            connection.send(packet, socket.MSG_NOSIGNAL)
-            answer = connection.recv(LONGEST_PACKET)
+            if send_at_once(connection.fileno(), packet):
+                answer = connection.recv(LONGEST_PACKET)
         except TimeoutError:
             raise CallError(Code.DEADLINE_EXCEEDED, "Deadline Exceeded") from None
         except OSError:

@@ -53,6 +53,14 @@ class Merger:
         if index > 0:
             group.done.wait(min(deadline - time.monotonic(), threading.TIMEOUT_MAX))
             return group.results[index] if group.results else None
+        return self._lead(kind, group, send)
+
+    def _lead(
+        self,
+        kind: Hashable,
+        group: _Group[_Call, _Result],
+        send: Callable[[list[_Call]], Sequence[_Result | None]],
+    ) -> _Result | None:
         try:
             try:
                 group.may_go.wait(_LONGEST_WAIT_SECONDS)

@@ -8,7 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from opwell._arrays import ALIGNMENT, Array, aligned_copy, numpy_dtype, wire_dtype
+from opwell._arrays import (
+    ALIGNMENT,
+    Array,
+    aligned_copy,
+    copy_into,
+    native,
+    numpy_dtype,
+    wire_dtype,
+)
 from opwell._device import DeviceArray, DeviceBlock
 from opwell._errors import ArgumentTypeError
 from opwell._request import AttrValue, OutputRef, Step
@@ -16,7 +24,6 @@ from opwell._transport.files import Packed
 from opwell._transport.pool import round_up
 from opwell._transport.pools import Pools
 from opwell._transport.regions import Block, Link, Region
-from opwell._transport.wire import native
 from opwell.v1 import opwell_pb2 as pb
 
 # A list this small, such as angles, goes in the message.
@@ -220,7 +227,7 @@ class Piece:
         for (field, batch), array, place in zip(slots, arrays, places, strict=True):
             region, offset = place or (block.region, block.offset + used)
             if place is None:
-                view_of(memory, used, native(array.dtype), array.shape)[...] = np.asarray(array)
+                copy_into(memory.data, used, np.asarray(array))
                 used += round_up(array.nbytes, ALIGNMENT)
             self._links.setdefault(region.handle, region.link())
             if isinstance(batch, Packed):

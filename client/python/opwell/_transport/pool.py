@@ -22,8 +22,9 @@ _LARGEST_SPARE_REGION = 256 << 20
 _GRANT_SECONDS = 120
 # A smaller result is quick to copy, and thousands of them would leave a region full of gaps.
 _SMALLEST_HELD_BLOCK = 64 << 10
-# A parallel map has a thread for each core, and keeps as many results.
-_MOST_BYTES_HELD_FOR_THREADS = 256 << 20
+# A parallel map has a thread for each core, and keeps as many results. Threads count up to the
+# first of these, or for as long as their results come to the second.
+_HOLDING_THREADS, _HELD_FOR_THREADS = 4, 256 << 20
 # Held results keep a retired region mapped, although its other pages are freed.
 _MOST_RETIRED_REGIONS = 16
 _MOST_RETIRED_BYTES = 256 << 20
@@ -168,8 +169,8 @@ class Pool(BasePool[Region, Block]):
             # Each thread may hold one. A loop also holds its last result during the next call, and
             # that may be somewhat larger.
             self._callers.add(threading.current_thread())
-            others = min((len(self._callers) - 1) * length, _MOST_BYTES_HELD_FOR_THREADS)
-            working_set = others + 5 * length // 2 if self._plentiful else 0
+            threads = min(len(self._callers), max(_HOLDING_THREADS, _HELD_FOR_THREADS // length))
+            working_set = (2 * threads + 3) * length // 2 if self._plentiful else 0
             is_limited = self.allowance() < math.inf
             half = (self.capacity() + other.capacity()) // 2
             most = self.capacity() // 4 if is_limited else max(half, working_set)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 
-from opwell._arrays import ALIGNMENT, Array, aligned_copy, is_wire_dtype, numpy_dtype
+from opwell._arrays import ALIGNMENT, Array, aligned_copy, copy_into, is_wire_dtype, numpy_dtype
 from opwell._errors import Code, Error, error_for
 from opwell._request import Output, Result, Step
 from opwell._transport import inline, wire
@@ -50,6 +50,8 @@ class _Call(NamedTuple):
     steps: Sequence[Step]
     starts: tuple[bytes, ...]
     """Each step's fields, except for its arguments."""
+    size: int
+    """Of the inputs and arguments, with room to align each."""
     deadline: float
 
 
@@ -59,7 +61,7 @@ def run_small(
     """An error is returned, so that whoever keeps it does not keep these frames' memory."""
     if not (_is_batch(inputs) and 0 < len(inputs) <= _MOST_ITEMS):
         return None
-    size, starts = inputs.nbytes, []
+    size, starts = inputs.nbytes + ALIGNMENT, []
     for step in steps:
         if type(step) is not Step or (start := _start_of(step)) is None:
             return None
@@ -67,10 +69,13 @@ def run_small(
         for value in step.args.values():
             if not (_is_batch(value) and len(value) in (1, len(inputs))):
                 return None
-            size += value.nbytes
+            size += value.nbytes + ALIGNMENT
     if size > _MOST_INPUT_BYTES:
         return None
-    call, ops = _Call(inputs, steps, tuple(starts), deadline), tuple([step.op for step in steps])
+    call, ops = (
+        _Call(inputs, steps, tuple(starts), size, deadline),
+        tuple([step.op for step in steps]),
+    )
     try:
         if connection.pools:
             return _run_direct(connection, connection.pools, call, ops)
@@ -108,11 +113,9 @@ def _run_direct(
     connection: Connection, pools: Pools, call: _Call, ops: tuple[str, ...]
 ) -> Result | None:
     """One block has the output space, and then copies of the inputs."""
-    arrays = [call.inputs, *[value for step in call.steps for value in step.args.values()]]
     expected = connection.output_sizes.get(ops, 0) * len(call.inputs)
     space = round_up(max(expected, call.inputs.nbytes, _LEAST_OUTPUT_SPACE), ALIGNMENT)
-    size = space + sum([x.nbytes + ALIGNMENT for x in arrays])  # type: ignore[union-attr]
-    if space > _MOST_OUTPUT_SPACE or (block := pools.calls.cut(size)) is None:
+    if space > _MOST_OUTPUT_SPACE or (block := pools.calls.cut(space + call.size)) is None:
         return None
     # The daemon keeps the region while this is referenced.
     _region_link = block.take_link()
@@ -153,7 +156,7 @@ def _direct_request(call: _Call, pools: Pools, block: Block, memory: Array, spac
         encoded = wire.shared_tensor(
             number, dtype, shape, block.region.handle, block.offset + offset, size
         )
-        np.ndarray(shape, dtype, memory, offset)[...] = array
+        copy_into(memory.data, offset, array)
         return encoded
 
     request = tensor(wire.INPUTS, call.inputs)

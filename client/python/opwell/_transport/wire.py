@@ -10,7 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from opwell._arrays import Array, numpy_dtype, wire_dtype
+from opwell._arrays import (
+    SMALLEST_RELEASING_COPY,
+    Array,
+    copy_into,
+    native,
+    numpy_dtype,
+    wire_dtype,
+)
 from opwell.v1 import opwell_pb2 as pb
 
 INPUTS, STEPS = pb.RunRequest.INPUTS_FIELD_NUMBER, pb.RunRequest.STEPS_FIELD_NUMBER
@@ -20,16 +27,10 @@ _DATA = pb.Tensor.DATA_FIELD_NUMBER
 _MAP_KEY, _MAP_VALUE = 1, 2
 _VARINT, _LENGTH_DELIMITED = 0, 2
 _FIXED_SIZES = {1: 8, 5: 4}
-# NumPy releases the GIL to copy, which for less than this costs more than the copy.
-_SMALLEST_RELEASING_COPY = 256 << 10
 
 _new_bytes = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_ssize_t)(
     ("PyBytes_FromStringAndSize", ctypes.pythonapi)
 )
-
-
-def native(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    return dtype if dtype.isnative else dtype.newbyteorder()
 
 
 @functools.lru_cache(1024)
@@ -75,25 +76,33 @@ def size_of(parts: Sequence[bytes | Array]) -> int:
 
 
 def joined(parts: Sequence[bytes | Array]) -> bytes:
-    """Copies each array once, whatever its strides, and lets other threads run meanwhile."""
+    """Copies each array of a large message once, whatever its strides."""
     size = size_of(parts)
-    if size < _SMALLEST_RELEASING_COPY:
+    if size < SMALLEST_RELEASING_COPY:
         return b"".join(x if isinstance(x, bytes) else _bytes_of(x) for x in parts)
+    keep_freed_memory()
     # gRPC takes only a bytes object. The C API allows filling a new one.
     message: bytes = _new_bytes(None, size)
     address = np.frombuffer(message, np.uint8).ctypes.data
-    memory = memoryview((ctypes.c_char * size).from_address(address)).cast("B")
-    at = 0
+    memory, at = memoryview((ctypes.c_char * size).from_address(address)).cast("B"), 0
     for part in parts:
-        end = at + (len(part) if isinstance(part, bytes) else part.nbytes)
-        if isinstance(part, bytes) or (part.ndim == 1 and part.dtype == np.uint8):
-            memory[at:end] = memoryview(part)  # type: ignore[arg-type]
-        elif end - at < _SMALLEST_RELEASING_COPY:
-            memory[at:end] = _bytes_of(part)
+        if isinstance(part, bytes):
+            memory[at : at + len(part)] = part
+            at += len(part)
         else:
-            np.ndarray(part.shape, native(part.dtype), memory, at)[...] = part
-        at = end
+            copy_into(memory, at, part)
+            at += part.nbytes
     return message
+
+
+@functools.cache
+def keep_freed_memory() -> None:
+    """Otherwise each large message, and each of gRPC's copies of it, faults in new pages.
+
+    glibc returns free memory to the system above a threshold. That becomes twice the largest block
+    that the program has freed, of up to 32 MiB, unless the user has set it.
+    """
+    np.empty(31 << 20, np.uint8)
 
 
 def split_response(message: bytes) -> tuple[pb.RunResponse, list[list[Array]]]:
