@@ -99,9 +99,27 @@ int64_t MemoryBound(const Options& options, const Devices& devices) {
          (on_host ? options.scheduler.device_bytes : 0);
 }
 
-// Returns OK on a signal, and otherwise the error that made a device unusable.
+// How long the daemon has had no clients, as far as the calls to Read have seen.
+class IdleClock {
+ public:
+  Seconds Read(const opwell::DaemonInfo& info) {
+    const Time now = std::chrono::steady_clock::now();
+    // The count of requests shows a client that came and went between two readings.
+    const bool served = std::exchange(requests_, info.requests) != info.requests;
+    if (served || info.connections > 0 || info.shared_memory_bytes > 0) since_ = now;
+    return now - since_;
+  }
+
+ private:
+  Time since_ = std::chrono::steady_clock::now();
+  decltype(opwell::DaemonInfo::requests) requests_ = 0;
+};
+
+// Returns OK on a signal or when idle, and otherwise the error that made a device unusable.
 absl::Status AwaitEnd(const Options& options, const Backend& backend, Health& health,
-                      StopSignal& stop, TcpAccess* tcp) {
+                      StopSignal& stop, RpcServer& rpc, TcpAccess* tcp) {
+  IdleClock idle;
+  const Seconds longest_idle(options.idle_exit_seconds);
   const Seconds by_default =
       backend.device.info().shares_host_memory ? Seconds() : kGpuStallTimeout;
   const Seconds limit = options.stall_seconds ? Seconds(*options.stall_seconds) : by_default;
@@ -110,6 +128,10 @@ absl::Status AwaitEnd(const Options& options, const Backend& backend, Health& he
     const std::optional<absl::Status> end =
         stop.Wait(options.stop_with_stdin, pause, std::bind_front(OnHangup, tcp));
     if (end) return *end;
+    if (longest_idle > Seconds() && idle.Read(rpc.Describe()) >= longest_idle) {
+      LogInfo("no client for ", options.idle_exit_seconds, " s");
+      return absl::OkStatus();
+    }
     if (tcp != nullptr) tcp->Reload(/*was_asked=*/false);
     if (limit > Seconds()) backend.scheduler.CheckForStall(limit);
     health.SetBlocked(backend.scheduler.IsBlocked());
@@ -179,7 +201,7 @@ absl::Status Serve(const Options& options, const DaemonParts& parts) {
       RpcServer::Create(backend, serving, tcp != nullptr ? tcp->credentials() : nullptr));
   OPWELL_RETURN_IF_ERROR(Listen(options, claims, *rpc, metrics));
 
-  absl::Status outcome = AwaitEnd(options, backend, health, stop, tcp);
+  absl::Status outcome = AwaitEnd(options, backend, health, stop, *rpc, tcp);
   LogInfo("stopping");
   health.Enter(Health::Stage::kDraining);
   // A second signal cuts the delay short.

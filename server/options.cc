@@ -150,6 +150,8 @@ std::optional<int> ParseOptions(int argc, char** argv, Options& options) {
              "for ten minutes and the daemon never exits");
   app.add_flag("--stop-with-stdin", options.stop_with_stdin,
                "Stop when standard input closes, so that the daemon ends with its parent process");
+  AddSeconds(app, "--idle-exit", options.idle_exit_seconds,
+             "Stop when no client has been connected for this long; 0, the default, means never");
   app.footer("A SIZE is a number of bytes, or has a unit: 512MiB, 4GiB.");
   opwell::ReadFlagsFromEnvironment(app);
 

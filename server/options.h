@@ -30,6 +30,8 @@ struct Options {
   LogLevel log_level = LogLevel::kInfo;
   bool json_logs = false;
   bool stop_with_stdin = false;
+  // Zero means never.
+  double idle_exit_seconds = 0;
 };
 
 // Returns an exit status if it has printed help, the version or an error.

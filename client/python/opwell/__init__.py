@@ -29,7 +29,7 @@ from opwell._transport.client import Client, DaemonInfo, DeviceSummary
 from opwell._transport.connection import TransportCounts
 from opwell._transport.credentials import Credentials
 from opwell._transport.default import default_client
-from opwell._transport.serve import serve
+from opwell._transport.serve import serve, start, stop
 
 __version__ = "0.1.0"
 
@@ -63,5 +63,7 @@ __all__ = [
     "image",
     "serve",
     "signal",
+    "start",
     "steps",
+    "stop",
 ]

@@ -31,9 +31,8 @@ def choose_address(given: str | None) -> str:
 def check_owns_default_socket(address: str) -> None:
     """It may be in /tmp, where another user could have put one first."""
     path = socket_path(address)
-    if path is None or path != socket_path(_default_address()):
+    if path is None or (folder := os.path.dirname(path)) not in default_folders():
         return
-    folder = os.path.dirname(path)
     # Made now, so that nobody else can make it later.
     with contextlib.suppress(OSError):
         os.mkdir(folder, 0o700)
@@ -65,6 +64,10 @@ def grpc_target(address: str) -> str:
 def _default_address() -> str:
     if sys.platform != "linux":
         raise InvalidArgumentError(f"there is no default address on this system: {USE_TCP}")
-    if runtime := os.environ.get("XDG_RUNTIME_DIR"):
-        return f"unix:{runtime}/opwell/opwelld.sock"
-    return f"unix:/tmp/opwell-{os.getuid()}/opwelld.sock"
+    return f"unix:{default_folders()[0]}/opwelld.sock"
+
+
+def default_folders() -> list[str]:
+    """The default socket is in the first."""
+    runtime = os.environ.get("XDG_RUNTIME_DIR")
+    return [f"{runtime}/opwell"] * bool(runtime) + [f"/tmp/opwell-{os.getuid()}"]

@@ -1,7 +1,9 @@
 import contextlib
+import functools
 import math
 import operator
 import os
+import sys
 import time
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Future
@@ -12,7 +14,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from opwell._arrays import Array, wire_dtype
-from opwell._errors import ArgumentTypeError, Error, InvalidArgumentError, is_interruption
+from opwell._errors import ArgumentTypeError, Code, Error, InvalidArgumentError, is_interruption
 from opwell._request import Items, OutputRef, Result, Step
 from opwell._transport.address import check_owns_default_socket, choose_address
 from opwell._transport.channel import CallError
@@ -20,9 +22,10 @@ from opwell._transport.connection import Connection, TransportCounts
 from opwell._transport.credentials import Credentials, target_for
 from opwell._transport.files import File, Files, read_files
 from opwell._transport.mapping import keep_across_forks
+from opwell._transport.on_demand import OnDemand, choose_on_demand
 from opwell._transport.operation import Operation
 from opwell._transport.piece import view_of
-from opwell._transport.retry import answered, choose_wait
+from opwell._transport.retry import answered, choose_wait, starters
 from opwell._transport.small import run_small
 from opwell.v1 import opwell_pb2 as pb
 
@@ -70,7 +73,9 @@ class Client:
 
     Args:
         address: unix:PATH, HOST:PORT or dns:///NAME:PORT. By default OPWELL_ADDRESS, else the
-            daemon's default socket. Windows and macOS have no default, and no unix:PATH.
+            daemon's default socket. If no daemon is there and the wheel opwell-daemon is
+            installed, the first call starts one. Windows and macOS have no default, and no
+            unix:PATH.
         shared_memory: use it over a Unix socket. Without it tensors travel in the messages,
             which is far slower.
         timeout: seconds for each call. By default `run` waits as long as it takes.
@@ -89,7 +94,9 @@ class Client:
         wait: float | None = None,
         credentials: Credentials | None = None,
     ) -> None:
-        self._address = choose_address(address)
+        is_named = address or os.environ.get("OPWELL_ADDRESS")
+        self._on_demand = None if is_named else choose_on_demand()
+        self._address = self._on_demand.address if self._on_demand else choose_address(address)
         self._shared_memory = shared_memory
         self._timeout = _checked_timeout(timeout)
         self._wait = choose_wait(wait)
@@ -244,6 +251,9 @@ class Client:
         for parent in self._connections.copy().keys() - {pid}:
             self._connections.pop(parent, None)
         check_owns_default_socket(self._address)
+        if self._on_demand:
+            starters[self._address] = functools.partial(_start_daemon, self._on_demand)
+            starters[self._address]()
         target = target_for(self._address, self._credentials)
         return self._connections.setdefault(
             pid, Connection(target, self._shared_memory, self._wait)
@@ -263,15 +273,32 @@ class Client:
         seconds = self._timeout if timeout is None else _checked_timeout(timeout)
         return time.monotonic() + (default if seconds is None else seconds)
 
-    def _query(self, method: str) -> bytes:
+    def _query(self, method: str, may_start: bool = True) -> bytes:
         """Calls a method whose request has no fields."""
         connection = self._connected()
         try:
             reply = connection.channel().call(method, b"", self._deadline(None, _QUERY_SECONDS))
         except CallError as error:
+            is_away = error.code == Code.UNAVAILABLE
+            if may_start and is_away and self._on_demand:
+                _start_daemon(self._on_demand)
+                return self._query(method, may_start=False)
             raise connection.explain(error) from None
         answered.add(self._address)
         return reply
+
+
+def _start_daemon(daemon: OnDemand) -> None:
+    """Unless it is running."""
+    if not daemon.start():
+        return
+    with Client(daemon.address) as client:
+        devices = ", ".join(device.name for device in client.info().devices)
+    print(
+        f"opwell: started a daemon on {devices}, at {daemon.address}. It exits when it has long "
+        "had no clients; OPWELL_AUTOSTART=0 turns this off.",
+        file=sys.stderr,
+    )
 
 
 def _checked_timeout(timeout: float | None) -> float | None:

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import os
+import shutil
 import sys
 import threading
 from collections.abc import Iterator
@@ -15,6 +16,7 @@ from opwell._transport.background import Background
 from opwell._transport.channel import CallError, Channel
 from opwell._transport.credentials import Target
 from opwell._transport.fork import at_fork
+from opwell._transport.launch import INSTALL, installed_daemon
 from opwell._transport.merging import Merger
 from opwell._transport.pools import Pools
 from opwell._transport.regions import RegionRefusedError
@@ -150,12 +152,17 @@ class Connection:
                 f"this user may not reach {self.address} (Permission denied). Call as the daemon's "
                 "user, or as a member of its --group"
             )
+        if socket_path(self.address) and not (installed_daemon() or shutil.which("opwelld")):
+            install = f"To get the daemon, run `{INSTALL}`. "
+        else:
+            install = ""
         listen = "HOST:PORT" if self.address.startswith("dns:") else self.address
         otherwise = "or `with opwell.serve():`" if sys.platform == "linux" else "on a Linux host"
         tls = "" if socket_path(self.address) else "If one is, check that both ends agree on TLS. "
         return UnavailableError(
             f"no daemon is serving at {self.address}. Start one with `opwelld --listen {listen}` "
-            f"{otherwise}, or set OPWELL_ADDRESS to another. {tls}({error.details})"
+            f"{otherwise}, or set OPWELL_ADDRESS to another. {install}{tls}"
+            f"({error.details})"
         )
 
     @property

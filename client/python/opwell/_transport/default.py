@@ -1,23 +1,43 @@
 """The client that module functions use."""
 
 import contextlib
+import logging
 import os
 import sys
+import time
 from collections.abc import Iterator
 
-from opwell._errors import is_interruption
-from opwell._transport.address import choose_address
+from opwell._errors import UnavailableError, is_interruption
 from opwell._transport.client import Client
+from opwell._transport.on_demand import VISIBLE_DEVICES, choose_on_demand
 
-_clients: dict[str, Client] = {}
+# The variables that decide where a client with no address goes.
+_DECIDING = ("XDG_RUNTIME_DIR", *VISIBLE_DEVICES)
+# By OPWELL_ADDRESS, or else by the values of those.
+_clients: dict[object, Client] = {}
+_CLOSING_SECONDS = 1
 
 
 def default_client() -> Client:
     """The process's client for OPWELL_ADDRESS as it is now, or for the default socket."""
-    if client := _clients.get(os.environ.get("OPWELL_ADDRESS", "")):
-        return client
-    address = choose_address(None)
-    return _clients.get(address) or _clients.setdefault(address, Client(address))
+    key = os.environ.get("OPWELL_ADDRESS") or tuple(map(os.environ.get, _DECIDING))
+    return _clients.get(key) or _clients.setdefault(key, Client())
+
+
+def stop_on_demand() -> None:
+    """Stops the daemon that the default client would start, if nobody else is connected."""
+    daemon = None if os.environ.get("OPWELL_ADDRESS") else choose_on_demand()
+    if daemon is None or not daemon.process():
+        return
+    default_client().close()
+    deadline = time.monotonic() + _CLOSING_SECONDS
+    with contextlib.suppress(UnavailableError), Client(daemon.address) as asking:
+        while asking.info().connections > 1:
+            if time.monotonic() > deadline:
+                logging.getLogger("opwell").warning("the daemon has other clients, so it stays")
+                return
+            time.sleep(0.02)
+    daemon.stop()
 
 
 @contextlib.contextmanager

@@ -3,6 +3,7 @@
 import math
 import os
 import time
+from collections.abc import Callable
 
 from opwell._errors import Code, InvalidArgumentError
 
@@ -13,6 +14,8 @@ answered: set[str] = set()
 """The addresses at which this process, or the one that it was forked from, has found a daemon."""
 never_restarted: set[str] = set()
 """Those of `opwell.serve`."""
+starters: dict[str, Callable[[], None]] = {}
+"""For the addresses whose daemons start on demand: what starts one, unless it is running."""
 
 
 def choose_wait(given: float | None) -> float | None:
@@ -39,9 +42,12 @@ class Backoff:
         self._longest = _FIRST_PAUSE
         # The connection may have been to a daemon that has since been replaced.
         self._owed = away
+        self._start = starters.get(address) if away else None
 
     def next_pause(self) -> float | None:
         """Seconds to wait before the next try, or None to give up."""
+        if self._start:
+            self._start()
         # A random share, so that callers who were refused together do not come back together.
         pause = self._longest * (0.5 + os.urandom(1)[0] / 512)
         self._longest = min(2 * self._longest, _LONGEST_PAUSE)

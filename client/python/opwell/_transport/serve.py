@@ -1,9 +1,9 @@
-"""A private daemon for the length of a `with` block."""
+"""A private daemon: for the length of a `with` block, or from `start` to `stop`."""
 
+import atexit
 import contextlib
 import os
 import shutil
-import socket
 import subprocess
 import sys
 import tempfile
@@ -12,14 +12,13 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from opwell._errors import UnavailableError
-from opwell._transport.address import USE_TCP
+from opwell._transport import launch
+from opwell._transport.address import USE_TCP, socket_path
 from opwell._transport.client import Client
-from opwell._transport.default import default_address, default_client
+from opwell._transport.default import default_address, default_client, stop_on_demand
 from opwell._transport.fork import closed_in_children
 from opwell._transport.retry import never_restarted
 
-_START_SECONDS = 60
-_STOP_SECONDS = 15
 # A socket's whole path must fit in about 100 bytes.
 _LONGEST_TEMPORARY_FOLDER = 64
 
@@ -40,8 +39,8 @@ def serve(
     Args:
         device: as for `opwelld --device`.
         flags: more of the daemon's flags.
-        executable: by default $OPWELLD, else opwelld on the PATH, else the one that was built in
-            the checkout that this package lies in.
+        executable: by default $OPWELLD, else the one in the wheel opwell-daemon, else opwelld on
+            the PATH, else the one that was built in the checkout that this package lies in.
     """
     if sys.platform != "linux":
         raise UnavailableError(f"opwell.serve() cannot work on this system: {USE_TCP}")
@@ -57,7 +56,8 @@ def serve(
         stack.callback(unless_forked, lambda: shutil.rmtree(folder, ignore_errors=True))
         path = f"{folder}/opwelld.sock"
         address = f"unix:{path}"
-        command = [os.fspath(executable or _find_daemon()), "--listen", address, "--device", device]
+        program = os.fspath(executable or launch.find_daemon())
+        command = [program, "--listen", address, "--device", device]
         log = folder / "opwelld.log"
         with log.open("wb") as output:
             try:
@@ -81,33 +81,60 @@ def serve(
         yield default_client()
 
 
-def _find_daemon() -> str:
-    checkout = Path(__file__).resolve().parents[4]
-    found = (
-        os.environ.get("OPWELLD")
-        or shutil.which("opwelld")
-        or shutil.which(checkout / "build/bin/opwelld")
-    )
-    if not found:
-        raise UnavailableError("opwelld is not on the PATH; put it there, or set OPWELLD to it")
-    return os.fspath(found)
+# What `start` has entered, by the arguments that it was given. There is one at most.
+_started: dict[tuple[object, ...], contextlib.ExitStack] = {}
+
+
+def start(
+    device: str = "auto",
+    *,
+    flags: Sequence[str] = (),
+    executable: str | os.PathLike[str] | None = None,
+) -> Client:
+    """Like `serve`, for a notebook: the daemon is the default until `stop` or the process's end.
+
+    Calling it again with the same arguments keeps the daemon, and with others replaces it.
+    """
+    arguments = device, tuple(flags), executable
+    path = socket_path(os.environ.get("OPWELL_ADDRESS", ""))
+    if arguments not in _started or not path or launch.listener(path) is None:
+        _stop_started()
+        stack = contextlib.ExitStack()
+        stack.enter_context(serve(device, flags=flags, executable=executable))
+        _started[arguments] = stack
+    return default_client()
+
+
+def stop() -> None:
+    """Stops the daemon of `start`, which frees its memory. Results that you hold stay valid.
+
+    Without one, it stops the daemon that a call started, unless another client is connected to
+    it. It never stops a daemon that was started in another way.
+    """
+    if _started:
+        _stop_started()
+    else:
+        stop_on_demand()
+
+
+@atexit.register
+def _stop_started() -> None:
+    while _started:
+        _started.popitem()[1].close()
 
 
 def _wait_until_listening(daemon: "subprocess.Popen[bytes]", path: str, log: Path) -> None:
-    # Without gRPC, so that workers forked before the first call can use it directly.
-    deadline = time.monotonic() + _START_SECONDS
-    while daemon.poll() is None and time.monotonic() < deadline:
-        with socket.socket(socket.AF_UNIX) as knock:
-            if knock.connect_ex(path) == 0:
-                return
+    deadline = time.monotonic() + launch.START_SECONDS
+    while launch.listener(path) is None:
+        if daemon.poll() is not None or time.monotonic() > deadline:
+            raise launch.failure(log)
         time.sleep(0.01)
-    raise UnavailableError(f"opwelld did not start:\n{log.read_text(errors='replace').strip()}")
 
 
 def _stop(daemon: "subprocess.Popen[bytes]") -> None:
     with daemon:
         daemon.terminate()
         try:
-            daemon.wait(_STOP_SECONDS)
+            daemon.wait(launch.STOP_SECONDS)
         except subprocess.TimeoutExpired:
             daemon.kill()
