@@ -10,11 +10,14 @@ x-gpus: &gpus
       devices: [{ driver: nvidia, device_ids: ["0"], capabilities: [gpu] }]
 services:
   opwell:
+    image: opwell:cuda
     build: { context: .., dockerfile: deploy/Dockerfile, target: cuda }
+    pull_policy: build
     deploy: *gpus
     restart: on-failure
     network_mode: none
     read_only: true
+    tmpfs: [/tmp]
     cap_drop: [ALL]
     volumes: ["socket:/run/opwell"]
   trainer:

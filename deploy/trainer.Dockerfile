@@ -1,4 +1,5 @@
-# The Keras example on CPU-only TensorFlow. The image contains no GPU code.
+# The Keras example on CPU-only TensorFlow. The image contains no GPU code. From the repository's
+# root:  docker build -f deploy/trainer.Dockerfile -t opwell-trainer:example .
 FROM docker.io/library/python:3.12-slim
 COPY client/python /tmp/client
 RUN pip install --no-cache-dir tensorflow-cpu /tmp/client

@@ -2,7 +2,7 @@ add_library(opwell_kernels_core STATIC core/attrs.cc core/op.cc)
 target_link_libraries(opwell_kernels_core PUBLIC opwell_common absl::inlined_vector)
 
 add_library(opwell_cpu STATIC
-  cpu/cpu_device.cc cpu/fft.cc cpu/interruption.cc cpu/mirror.cc cpu/thread_pool.cc)
+  cpu/cpu_device.cc cpu/cpu_quota.cc cpu/fft.cc cpu/interruption.cc cpu/mirror.cc cpu/thread_pool.cc)
 target_link_libraries(opwell_cpu PUBLIC opwell_kernels_core hwy::hwy Threads::Threads
   PRIVATE Eigen3::Eigen)
 target_compile_definitions(opwell_cpu PRIVATE EIGEN_MPL2_ONLY)

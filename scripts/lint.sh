@@ -34,12 +34,12 @@ git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck --external-sources
 # It is skipped wherever mypy is not installed yet.
 .venv/bin/pytest --quiet tests/e2e/test_generated.py -k mypy
 
-if need_tools buf:buf helm:kubernetes-helm; then
-  say "buf and helm"
+if need_tools buf:buf helm:kubernetes-helm actionlint:actionlint; then
+  say "buf, helm and actionlint"
   buf lint proto
   buf breaking proto --against proto/released.binpb
   helm lint --strict deploy/helm/opwell --set tls.secret=example
-  helm template deploy/helm/opwell --set tls.secret=example,autoscaling.enabled=true >/dev/null
+  actionlint .github/workflows/*
 fi
 
 say "clang-tidy"

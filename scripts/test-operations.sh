@@ -1,11 +1,11 @@
 #!/usr/bin/env bash
-# Runs the tests that need other projects' programs: Triton's client and perf_analyzer, promtool and
-# grpcurl. Needs the build that scripts/test.sh leaves.
+# Runs the tests that need other projects' programs: Triton's client and perf_analyzer, promtool,
+# grpcurl, Helm and Compose. Needs the build that scripts/test.sh leaves.
 set -euo pipefail
 # shellcheck source=scripts/setup.sh
 source "$(dirname "$0")/setup.sh"
 
-need_tools grpcurl:grpcurl || true
+need_tools grpcurl:grpcurl helm:kubernetes-helm docker-compose:docker-compose || true
 # Unpacked and not installed, which would start a server.
 PATH=$PATH:$PWD/build/promtool/usr/bin
 if ! command -v promtool >/dev/null && is_debian_12; then
@@ -24,3 +24,4 @@ if ! command -v perf_analyzer >/dev/null && is_debian_12; then
   export LD_LIBRARY_PATH=$PWD/build/perf-analyzer/nvidia/cuda_runtime/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
 fi
 .venv-triton/bin/pytest --quiet --device cpu tests/server -k 'inference or promtool or grpcurl'
+.venv-triton/bin/pytest --quiet tests/deploy/test_manifests.py

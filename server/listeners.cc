@@ -49,7 +49,10 @@ absl::StatusOr<std::vector<Listener>> ListenTcp(const std::string& address) {
       written.starts_with('[') ? written.substr(1, written.size() - 2) : written;
   const addrinfo wanted{.ai_flags = AI_PASSIVE | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
   addrinfo* found = nullptr;
-  if (const int error = getaddrinfo(host.c_str(), address.c_str() + colon + 1, &wanted, &found)) {
+  // With no name, it gives the wildcard of each family, and a host may lack either.
+  const bool everywhere = host == "::";
+  if (const int error = getaddrinfo(everywhere ? nullptr : host.c_str(),
+                                    address.c_str() + colon + 1, &wanted, &found)) {
     return absl::FailedPreconditionError(
         Text("cannot listen on ", address, ": ", gai_strerror(error)));
   }
@@ -61,6 +64,7 @@ absl::StatusOr<std::vector<Listener>> ListenTcp(const std::string& address) {
     opwell::UniqueFd server(socket(at->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
     const int on = 1;
     setsockopt(server.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on));
+    if (everywhere) setsockopt(server.get(), IPPROTO_IPV6, IPV6_V6ONLY, &on, sizeof(on));
     // The port is at the same place in both families.
     auto* name = reinterpret_cast<sockaddr_in*>(at->ai_addr);
     if (port != 0) name->sin_port = port;

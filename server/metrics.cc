@@ -59,6 +59,15 @@ class Gauges final : public prometheus::Collectable {
   std::function<opwell::DaemonInfo()> describe_;
 };
 
+// The address as the exporter's web server takes it, in the order to try.
+std::vector<std::string> WebServerForms(const std::string& address) {
+  const std::string port = address.substr(address.rfind(':') + 1);
+  if (address == "localhost:" + port) return {"127.0.0.1:" + port};
+  // Both families, or IPv4 alone on a host without IPv6.
+  if (address == "[::]:" + port) return {"+" + port, "0.0.0.0:" + port};
+  return {address};
+}
+
 }  // namespace
 
 // Label values always come from the daemon, and never from a caller.
@@ -67,6 +76,11 @@ class Metrics::Exporter {
   Exporter(const std::string& address, std::function<opwell::DaemonInfo()> describe)
       : gauges_(std::make_shared<Gauges>(std::move(describe))),
         exposer(std::make_unique<prometheus::Exposer>(address, 1)) {
+    // A rate misses the first event of a series that did not exist before it.
+    requests_.Add({{"op", "none"}});
+    for (int code = 1; code <= static_cast<int>(absl::StatusCode::kUnauthenticated); ++code) {
+      errors_.Add({{"code", absl::StatusCodeToString(static_cast<absl::StatusCode>(code))}});
+    }
     exposer->RegisterCollectable(registry_);
     exposer->RegisterCollectable(gauges_);
   }
@@ -141,17 +155,17 @@ Metrics::Metrics() = default;
 Metrics::~Metrics() = default;
 
 absl::StatusOr<int> Metrics::Serve(const std::string& address,
-                                   std::function<opwell::DaemonInfo()> describe) {
-  try {
-    // The exporter's web server does not accept host names.
-    const bool named = address.starts_with("localhost:");
-    exporter_ = std::make_unique<Exporter>(
-        named ? "127.0.0.1" + address.substr(address.find(':')) : address, std::move(describe));
-  } catch (const std::exception&) {
-    return absl::FailedPreconditionError(Text("cannot serve metrics on ", address,
-                                              ": it is in use, or is not an IP:PORT of this host"));
+                                   const std::function<opwell::DaemonInfo()>& describe) {
+  for (const std::string& form : WebServerForms(address)) {
+    try {
+      exporter_ = std::make_unique<Exporter>(form, describe);
+    } catch (const std::exception&) {
+      continue;
+    }
+    return exporter_->exposer->GetListeningPorts().front();
   }
-  return exporter_->exposer->GetListeningPorts().front();
+  return absl::FailedPreconditionError(Text("cannot serve metrics on ", address,
+                                            ": it is in use, or is not an IP:PORT of this host"));
 }
 
 void Metrics::StopServing() {

@@ -36,7 +36,7 @@ class Metrics {
   // Serves /metrics on HOST:PORT until StopServing, and returns the port. Call it before any
   // request. `describe` gives the gauges.
   absl::StatusOr<int> Serve(const std::string& address,
-                            std::function<opwell::DaemonInfo()> describe);
+                            const std::function<opwell::DaemonInfo()>& describe);
   void StopServing();
 
   void Count(const RequestRecord& request);

@@ -55,15 +55,15 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: { drop: [ALL] }
-          volumeMounts: [{ name: socket, mountPath: /run/opwell }]
+          volumeMounts: [{ name: socket, mountPath: /run/opwell }, { name: tmp, mountPath: /tmp }]
       containers:
         - name: trainer
           # Your own image, which has a GPU framework and the Python client.
-          image: my-trainer
+          image: my-trainer:1
           resources:
             claims: [{ name: gpus }]
           env:
             - { name: OPWELL_ADDRESS, value: "unix:/run/opwell/opwelld.sock" }
             - { name: OPWELL_WAIT, value: "120" }
           volumeMounts: [{ name: socket, mountPath: /run/opwell }]
-      volumes: [{ name: socket, emptyDir: {} }]
+      volumes: [{ name: socket, emptyDir: {} }, { name: tmp, emptyDir: {} }]

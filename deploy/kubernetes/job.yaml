@@ -15,6 +15,8 @@ spec:
         runAsNonRoot: true
         # This adds the trainer to the socket's group.
         fsGroup: 10001
+        # For an AMD card, use opwell:rocm and amd.com/gpu, and list the group that owns /dev/kfd here.
+        supplementalGroups: []
         seccompProfile: { type: RuntimeDefault }
       initContainers:
         - name: opwell
@@ -42,12 +44,13 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: { drop: [ALL] }
-          volumeMounts: [{ name: socket, mountPath: /run/opwell }]
+          volumeMounts: [{ name: socket, mountPath: /run/opwell }, { name: tmp, mountPath: /tmp }]
       containers:
         - name: trainer
-          image: opwell-trainer
+          # From trainer.Dockerfile. With no tag, Kubernetes would pull it even if the node had it.
+          image: opwell-trainer:example
           env:
             - { name: OPWELL_ADDRESS, value: "unix:/run/opwell/opwelld.sock" }
             - { name: OPWELL_WAIT, value: "120" }
           volumeMounts: [{ name: socket, mountPath: /run/opwell }]
-      volumes: [{ name: socket, emptyDir: {} }]
+      volumes: [{ name: socket, emptyDir: {} }, { name: tmp, emptyDir: {} }]

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 #include <atomic>
-#include <fstream>
 
 #include "common/shape.h"
+#include "kernels/cpu/cpu_quota.h"
 #include "kernels/cpu/interruption.h"
 
 namespace opwelld {
@@ -16,13 +16,7 @@ int UsableCores() {
   if (cpu_set_t allowed; sched_getaffinity(0, sizeof(allowed), &allowed) == 0) {
     cores = CPU_COUNT(&allowed);
   }
-  int64_t quota = 0;
-  int64_t period = 0;
-  if (!(std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period)) {
-    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_quota_us") >> quota;
-    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_period_us") >> period;
-  }
-  if (quota > 0 && period > 0) cores = std::min(cores, opwell::DivideRoundingUp(quota, period));
+  cores = std::min(cores, CpuQuota("/proc/self/cgroup", "/sys/fs/cgroup").value_or(cores));
   return static_cast<int>(std::max<int64_t>(cores, 1));
 }
 

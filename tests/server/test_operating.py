@@ -36,6 +36,7 @@ def test_metrics_count_what_happened(metrics, device):
         'opwell_requests_total{op="flip"}': 2,
         'opwell_requests_total{op="none"}': 2,
         'opwell_errors_total{code="INVALID_ARGUMENT"}': 2,
+        'opwell_errors_total{code="RESOURCE_EXHAUSTED"}': 0,
         "opwell_items_total": 6,
         "opwell_batch_items_sum": 6,
         "opwell_queue_seconds_count": 2,
@@ -46,6 +47,20 @@ def test_metrics_count_what_happened(metrics, device):
     (computing,) = (float(value) for name, value in values.items() if 'phase="compute"' in name)
     assert computing > 0 or device == "emulated"
     assert "callers-own" not in metrics
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "[::1]"])
+def test_the_ipv6_wildcard_serves_calls_and_metrics_in_both_families(host):
+    try:
+        socket.create_server(
+            (host.strip("[]"), 0), family=socket.AF_INET6 if "[" in host else socket.AF_INET
+        ).close()
+    except OSError:
+        pytest.skip(f"this host has no {host}")
+    with Daemon("--insecure", "--metrics=[::]:0", listen=["[::]:0"]) as daemon:
+        with opwell.Client(daemon.address.replace("[::]", host)) as client:
+            client.apply(IMAGES, opwell.steps.flip())
+        assert "opwell_items_total 3" in daemon.metrics_page(host)
 
 
 def test_the_dashboard_and_the_chart_name_real_metrics(metrics):

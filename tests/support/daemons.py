@@ -79,9 +79,9 @@ class Daemon:
     def log(self):
         return (self.folder / "log").read_text()
 
-    def metrics_page(self):
+    def metrics_page(self, host="localhost"):
         """Of a daemon that has the flag --metrics."""
-        url = re.search(r"metrics at (\S+)", self.log)[1]
+        url = re.search(r"metrics at (\S+)", self.log)[1].replace("[::]", host)
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url) as reply:
             return reply.read().decode()
 

@@ -13,4 +13,8 @@ spec:
       pods:
         metric: { name: mean_queue_seconds }
         target: { type: AverageValue, averageValue: {{ quote .Values.autoscaling.queueTime }} }
+    - type: Pods
+      pods:
+        metric: { name: unserved_share }
+        target: { type: AverageValue, averageValue: {{ quote .Values.autoscaling.unservedShare }} }
 {{- end }}

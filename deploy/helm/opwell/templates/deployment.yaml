@@ -7,6 +7,8 @@ spec:
   {{- if not .Values.autoscaling.enabled }}
   replicas: {{ .Values.replicas }}
   {{- end }}
+  strategy:
+    rollingUpdate: { maxSurge: 0, maxUnavailable: {{ .Values.maxUnavailable }} }
   selector:
     matchLabels: {{- include "opwell.labels" . | nindent 6 }}
   template:
@@ -24,6 +26,10 @@ spec:
       securityContext:
         runAsNonRoot: true
         fsGroup: 10001
+        {{- if and (eq .Values.gpu.resource "amd.com/gpu") .Values.gpu.count (not .Values.gpu.groups) }}
+        {{- fail "set gpu.groups to the id of the group that owns /dev/kfd on the nodes" }}
+        {{- end }}
+        supplementalGroups: {{ toJson .Values.gpu.groups }}
         seccompProfile: { type: RuntimeDefault }
       containers:
         - name: opwell
@@ -32,7 +38,7 @@ spec:
             - --listen=[::]:{{ .Values.port }}
             # For the probes: the kubelet's own gRPC probe cannot use TLS.
             - --listen=unix:/run/opwell/opwelld.sock
-            - --metrics=0.0.0.0:{{ .Values.metricsPort }}
+            - --metrics=[::]:{{ .Values.metricsPort }}
             - --log-format=json
             - --max-connection-age={{ .Values.maxConnectionAgeSeconds }}
             - --drain-delay={{ .Values.drainDelaySeconds }}
@@ -54,7 +60,17 @@ spec:
           ports:
             - { name: grpc, containerPort: {{ .Values.port }} }
             - { name: metrics, containerPort: {{ .Values.metricsPort }} }
-          resources: {{ toJson .Values.resources }}
+          {{- with .Values.env }}
+          env:
+            {{- range $name, $value := . }}
+            - { name: {{ quote $name }}, value: {{ quote $value }} }
+            {{- end }}
+          {{- end }}
+          {{- $gpus := dict }}
+          {{- with int .Values.gpu.count }}
+          {{- $gpus = dict "limits" (dict $.Values.gpu.resource .) }}
+          {{- end }}
+          resources: {{ toJson (mergeOverwrite $gpus .Values.resources) }}
           startupProbe:
             exec: { command: [opwell, health] }
             periodSeconds: 1
@@ -73,6 +89,8 @@ spec:
             capabilities: { drop: [ALL] }
           volumeMounts:
             - { name: socket, mountPath: /run/opwell }
+            # The GPU runtimes compile and cache kernels there.
+            - { name: tmp, mountPath: /tmp }
             {{- if not .Values.insecure }}
             - { name: tls, mountPath: /etc/opwell/tls, readOnly: true }
             {{- end }}
@@ -81,6 +99,7 @@ spec:
             {{- end }}
       volumes:
         - { name: socket, emptyDir: {} }
+        - { name: tmp, emptyDir: {} }
         {{- if not .Values.insecure }}
         - name: tls
           secret: { secretName: {{ required "set tls.secret, or insecure=true" .Values.tls.secret | quote }}, defaultMode: 0440 }
