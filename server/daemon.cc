@@ -78,8 +78,9 @@ absl::Status Listen(const Options& options, SocketClaims& claims, RpcServer& rpc
     std::ranges::move(some, std::back_inserter(sockets));
   }
   if (const std::string& address = options.metrics; !address.empty()) {
-    OPWELL_ASSIGN_OR_RETURN(const int port, metrics.Serve(address, [&] { return rpc.Describe(); }));
-    LogInfo("metrics at http://", address.substr(0, address.rfind(':') + 1), port, "/metrics");
+    OPWELL_ASSIGN_OR_RETURN(const std::string served,
+                            metrics.Serve(address, [&] { return rpc.Describe(); }));
+    LogInfo("metrics at http://", served, "/metrics");
   }
   rpc.Accept(std::move(sockets));
   for (const std::string& address : addresses) LogInfo("listening on ", address);

@@ -63,7 +63,7 @@ class Gauges final : public prometheus::Collectable {
 std::vector<std::string> WebServerForms(const std::string& address) {
   const std::string port = address.substr(address.rfind(':') + 1);
   if (address == "localhost:" + port) return {"127.0.0.1:" + port};
-  // Both families, or IPv4 alone on a host without IPv6.
+  // Both families, or IPv4 alone if the host or the web server's build lacks IPv6.
   if (address == "[::]:" + port) return {"+" + port, "0.0.0.0:" + port};
   return {address};
 }
@@ -154,15 +154,16 @@ class Metrics::Exporter {
 Metrics::Metrics() = default;
 Metrics::~Metrics() = default;
 
-absl::StatusOr<int> Metrics::Serve(const std::string& address,
-                                   const std::function<opwell::DaemonInfo()>& describe) {
+absl::StatusOr<std::string> Metrics::Serve(const std::string& address,
+                                           const std::function<opwell::DaemonInfo()>& describe) {
   for (const std::string& form : WebServerForms(address)) {
     try {
       exporter_ = std::make_unique<Exporter>(form, describe);
     } catch (const std::exception&) {
       continue;
     }
-    return exporter_->exposer->GetListeningPorts().front();
+    const std::string host = form.starts_with('+') ? "[::]:" : form.substr(0, form.rfind(':') + 1);
+    return Text(host, exporter_->exposer->GetListeningPorts().front());
   }
   return absl::FailedPreconditionError(Text("cannot serve metrics on ", address,
                                             ": it is in use, or is not an IP:PORT of this host"));

@@ -35,8 +35,8 @@ class Metrics {
 
   // Serves /metrics on HOST:PORT until StopServing, and returns the port. Call it before any
   // request. `describe` gives the gauges.
-  absl::StatusOr<int> Serve(const std::string& address,
-                            const std::function<opwell::DaemonInfo()>& describe);
+  absl::StatusOr<std::string> Serve(const std::string& address,
+                                    const std::function<opwell::DaemonInfo()>& describe);
   void StopServing();
 
   void Count(const RequestRecord& request);

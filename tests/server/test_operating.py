@@ -60,6 +60,8 @@ def test_the_ipv6_wildcard_serves_calls_and_metrics_in_both_families(host):
     with Daemon("--insecure", "--metrics=[::]:0", listen=["[::]:0"]) as daemon:
         with opwell.Client(daemon.address.replace("[::]", host)) as client:
             client.apply(IMAGES, opwell.steps.flip())
+        if host == "[::1]" and "metrics at http://0.0.0.0" in daemon.log:
+            pytest.skip("this build of CivetWeb has no IPv6")
         assert "opwell_items_total 3" in daemon.metrics_page(host)
 
 
