@@ -59,13 +59,14 @@ class Gauges final : public prometheus::Collectable {
   std::function<opwell::DaemonInfo()> describe_;
 };
 
-// The address as the exporter's web server takes it, in the order to try.
-std::vector<std::string> WebServerForms(const std::string& address) {
-  const std::string port = address.substr(address.rfind(':') + 1);
-  if (address == "localhost:" + port) return {"127.0.0.1:" + port};
-  // Both families, or IPv4 alone if the host or the web server's build lacks IPv6.
-  if (address == "[::]:" + port) return {"+" + port, "0.0.0.0:" + port};
-  return {address};
+// The host may lack it, and so may the build of the exporter's web server.
+bool CanServeIpv6() {
+  try {
+    const prometheus::Exposer trial("[::1]:0", 1);
+    return true;
+  } catch (const std::exception&) {
+    return false;
+  }
 }
 
 }  // namespace
@@ -156,17 +157,20 @@ Metrics::~Metrics() = default;
 
 absl::StatusOr<std::string> Metrics::Serve(const std::string& address,
                                            const std::function<opwell::DaemonInfo()>& describe) {
-  for (const std::string& form : WebServerForms(address)) {
-    try {
-      exporter_ = std::make_unique<Exporter>(form, describe);
-    } catch (const std::exception&) {
-      continue;
-    }
-    const std::string host = form.starts_with('+') ? "[::]:" : form.substr(0, form.rfind(':') + 1);
-    return Text(host, exporter_->exposer->GetListeningPorts().front());
+  const size_t colon = address.rfind(':');
+  std::string host = address.substr(0, colon + 1);
+  // The exporter's web server does not accept host names.
+  if (host == "localhost:") host = "127.0.0.1:";
+  if (host == "[::]:" && !CanServeIpv6()) host = "0.0.0.0:";
+  try {
+    // To it, a plus sign means both families.
+    const std::string form = (host == "[::]:" ? "+" : host) + address.substr(colon + 1);
+    exporter_ = std::make_unique<Exporter>(form, describe);
+  } catch (const std::exception&) {
+    return absl::FailedPreconditionError(Text("cannot serve metrics on ", address,
+                                              ": it is in use, or is not an IP:PORT of this host"));
   }
-  return absl::FailedPreconditionError(Text("cannot serve metrics on ", address,
-                                            ": it is in use, or is not an IP:PORT of this host"));
+  return Text(host, exporter_->exposer->GetListeningPorts().front());
 }
 
 void Metrics::StopServing() {

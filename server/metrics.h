@@ -33,8 +33,8 @@ class Metrics {
   Metrics();
   ~Metrics();
 
-  // Serves /metrics on HOST:PORT until StopServing, and returns the port. Call it before any
-  // request. `describe` gives the gauges.
+  // Serves /metrics on HOST:PORT until StopServing, and returns the address in use. Call it before
+  // any request. `describe` gives the gauges.
   absl::StatusOr<std::string> Serve(const std::string& address,
                                     const std::function<opwell::DaemonInfo()>& describe);
   void StopServing();

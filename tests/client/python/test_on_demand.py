@@ -11,9 +11,9 @@ import time
 from pathlib import Path
 
 import pytest
-from tests.support.daemons import BIN, Daemon
 
 from opwell._transport.launch import listener
+from tests.support.daemons import BIN, Daemon
 
 PRELUDE = """
 import os, signal, sys, time, numpy as np, opwell
