@@ -104,7 +104,7 @@ def _sharpness(images: Tensor, a: SimpleNamespace) -> Tensor:
     return narrow(_blended(smooth, pixels, a.factor, a.quantize), images.dtype)
 
 
-@form("cutout", 3)
+@form("cutout", 5)
 def _cutout(images: Tensor, a: SimpleNamespace) -> Tensor:
     require_whole(a.offset, "offset")
     centres = a.offset
@@ -123,7 +123,7 @@ def _cutout(images: Tensor, a: SimpleNamespace) -> Tensor:
     return tf.where(is_cut, colour(a.constant_values, "constant_values", images), images)
 
 
-@form("equalize", 10)
+@form("equalize", 22)
 def _equalize(images: Tensor, a: SimpleNamespace) -> Tensor:
     bins, dtype = a.bins, images.dtype
     require((bins >= 2) & (bins <= 65536), "bins is ", bins, "; it must be from 2 to 65536")

@@ -93,7 +93,7 @@ def _linear(images: Tensor, a: SimpleNamespace, weights: list[Tensor | None]) ->
 
 
 def _linear_cost(elements: Any, arguments: Mapping[str, Any]) -> Any:
-    return elements * (8 + sum(_taps(arguments)))
+    return elements * (5 + 0.7 * sum(_taps(arguments)))
 
 
 @form("mean_filter2d", _linear_cost)
@@ -144,7 +144,7 @@ def _keys(values: Tensor) -> Tensor:
 def _median_cost(elements: Any, arguments: Mapping[str, Any]) -> Any:
     taps = _taps(arguments)
     is_network = taps == [3, 3] and arguments["input"].dtype.is_integer
-    return elements * (20 if is_network else 30 * int(np.prod(taps)))
+    return elements * (14 if is_network else 30 * int(np.prod(taps)))
 
 
 @form("median_filter2d", _median_cost)

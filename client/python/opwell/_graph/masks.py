@@ -65,8 +65,8 @@ def _cost(elements: Any, arguments: Mapping[str, Any]) -> Any:
     """Of comparing all pairs, which any image may need."""
     masks = arguments["input"]
     if tf.is_tensor(elements):
-        return 3 * elements * tf.cast(tf.reduce_max(tf.shape(masks)), tf.float32)
-    return 3 * elements * max(filter(None, masks.shape if elements else []), default=1)
+        return 2 * elements * tf.cast(tf.reduce_max(tf.shape(masks)), tf.float32)
+    return 2 * elements * max(filter(None, masks.shape if elements else []), default=1)
 
 
 @form("euclidean_dist_transform", _cost, _by_exponents)
@@ -93,7 +93,7 @@ def _distances(masks: Tensor, a: SimpleNamespace) -> Tensor:
     return _roots(down_columns(down_columns(squares)), a.dtype)
 
 
-@form("connected_components", 200)
+@form("connected_components", 70)
 def _components(images: Tensor, a: SimpleNamespace) -> Tensor:
     """Numbers each row's runs, and joins every run to the first one of its component."""
     is_set = tf.not_equal(images, tf.zeros([], images.dtype))

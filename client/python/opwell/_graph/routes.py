@@ -21,7 +21,7 @@ _ROUTES = ("auto", "daemon", "graph")
 _VARIABLE = "OPWELL_TF_ROUTE"
 # Python's time for one small call to the daemon. Only one thread at a time can spend it, while a
 # form can run on every core at once.
-_CALL_NANOSECONDS = 600_000
+_CALL_NANOSECONDS = 400_000
 
 _Arguments = Mapping[str, Any]
 _Compute = Callable[[_Arguments], list[Tensor]]

@@ -107,7 +107,7 @@ def _interpolate(images: Tensor, a: SimpleNamespace) -> Tensor:
     return _sample_with_edges(images, at, y=0 if a.indexing == "ij" else 1)
 
 
-@form("resampler", 20, takes_batch=False)
+@form("resampler", 15, takes_batch=False)
 def _resample(data: Tensor, a: SimpleNamespace) -> Tensor:
     if a.warp.shape.rank is None:
         raise NoFormError("the rank of warp is not known while tracing")

@@ -87,7 +87,7 @@ def _rounding(points: Tensor) -> float:
 def _cost(points: Tensor, elements: Any, more: int = 0) -> Any:
     """The solver's share grows with the cube of the centres' number."""
     centres = more + ((points.shape.rank == 3 and points.shape[1]) or _MOST_CENTRES)
-    return 100_000 + 8 * elements * centres + centres**3
+    return 100_000 + 4 * elements * centres + centres**3
 
 
 @form("interpolate_spline", lambda count, a: _cost(a["train_points"], count))
