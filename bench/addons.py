@@ -33,7 +33,7 @@ LEAST_MAP_RATIO = 0.9
 ADDONS = SimpleNamespace(**vars(tensorflow_addons.image), extract_patches=tf.image.extract_patches)
 SHUFFLE_BUFFER = 10_000
 _LEAST_RUNS, _MOST_RUNS = 3, 200
-_TURN_SECONDS = 0.15
+_TURN_SECONDS = 0.2
 _RANDOM = np.random.default_rng(0)
 
 
@@ -272,7 +272,10 @@ def measure_map(workload: Workload, side: int, options: argparse.Namespace) -> A
         def run() -> tuple[float, float]:
             # A new iterator each time, since an idle one goes on working ahead.
             batches = iter(mapped)
-            next(batches)
+            # Its executor hands every node to another thread, until it has timed each a few times.
+            warm = time.perf_counter() + _TURN_SECONDS / 2
+            while time.perf_counter() < warm:
+                next(batches)
             start, spent, count = time.perf_counter(), cpu_seconds(), 0
             while time.perf_counter() < start + _TURN_SECONDS:
                 count += len(next(batches))

@@ -82,16 +82,16 @@ def places(size: Size, dtype: Any) -> Tensor:
 
 
 def select(condition: Tensor, chosen: Tensor, otherwise: float) -> Tensor:
-    """`tf.where` for a condition of `chosen`'s shape. On a CPU this op is ten times as fast."""
+    """`tf.where` for a condition of `chosen`'s shape. On a CPU this op is much faster."""
     others = tf.fill(sizes(chosen), tf.constant(otherwise, chosen.dtype))
     return tf.raw_ops.Select(condition=condition, x=chosen, y=others)
 
 
 def times_matrix(rows: Tensor, matrix: Tensor) -> Tensor:
     """Multiplies the last axis by a tiny matrix. The result's other axes need reshaping."""
-    # TensorFlow's kernel for a batch of products starts sooner than its kernel for one.
+    # TensorFlow's kernel for a batch of products starts sooner than that for one, but is slower.
     count = rows.shape[:-1].num_elements()
-    halves = [2] if in_dataset() and count and count % 2 == 0 else []
+    halves = [2] if in_dataset() and count and count <= 2048 and count % 2 == 0 else []
     return tf.matmul(tf.reshape(rows, [*halves, -1, matrix.shape[0]]), matrix)
 
 
@@ -117,13 +117,7 @@ def narrow(value: Tensor, dtype: Any) -> Tensor:
         value = tf.where(tf.equal(value, value), value, 0)
     # A double cannot hold the largest 64-bit integers.
     high = float(dtype.max if dtype.size < 8 else np.nextafter(float(dtype.max), 0))
-    low = float(dtype.min)
-    if in_dataset():
-        result = tf.raw_ops.ClipByValue(t=value, clip_value_min=low, clip_value_max=high)
-    else:
-        # A GPU's ClipByValue does not keep a NaN.
-        result = tf.minimum(tf.maximum(value, low), high)
-    result = tf.cast(result, dtype)
+    result = tf.cast(tf.minimum(tf.maximum(value, float(dtype.min)), high), dtype)
     return (
         tf.where(value > high, tf.constant(dtype.max, dtype), result) if dtype.size == 8 else result
     )
