@@ -20,7 +20,8 @@ from bench.report import Row
 _BATCH, _SIDE = 256, 224
 _WARM_UP_SECONDS, _SECONDS = 1.25, 2.0
 _AUTO = tf.data.AUTOTUNE
-_CROPS = opwell.Pipeline().decode_image(3).random_resized_crop(_SIDE).random_flip()
+_DECODE = opwell.Pipeline().decode_image(3)
+_CROPS = _DECODE.random_resized_crop(_SIDE, antialias=True, dtype="uint8").random_flip()
 _RECIPE = _CROPS.normalize(127.5, 127.5, dtype="float16")
 
 _Dataset = Any
@@ -66,7 +67,7 @@ def _stock_rotate(images: Any) -> Any:
 
 
 def _stock_recipe(contents: Any, normalizes: bool) -> Any:
-    """It decodes only the crop, and does not antialias, as Opwell's recipe does."""
+    """It decodes only the crop, and saves the time of the antialiasing that Opwell's has."""
     begin, size, _ = tf.image.sample_distorted_bounding_box(
         tf.io.extract_jpeg_shape(contents),
         tf.zeros([1, 0, 4]),
@@ -118,6 +119,7 @@ def _recipes(files: list[Path], local: str, tcp: str, on_gpu: bool) -> Iterator[
         yield _row(what, local, batches, peer, 4 if on_gpu else None)
     peer = max(peer, stock(normalizes=False, read=False))
     batches = _map(contents.batch(_BATCH), tfa.pipeline(_CROPS))
+    assert batches.element_spec.dtype == tf.uint8
     what = "the recipe to uint8 through `opwell.tf.pipeline`, files in memory, loopback TCP"
     yield _row(what, tcp, batches, peer, 1.25 if on_gpu else None)
 
