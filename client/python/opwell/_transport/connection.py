@@ -21,6 +21,7 @@ from opwell._transport.merging import Merger
 from opwell._transport.pools import Pools
 from opwell._transport.regions import RegionRefusedError
 from opwell._transport.relay import RelayedChannel
+from opwell._transport.senders import Senders
 from opwell._transport.sharing import Sharing
 from opwell._transport.turns import Turns
 
@@ -101,6 +102,7 @@ class Connection:
         self._unreachable_cards: set[Card] = set()
         self._explained_cards: set[Card] = set()
         self.background = Background()
+        self.senders = Senders()
         self.merger = Merger()
         self.has_run = False
         """Whether the daemon has run one of its calls."""

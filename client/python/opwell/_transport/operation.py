@@ -47,7 +47,7 @@ _CARD_ALIGNMENT = 256
 _INLINE_WINDOW = 16
 _SHARED_WINDOW = 2
 # Inputs and outputs, of all of a client's threads.
-_SHARED_BYTES_IN_FLIGHT, _INLINE_BYTES_IN_FLIGHT = 512 << 20, 192 << 20
+_SHARED_BYTES_IN_FLIGHT, _INLINE_BYTES_IN_FLIGHT = 512 << 20, 128 << 20
 # A smaller piece never waits for its turn.
 _SMALLEST_QUEUED_BYTES = 4 << 20
 # After this many, the items go inline.
@@ -236,7 +236,13 @@ class Operation:
         flight = _Flight(todo._replace(items=items), piece, why_not_shared, has_other_messages)
         self._flights.append(flight)
         if has_other_messages or self._cancellation is not None:
-            flight.call = self._connection.channel().start("Run", piece.request(), self._deadline)
+            channel, deadline = self._connection.channel(), self._deadline
+
+            def start() -> Call:
+                return channel.start("Run", piece.request(), deadline)
+
+            is_worth_a_thread = has_other_messages and not piece.shared
+            flight.call = self._connection.senders.start(start) if is_worth_a_thread else start()
 
     def _may_ask_again(self, refusal: RegionRefusedError) -> bool:
         """Inline is so much slower that a short wait for shared memory is worth it."""
