@@ -69,8 +69,6 @@ struct PlanLimits {
   int cpu_threads;
 };
 
-absl::Status CheckStepCount(int64_t steps);
-
 // Fills the planner's part of `job`, which then points into `request`. No output has host memory
 // yet. An item that cannot be planned gets an error status and empty operands.
 absl::Status PlanJob(const JobRequest& request, const PlanLimits& limits, Job& job);

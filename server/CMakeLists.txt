@@ -2,7 +2,7 @@
 add_library(opwell_handlers STATIC
   arrival_watch.cc backend.cc direct_server.cc inference.cc inference_inputs.cc listeners.cc log.cc
   metrics.cc model_tensors.cc output_layout.cc queue_watch.cc refusal_cache.cc region_server.cc
-  regions.cc reply_ledger.cc request_decoder.cc rpc_methods.cc run_handler.cc)
+  regions.cc reply_ledger.cc request_decoder.cc rpc_methods.cc run_handler.cc tensor_pool.cc)
 target_link_libraries(opwell_handlers
   PUBLIC opwell_scheduler opwell_proto opwell_inference_proto
   PRIVATE prometheus-cpp::pull spdlog::spdlog)

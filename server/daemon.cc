@@ -23,6 +23,7 @@
 #include "server/region_server.h"
 #include "server/rpc_server.h"
 #include "server/stop_signal.h"
+#include "server/tensor_pool.h"
 
 namespace opwelld {
 namespace {
@@ -32,8 +33,6 @@ using Seconds = std::chrono::duration<double>;
 // The time allowed for sending the last replies, once no more work can be done on the calls.
 constexpr Seconds kFlushTimeout{1};
 constexpr Seconds kGpuStallTimeout{120};
-// The longest busy-wait for the next call. It is enough for a Python caller to send one.
-constexpr std::chrono::microseconds kMaxBusyWait{500};
 
 void PrepareProcess() {
   // Sockets and their folders are for the owner alone.
@@ -97,6 +96,7 @@ int64_t MemoryBound(const Options& options, const Devices& devices) {
   const bool on_host = devices.front()->info().shares_host_memory;
   return options.shared_memory_bytes + options.scheduler.queue_bytes +
          options.rpc.message_memory_bytes + options.rpc.max_message_bytes +
+         TensorPool::LimitFor(options.rpc.message_memory_bytes) +
          (on_host ? options.scheduler.device_bytes : 0);
 }
 
@@ -185,17 +185,16 @@ absl::Status Serve(const Options& options, const DaemonParts& parts) {
 
   const Backend backend{parts.ops, regions, **scheduler, *devices.front(),
                         metrics,   health,  &refusals};
-  DirectServer direct(backend, listeners.side_sockets.empty() ? 0 : options.rpc.threads,
-                      4 * options.rpc.max_connections);
-  const RegionServer region_server(regions, std::move(listeners.side_sockets),
-                                   4 * options.rpc.max_connections,
-                                   std::bind_front(&DirectServer::Add, &direct));
   RpcOptions serving = options.rpc;
   // The CPU device needs the core for its kernels, so only a GPU daemon busy-waits.
   if (!devices.front()->info().shares_host_memory) {
-    serving.poll_time =
-        std::min(std::chrono::microseconds(options.poll_microseconds), kMaxBusyWait);
+    serving.poll_time = std::chrono::microseconds(options.poll_microseconds);
   }
+  DirectServer direct(backend, listeners.side_sockets.empty() ? 0 : options.rpc.threads,
+                      4 * options.rpc.max_connections, serving.poll_time);
+  const RegionServer region_server(regions, std::move(listeners.side_sockets),
+                                   4 * options.rpc.max_connections,
+                                   std::bind_front(&DirectServer::Add, &direct));
   TcpAccess* tcp = listeners.tcp.get();
   OPWELL_ASSIGN_OR_RETURN(
       const std::unique_ptr<RpcServer> rpc,

@@ -17,6 +17,9 @@ namespace {
 // The id of the event that ends the threads.
 constexpr uint64_t kStopId = 0;
 
+// What the event that this thread is handling led to.
+thread_local QueueEvent handled = QueueEvent::kNone;
+
 Time DeadlineAfter(double seconds) {
   const std::chrono::duration<double> timeout(seconds);
   if (!(seconds > 0 && timeout < std::chrono::years(1))) return Time::max();
@@ -59,14 +62,19 @@ struct DirectServer::Connection {
   bool closed = false;
 };
 
-DirectServer::DirectServer(const Backend& backend, int threads, int most_connections)
+DirectServer::DirectServer(const Backend& backend, int threads, int most_connections,
+                           std::chrono::microseconds poll_time)
     : backend_(backend),
       most_connections_(most_connections),
       epoll_(epoll_create1(EPOLL_CLOEXEC)),
-      stop_(eventfd(0, EFD_CLOEXEC)) {
+      stop_(eventfd(0, EFD_CLOEXEC)),
+      watch_(poll_time, std::chrono::steady_clock::now) {
   epoll_event event{.events = EPOLLIN, .data = {.u64 = kStopId}};
   refusing_ = epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, stop_.get(), &event) != 0;
-  for (int i = 0; i < threads && !refusing_; ++i) threads_.emplace_back([this] { Serve(); });
+  for (int i = 0; i < threads && !refusing_; ++i) {
+    threads_.emplace_back(
+        [this] { watch_.Serve([this](bool wait) { return HandleEvent(wait); }); });
+  }
 }
 
 void DirectServer::Add(opwell::UniqueFd socket, std::string client) {
@@ -113,14 +121,14 @@ void DirectServer::Stop(Time deadline) {
   threads_.clear();
 }
 
-void DirectServer::Serve() {
-  while (true) {
-    epoll_event event{};
-    if (epoll_wait(epoll_.get(), &event, 1, -1) != 1) continue;
-    if (event.data.u64 == kStopId) return;
-    const SharedConnection connection = Find(event.data.u64);
-    if (connection != nullptr && (event.events != EPOLLIN || !Read(connection))) Close(*connection);
-  }
+QueueEvent DirectServer::HandleEvent(bool wait) {
+  epoll_event event{};
+  if (epoll_wait(epoll_.get(), &event, 1, wait ? -1 : 0) != 1) return QueueEvent::kNone;
+  if (event.data.u64 == kStopId) return QueueEvent::kClosed;
+  handled = QueueEvent::kOther;
+  const SharedConnection connection = Find(event.data.u64);
+  if (connection != nullptr && (event.events != EPOLLIN || !Read(connection))) Close(*connection);
+  return handled;
 }
 
 bool DirectServer::Read(const SharedConnection& connection) {
@@ -138,6 +146,7 @@ bool DirectServer::Read(const SharedConnection& connection) {
   Call& call = *connection->call;
   lock.unlock();
 
+  handled = QueueEvent::kCallPassedOn;
   const auto done = [this, connection](const absl::Status& status) { Answer(*connection, status); };
   if (size > kLongestPacket) {
     done(absl::OutOfRangeError(Text("the request is over the limit of ", BytesText(kLongestPacket),
@@ -153,6 +162,7 @@ bool DirectServer::Read(const SharedConnection& connection) {
 }
 
 void DirectServer::Answer(Connection& connection, const absl::Status& status) {
+  handled = EventForAnswer(status);
   {
     // The client may call again as soon as it has the reply, so the call ends under the same lock.
     const std::scoped_lock lock(connection.mutex);

@@ -1,6 +1,7 @@
 // Small Run calls from this host, each as one packet, since gRPC costs more than their work.
 #pragma once
 
+#include <chrono>
 #include <condition_variable>
 #include <cstdint>
 #include <memory>
@@ -12,6 +13,7 @@
 
 #include "common/posix.h"
 #include "server/backend.h"
+#include "server/queue_watch.h"
 
 namespace opwelld {
 
@@ -20,8 +22,10 @@ class DirectServer {
  public:
   static constexpr int kLongestPacket = 16 << 10;
 
-  // There must be at least two threads, since one may be running a job.
-  DirectServer(const Backend& backend, int threads, int most_connections);
+  // There must be at least two threads, since one may be running a job. `poll_time` is as for
+  // QueueWatch.
+  DirectServer(const Backend& backend, int threads, int most_connections,
+               std::chrono::microseconds poll_time);
   ~DirectServer() { Stop(Time::min()); }
 
   // Answers the request of a side socket's connection to become a direct one.
@@ -37,7 +41,7 @@ class DirectServer {
   struct Connection;
   using SharedConnection = std::shared_ptr<Connection>;
 
-  void Serve();
+  QueueEvent HandleEvent(bool wait);
   // Returns false if the connection must be closed.
   bool Read(const SharedConnection& connection);
   void Answer(Connection& connection, const absl::Status& status);
@@ -47,6 +51,7 @@ class DirectServer {
   const Backend backend_;
   const int most_connections_;
   const opwell::UniqueFd epoll_, stop_;
+  QueueWatch watch_;
   // A thread that holds a connection's lock may take this one.
   std::mutex mutex_;
   std::unordered_map<uint64_t, SharedConnection> connections_;

@@ -69,7 +69,13 @@ Operand OutputLayout::OperandOf(int output, int item) const {
   return job_.operand(item, job_.steps[step].first_output + index);
 }
 
-void OutputLayout::Bind(v1::RunResponse& response) const {
+void OutputLayout::Bind(v1::RunResponse& response, PooledTensors& pooled) const {
+  // The space for each tensor's header covers its alignment.
+  static_assert(kTensorHeaderBytes >= PooledData::kAlignment);
+  PooledData& outputs = pooled.outputs;
+  if (pooled.pool != nullptr && !request_.output_space)
+    outputs.block = pooled.pool->Allocate(inline_bytes_);
+  std::byte* pooled_end = outputs.block.get();
   for (const Run& run : runs_) {
     if (run.output == response.outputs_size()) response.add_outputs();
     v1::Tensor& tensor = *response.mutable_outputs(run.output)->add_tensors();
@@ -90,6 +96,10 @@ void OutputLayout::Bind(v1::RunResponse& response) const {
       place = region.memory.get() + run.offset;
       is_resident = request_.output_space->is_resident();
       pinned_range = region.pin.get();
+    } else if (outputs.block != nullptr) {
+      place = outputs.tensors.emplace_back(pooled_end, bytes).data();
+      pooled_end += RoundUp(bytes, PooledData::kAlignment);
+      pinned_range = outputs.block.get();
     } else {
       tensor.mutable_data()->resize(bytes);
       place = reinterpret_cast<std::byte*>(tensor.mutable_data()->data());

@@ -18,8 +18,9 @@ class OutputLayout {
   int64_t space_bytes() const { return space_bytes_; }
   int64_t inline_bytes() const { return inline_bytes_; }
 
-  // Describes the outputs in `response`, and points the job at their memory.
-  void Bind(v1::RunResponse& response) const;
+  // Describes the outputs in `response`, and points the job at their memory. Inline outputs go to
+  // `pooled` if its pool has room for them.
+  void Bind(v1::RunResponse& response, PooledTensors& pooled) const;
 
  private:
   // Consecutive items whose outputs have the same dtype and shape, and so form one tensor.

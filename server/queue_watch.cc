@@ -14,10 +14,15 @@ void QueueWatch::Serve(const Handle& handle) {
     if (event == QueueEvent::kClosed) return;
     if (event == QueueEvent::kCallRefused && poll_time_.count() == 0 && !EmptyAndRest(handle))
       return;
-    const bool polls = event == QueueEvent::kCallAnswered && poll_time_.count() > 0 &&
-                       clock_() >= crowded_until_.load();
-    if (polls && !PollAlone(handle)) return;
+    if (event == QueueEvent::kCallAnswered && IsWorthPolling() && !PollAlone(handle)) return;
   }
+}
+
+bool QueueWatch::IsWorthPolling() {
+  if (poll_time_.count() == 0) return false;
+  const Time now = clock_();
+  const bool is_close = now - last_answer_.exchange(now) <= poll_time_;
+  return now >= crowded_until_.load() && (is_close || !last_poll_was_idle_);
 }
 
 bool QueueWatch::EmptyAndRest(const Handle& handle) {
@@ -31,10 +36,12 @@ bool QueueWatch::PollAlone(const Handle& handle) {
   const uint64_t turn = ++turns_;
   QueueEvent event = QueueEvent::kNone;
   bool was_empty = false;
+  last_poll_was_idle_ = true;
   for (Time now = clock_(), stop = now + poll_time_; now < stop && turns_ == turn;) {
     leased_until_ = now + kLease;
     event = handle(/*wait=*/false);
     now = clock_();
+    if (event == QueueEvent::kCallAnswered) last_poll_was_idle_ = false;
     if (event == QueueEvent::kNone) {
       was_empty = true;
     } else if (event == QueueEvent::kCallAnswered && was_empty) {

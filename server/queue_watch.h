@@ -6,15 +6,23 @@
 #include <cstdint>
 #include <functional>
 
+#include <absl/status/status.h>
+
 #include "scheduler/clock.h"
 
 namespace opwelld {
 
 enum class QueueEvent { kNone, kClosed, kCallAnswered, kCallRefused, kCallPassedOn, kOther };
 
+inline QueueEvent EventForAnswer(const absl::Status& status) {
+  return absl::IsResourceExhausted(status) ? QueueEvent::kCallRefused : QueueEvent::kCallAnswered;
+}
+
 // Sleeping threads take a queue's events in turn, so each call wakes a few cold cores, which takes
 // longer than a GPU needs for a small image. While calls arrive one at a time, the thread that
-// answered the last call therefore busy-waits for the next, and the other threads sleep.
+// answered the last call therefore busy-waits for the next, and the other threads sleep. After a
+// busy-wait in which no call came, there is none until two calls come close enough together for one
+// to help.
 //
 // Waking a thread is also most of what a refusal costs. Threads that never busy-wait share their
 // cores with the kernels, so after a refusal they empty the queue and sleep while more calls
@@ -40,6 +48,8 @@ class QueueWatch {
   void Serve(const Handle& handle);
 
  private:
+  // Call this once for each call that a thread has answered after blocking.
+  bool IsWorthPolling();
   // These return false if the queue is closed.
   bool PollAlone(const Handle& handle);
   bool EmptyAndRest(const Handle& handle);
@@ -48,7 +58,8 @@ class QueueWatch {
   const Clock clock_;
   // Counts the threads that have begun to busy-wait. Only the latest one continues.
   std::atomic<uint64_t> turns_ = 0;
-  std::atomic<Time> leased_until_, crowded_until_;
+  std::atomic<Time> leased_until_, crowded_until_, last_answer_;
+  std::atomic<bool> last_poll_was_idle_ = false;
 };
 
 }  // namespace opwelld

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "proto/convert.h"
+#include "scheduler/request_checks.h"
 
 namespace opwelld {
 namespace {
@@ -13,7 +14,8 @@ class Decoder {
  public:
   Decoder(const OpList& ops, const RegionTable& regions) : ops_(ops), regions_(regions) {}
 
-  absl::StatusOr<DecodedRequest> Decode(const v1::RunRequest& message) && {
+  absl::StatusOr<DecodedRequest> Decode(const v1::RunRequest& message,
+                                        const PooledData& inputs) && {
     JobRequest& job = decoded_.job;
     job.partial_results = message.partial_results();
     job.first_item = message.first_item();
@@ -27,7 +29,7 @@ class Decoder {
       if (!space.ok()) return Within(space.status(), "output_space");
       decoded_.output_space = *space;
     }
-    OPWELL_ASSIGN_OR_RETURN(job.inputs, DecodeTensors(message.inputs(), "inputs"));
+    OPWELL_ASSIGN_OR_RETURN(job.inputs, DecodeTensors(message.inputs(), "inputs", inputs));
 
     OPWELL_RETURN_IF_ERROR(CheckStepCount(message.steps_size()));
     for (const v1::Step& step : message.steps()) {
@@ -87,7 +89,9 @@ class Decoder {
     return absl::OkStatus();
   }
 
-  absl::StatusOr<HostBatch> DecodeTensor(const v1::Tensor& tensor) {
+  // `index` is the tensor's place in its list.
+  absl::StatusOr<HostBatch> DecodeTensor(const v1::Tensor& tensor, const PooledData& pooled,
+                                         size_t index) {
     const std::optional<DType> dtype = opwell::DTypeFromNumber(tensor.dtype());
     if (!dtype) return Invalid("dtype is ", tensor.dtype(), ", which is not a known dtype");
     const std::span<const int64_t> shape(tensor.shape().data(), tensor.shape().size());
@@ -104,7 +108,11 @@ class Decoder {
 
     int64_t given = std::ssize(tensor.data());
     batch.data = reinterpret_cast<const std::byte*>(tensor.data().data());
-    if (tensor.has_slice()) {
+    if (index < pooled.tensors.size()) {
+      given = std::ssize(pooled.tensors[index]);
+      batch.data = pooled.tensors[index].data();
+      batch.pinned_range = pooled.block.get();
+    } else if (tensor.has_slice()) {
       OPWELL_ASSIGN_OR_RETURN(const RegionSlice slice, DecodeSlice(tensor.slice()));
       OPWELL_RETURN_IF_ERROR(CheckReadable(slice, *dtype));
       given = slice.size;
@@ -120,7 +128,8 @@ class Decoder {
   }
 
   absl::StatusOr<HostTensors> DecodeTensors(
-      const google::protobuf::RepeatedPtrField<v1::Tensor>& tensors, const std::string& field) {
+      const google::protobuf::RepeatedPtrField<v1::Tensor>& tensors, const std::string& field,
+      const PooledData& pooled = {}) {
     if (tensors.empty() || tensors.size() > kMaxPlans) {
       return Invalid(field, " has ", tensors.size(), " tensors; it must have from 1 to ",
                      kMaxPlans);
@@ -128,7 +137,7 @@ class Decoder {
     HostTensors batches;
     batches.reserve(tensors.size());
     for (const v1::Tensor& tensor : tensors) {
-      const absl::StatusOr<HostBatch> batch = DecodeTensor(tensor);
+      const absl::StatusOr<HostBatch> batch = DecodeTensor(tensor, pooled, batches.size());
       if (!batch.ok()) return Within(batch.status(), field, '[', batches.size(), ']');
       batches.push_back(*batch);
     }
@@ -211,8 +220,8 @@ class Decoder {
 }  // namespace
 
 absl::StatusOr<DecodedRequest> DecodeRequest(const v1::RunRequest& message, const OpList& ops,
-                                             const RegionTable& regions) {
-  return Decoder(ops, regions).Decode(message);
+                                             const RegionTable& regions, const PooledData& inputs) {
+  return Decoder(ops, regions).Decode(message, inputs);
 }
 
 }  // namespace opwelld

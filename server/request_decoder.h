@@ -12,6 +12,7 @@
 #include "opwell/v1/opwell.pb.h"
 #include "scheduler/planner.h"
 #include "server/regions.h"
+#include "server/tensor_pool.h"
 
 namespace opwelld {
 
@@ -47,6 +48,6 @@ struct DecodedRequest {
 };
 
 absl::StatusOr<DecodedRequest> DecodeRequest(const v1::RunRequest& message, const OpList& ops,
-                                             const RegionTable& regions);
+                                             const RegionTable& regions, const PooledData& inputs);
 
 }  // namespace opwelld

@@ -97,8 +97,10 @@ void RpcCall::OnRead(bool ok) {
 void RpcCall::Start() {
   std::unique_ptr<Exchange> made = service_.methods[method_].begin();
   Exchange& exchange = *made;
+  PooledTensors* pooled = exchange.pooled();
+  if (pooled != nullptr) pooled->pool = &host_.pool;
   if (const absl::Status status =
-          UnlessOutOfMemory([&] { return ParseRequest(request_, exchange.request()); });
+          UnlessOutOfMemory([&] { return ParseRequest(request_, exchange.request(), pooled); });
       !status.ok()) {
     return Refuse(status);
   }
@@ -128,19 +130,21 @@ void RpcCall::Answer(const absl::Status& status) {
     charge = nullptr;
     return Refuse(status);
   }
-  const grpc::ByteBuffer reply = ReplyBytes(exchange->TakeReply(), [&](int64_t bytes) {
-    host_.memory.replies().Send(charge, client_, bytes, {context_.peer(), started_},
-                                std::chrono::steady_clock::now());
-    return charge;
-  });
+  PooledTensors* pooled = exchange->pooled();
+  PooledData outputs = pooled != nullptr ? std::move(pooled->outputs) : PooledData();
+  const grpc::ByteBuffer reply =
+      ReplyBytes(exchange->TakeReply(), std::move(outputs), [&](int64_t bytes) {
+        host_.memory.replies().Send(charge, client_, bytes, {context_.peer(), started_},
+                                    std::chrono::steady_clock::now());
+        return charge;
+      });
   charge = nullptr;
   handled = QueueEvent::kCallAnswered;
   stream_.Finish(reply, grpc::Status::OK, &on_answered_);
 }
 
 void RpcCall::Refuse(const absl::Status& status) {
-  handled =
-      absl::IsResourceExhausted(status) ? QueueEvent::kCallRefused : QueueEvent::kCallAnswered;
+  handled = EventForAnswer(status);
   LogDebug("refused a call: ", status);
   stream_.FinishWithError(
       {static_cast<grpc::StatusCode>(status.code()), std::string(status.message())}, &on_answered_);

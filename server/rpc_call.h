@@ -36,6 +36,7 @@ class RpcCall {
   struct Host {
     const Backend& backend;
     MessageMemory& memory;
+    TensorPool& pool;
     grpc::ServerCompletionQueue& queue;
     std::function<opwell::DaemonInfo()> describe;
     // Returns an error if the call's connection is only for probes.

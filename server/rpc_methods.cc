@@ -25,6 +25,7 @@ class Messages : public Exchange {
 
 class Run final : public Messages<v1::RunRequest, v1::RunResponse> {
  public:
+  PooledTensors* pooled() override { return &handler_.pooled(); }
   void Start(const CallContext& context, Done done) override {
     handler_.Start(context.backend, request_, context.client, context.deadline, *reply_,
                    std::move(done), context.reserve_reply);

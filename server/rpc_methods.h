@@ -27,6 +27,8 @@ class Exchange {
 
   // The caller fills this in before Start.
   virtual google::protobuf::Message& request() = 0;
+  // Null unless the messages are a RunRequest and a RunResponse.
+  virtual PooledTensors* pooled() { return nullptr; }
   // Calls `done` exactly once, on any thread. `done` may destroy the exchange.
   virtual void Start(const CallContext& context, RunHandler::Done done) = 0;
   // This may be called at any time.

@@ -36,7 +36,8 @@ class GrpcServer final : public RpcServer {
                 {[this] { return QueueBytes(); },
                  [this](const ReplyLedger::Destination& late) {
                    connections_.Close(late.peer, late.open_at);
-                 }}) {}
+                 }}),
+        pool_(backend.device, TensorPool::LimitFor(options.message_memory_bytes)) {}
   ~GrpcServer() override { GrpcServer::Stop({}); }
 
   absl::Status Start(std::shared_ptr<grpc::ServerCredentials> tcp);
@@ -75,6 +76,7 @@ class GrpcServer final : public RpcServer {
   QueueWatch watch_;
   ConnectionTable connections_;
   MessageMemory memory_;
+  TensorPool pool_;
   std::array<RpcService, 2> services_ = {RpcService(OpwellMethods()),
                                          RpcService(InferenceMethods())};
   std::shared_ptr<grpc::Service> health_ = MakeHealthService(backend_.health);
@@ -121,7 +123,7 @@ absl::Status GrpcServer::Start(std::shared_ptr<grpc::ServerCredentials> tcp) {
   if (server_ == nullptr) return absl::InternalError("cannot start gRPC");
 
   const RpcCall::Host& host = host_.emplace(RpcCall::Host{
-      backend_, memory_, *queue_, std::bind_front(&GrpcServer::Describe, this),
+      backend_, memory_, pool_, *queue_, std::bind_front(&GrpcServer::Describe, this),
       std::bind_front(&GrpcServer::CheckConnection, this),
       std::bind_front(&GrpcServer::BeginCall, this), std::bind_front(&GrpcServer::EndCall, this)});
   for (int i = 0; i < options_.threads; ++i) {

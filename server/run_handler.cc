@@ -82,13 +82,17 @@ RequestRecord RunHandler::RecordOf(const v1::RunRequest& request, const v1::RunR
     for (const auto& arg : step.args()) add(arg.second.tensors());
   }
   for (const v1::TensorList& output : response.outputs()) add(output.tensors());
+  for (const PooledData* pooled : {&pooled_.inputs, &pooled_.outputs}) {
+    for (const std::span<std::byte> data : pooled->tensors) record.inline_bytes += std::ssize(data);
+  }
   return record;
 }
 
 absl::StatusOr<bool> RunHandler::Prepare(const Backend& backend, const v1::RunRequest& request,
                                          v1::RunResponse& response,
                                          const ReserveReply& reserve_reply) {
-  OPWELL_ASSIGN_OR_RETURN(decoded_, DecodeRequest(request, backend.ops, backend.regions));
+  OPWELL_ASSIGN_OR_RETURN(decoded_,
+                          DecodeRequest(request, backend.ops, backend.regions, pooled_.inputs));
   decoded_.job.device = &backend.device;
   job_.device = decoded_.device;
   OPWELL_RETURN_IF_ERROR(PlanJob(decoded_.job, backend.scheduler.plan_limits(), job_));
@@ -116,7 +120,7 @@ absl::StatusOr<bool> RunHandler::Prepare(const Backend& backend, const v1::RunRe
   if (layout.inline_bytes() > 0 && reserve_reply)
     OPWELL_RETURN_IF_ERROR(reserve_reply(layout.inline_bytes()));
   OPWELL_RETURN_IF_ERROR(Admit(backend, request, layout.space_bytes() + layout.inline_bytes()));
-  layout.Bind(response);
+  layout.Bind(response, pooled_);
   for (const auto [step, index] : decoded_.outputs) joiners_.emplace_back(job_, step, index);
   return true;
 }

@@ -29,6 +29,9 @@ class RunHandler {
   // This may be called at any time, even before Start.
   void Cancel() { job_.cancelled = true; }
 
+  // A transport that has a pool fills in that and the inputs before Start, and sends the outputs.
+  PooledTensors& pooled() { return pooled_; }
+
  private:
   // True if the job is admitted; false if `response` is already the answer.
   absl::StatusOr<bool> Prepare(const Backend& backend, const v1::RunRequest& request,
@@ -38,6 +41,7 @@ class RunHandler {
   RequestRecord RecordOf(const v1::RunRequest& request, const v1::RunResponse& response,
                          const absl::Status& status) const;
 
+  PooledTensors pooled_;
   DecodedRequest decoded_;
   Job job_;
   // One for each output.

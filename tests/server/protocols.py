@@ -22,7 +22,7 @@ def _varint(number):
     return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + _varint(number >> 7)
 
 
-def _field(number, content):
+def field(number, content):
     return _varint(number << 3 | 2) + _varint(len(content)) + content
 
 
@@ -32,19 +32,19 @@ def infer_input(datatype, shape, **contents):
     for name, values in contents.items():
         number = _CONTENTS.index(name) + 1
         if name == "bytes":
-            typed += b"".join(_field(number, value) for value in values)
+            typed += b"".join(field(number, value) for value in values)
         elif code := {"fp32": "f", "fp64": "d"}.get(name):
-            typed += _field(number, struct.pack(f"<{len(values)}{code}", *values))
+            typed += field(number, struct.pack(f"<{len(values)}{code}", *values))
         else:
-            typed += _field(number, b"".join(map(_varint, values)))
+            typed += field(number, b"".join(map(_varint, values)))
     sizes = b"".join(map(_varint, shape))
-    return _field(1, b"input") + _field(2, datatype.encode()) + _field(3, sizes) + _field(5, typed)
+    return field(1, b"input") + field(2, datatype.encode()) + field(3, sizes) + field(5, typed)
 
 
 def infer_request(model, tensor, raw=None, **strings):
     parameters = b"".join(
-        _field(4, _field(1, name.encode()) + _field(2, _field(3, value.encode())))
+        field(4, field(1, name.encode()) + field(2, field(3, value.encode())))
         for name, value in strings.items()
     )
-    head = _field(1, model.encode()) + parameters + _field(5, tensor)
-    return head if raw is None else head + _field(7, raw)
+    head = field(1, model.encode()) + parameters + field(5, tensor)
+    return head if raw is None else head + field(7, raw)

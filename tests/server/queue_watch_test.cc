@@ -34,6 +34,14 @@ TEST(QueueWatch, PollsForAsLongAsLoneCallsKeepComing) {
   EXPECT_EQ(WaitsFor("oao.ao.a....o", 100us, 400us), "ww----------w");
 }
 
+TEST(QueueWatch, PollsAgainAfterAnIdlePollOnlyWhenCallsComeCloseTogether) {
+  EXPECT_EQ(WaitsFor("a...aooooaoa...", 100us, 300us), "w---wwwwwwww---");
+}
+
+TEST(QueueWatch, KeepsPollingForCallsThatComeInPairs) {
+  EXPECT_EQ(WaitsFor("a.a...ooooa.", 100us, 300us), "w-----wwwww-");
+}
+
 TEST(QueueWatch, NeverPollsWithoutAPollTime) { EXPECT_EQ(WaitsFor("aoao", 100us, 0us), "wwww"); }
 
 TEST(QueueWatch, StopsPollingForAWhileWhenCallsOverlap) {
