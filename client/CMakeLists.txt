@@ -1,7 +1,8 @@
 add_library(opwell_client STATIC
-  cpp/channel.cc cpp/client.cc cpp/connection.cc cpp/gradient_steps.cc cpp/operation.cc cpp/ops.cc
-  cpp/piece.cc cpp/pipeline_steps.cc cpp/region.cc cpp/shared_pool.cc cpp/signal_steps.cc
-  cpp/splitter.cc cpp/steps.cc cpp/tensor.cc cpp/tls.cc cpp/upkeep.cc)
+  cpp/channel.cc cpp/client.cc cpp/connection.cc cpp/direct_call.cc cpp/gradient_steps.cc
+  cpp/operation.cc cpp/ops.cc cpp/piece.cc cpp/pipeline_steps.cc cpp/region.cc cpp/run_message.cc
+  cpp/shared_pool.cc cpp/signal_steps.cc cpp/splitter.cc cpp/steps.cc cpp/tensor.cc cpp/tls.cc
+  cpp/upkeep.cc)
 add_library(opwell::client ALIAS opwell_client)
 target_include_directories(opwell_client PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/cpp/include>)

@@ -55,6 +55,7 @@ struct LoadOptions {
   int connections = 4;
   // The test runs a closed loop for each of these values, unless there are rates.
   std::vector<int> concurrency = {1};
+  double pause_seconds = 0;
   std::vector<double> rates;
   std::string arrivals = "poisson";
   double warmup_seconds = 1;

@@ -132,7 +132,7 @@ absl::Status RunLoad(const ClientOptions& client_options, const LoadOptions& opt
   }
   for (const int callers : options.rates.empty() ? options.concurrency : std::vector<int>()) {
     OPWELL_RETURN_IF_ERROR(measure(callers, Text(callers, " callers"), [&](LoadStats& stats) {
-      generator.RunClosedLoop(callers, stats);
+      generator.RunClosedLoop(callers, Seconds(options.pause_seconds), stats);
     }));
   }
   return report.Finish();

@@ -1,6 +1,7 @@
 #include "client/cli/load_generator.h"
 
 #include <algorithm>
+#include <atomic>
 #include <condition_variable>
 #include <cstring>
 #include <mutex>
@@ -20,6 +21,9 @@ namespace {
 // Beyond either limit, an open loop delays calls. They are still timed from when they were due.
 constexpr int64_t kMaxOutstandingCalls = 4096;
 constexpr int64_t kMaxOutstandingBytes = 512 * kMiB;
+// Waking a thread costs more than a call that is refused. While the daemon is refusing calls, an
+// open loop therefore wakes only this often, and sends all that have come due.
+constexpr std::chrono::milliseconds kFloodTick{10};
 
 // Files are decoded first, whether or not the chain says so.
 std::vector<std::string> ChainOf(const LoadOptions& options, std::span<const OpSchema> schemas) {
@@ -103,10 +107,14 @@ Outcome LoadGenerator::Judge(const Sample& sample, const absl::StatusOr<Response
           .run_time = response->run_time};
 }
 
-void LoadGenerator::RunClosedLoop(int callers, LoadStats& stats) const {
+void LoadGenerator::RunClosedLoop(int callers, LoadClock::duration pause, LoadStats& stats) const {
   const auto call_repeatedly = [&](size_t caller) {
     const Source& source = sources_[caller % sources_.size()];
-    for (size_t call = caller / sources_.size();; ++call) {
+    const size_t first_call = caller / sources_.size();
+    for (size_t call = first_call;; ++call) {
+      if (call > first_call && pause.count() > 0) {
+        std::this_thread::sleep_until(std::min(LoadClock::now() + pause, stats.end()));
+      }
       const LoadClock::time_point due = LoadClock::now();
       if (due >= stats.end()) return;
       if (ping_) {
@@ -131,6 +139,7 @@ void LoadGenerator::RunOpenLoop(double rate, bool poisson, LoadStats& stats) con
   std::mutex mutex;
   std::condition_variable answered_one;
   int64_t outstanding = 0;
+  std::atomic<LoadClock::time_point> last_refusal;
 
   std::mt19937_64 random;
   std::exponential_distribution<double> random_gap(rate);
@@ -139,7 +148,10 @@ void LoadGenerator::RunOpenLoop(double rate, bool poisson, LoadStats& stats) con
   for (size_t call = 0; start + elapsed < stats.end(); ++call) {
     const auto due = start + std::chrono::duration_cast<LoadClock::duration>(elapsed);
     elapsed += std::chrono::duration<double>(poisson ? random_gap(random) : 1 / rate);
-    std::this_thread::sleep_until(due);
+    if (const LoadClock::time_point now = LoadClock::now(); now < due) {
+      const bool is_flood = now - last_refusal.load() < 2 * kFloodTick;
+      std::this_thread::sleep_until(is_flood ? std::max(due, now + kFloodTick) : due);
+    }
     std::unique_lock lock(mutex);
     answered_one.wait(lock, [&] { return outstanding < most_outstanding; });
     // A backlog that outlasts the run by its whole length again will never clear.
@@ -155,6 +167,7 @@ void LoadGenerator::RunOpenLoop(double rate, bool poisson, LoadStats& stats) con
     source.client.RunAsync(sample.request, [&, due](const absl::StatusOr<Response>& response) {
       const LoadClock::time_point answered = LoadClock::now();
       stats.Record(due, answered, Judge(sample, response));
+      if (absl::IsResourceExhausted(response.status())) last_refusal = answered;
       const std::scoped_lock relock(mutex);
       --outstanding;
       answered_one.notify_one();

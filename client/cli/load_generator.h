@@ -18,9 +18,9 @@ class LoadGenerator {
   static absl::StatusOr<LoadGenerator> Create(ClientOptions client_options,
                                               const LoadOptions& options);
 
-  // Each caller sends its next call when the last is answered. Both kinds of loop run until
-  // stats.end(), and then wait for their answers.
-  void RunClosedLoop(int callers, LoadStats& stats) const;
+  // Each caller sends its next call `pause` after the last is answered. Both kinds of loop run
+  // until stats.end(), and then wait for their answers.
+  void RunClosedLoop(int callers, LoadClock::duration pause, LoadStats& stats) const;
   // Calls are scheduled at `rate` per second whatever the daemon does, evenly or as a Poisson
   // process.
   void RunOpenLoop(double rate, bool poisson, LoadStats& stats) const;

@@ -127,6 +127,11 @@ void AddLoadOptions(CLI::App& command, LoadOptions& load) {
       ->check(CLI::IsMember({"poisson", "fixed"}))
       ->needs(rate);
   command
+      .add_option("--pause", load.pause_seconds,
+                  "Make each caller of a closed loop sleep for this many seconds between calls")
+      ->check(Between(0, 1e6))
+      ->excludes(rate);
+  command
       .add_option("--warmup", load.warmup_seconds, "Warm up for this many seconds before each run")
       ->check(Between(0, 1e6));
   command.add_option("--duration", load.seconds, "Measure each run for this many seconds")

@@ -37,7 +37,6 @@ Connection::~Connection() {
   for (const auto& call : calls) call->Cancel();
   lock.lock();
   call_ended_.wait(lock, [this] { return background_calls_.empty(); });
-  background_replies_.Close();
   if (pool_ != nullptr) pool_->RetireAll();
 }
 
@@ -53,6 +52,17 @@ Deadline Connection::GiveUpTime(const absl::Status& why, Deadline deadline) cons
   return deadline < Deadline::max() ? deadline : After(kWaitWithoutDeadline);
 }
 
+void Connection::NoteRoundTrip(std::chrono::nanoseconds time) {
+  const std::chrono::nanoseconds shortest = shortest_round_trip_;
+  if (shortest.count() == 0 || time < shortest) shortest_round_trip_ = time;
+}
+
+size_t Connection::InlineWindow() const {
+  // One thread sends a message and receives a reply in about this time.
+  constexpr std::chrono::microseconds kMessageTime{1500};
+  return std::clamp<int64_t>(shortest_round_trip_.load() / kMessageTime, 4, 16);
+}
+
 void Connection::CountMessage(bool shared, const absl::Status& why_not_shared) {
   ++(shared ? shared_ : inline_);
   if (!why_not_shared.ok() && fallbacks_++ == 0) {
@@ -63,11 +73,6 @@ void Connection::CountMessage(bool shared, const absl::Status& why_not_shared) {
 
 PendingCall Connection::RunInBackground(Request request, Client::Callback done) {
   std::unique_lock lock(mutex_);
-  if (!background_thread_.joinable()) {
-    background_thread_ = std::jthread([this] {
-      while (background_replies_.DeliverOne()) continue;
-    });
-  }
   const auto entry = background_calls_.emplace(background_calls_.end());
   const auto operation = *entry = std::make_shared<Operation>(
       *this, std::move(request), background_replies_,

@@ -8,7 +8,6 @@
 #include <memory>
 #include <mutex>
 #include <optional>
-#include <thread>
 
 #include "client/cpp/channel.h"
 #include "client/cpp/output_sizes.h"
@@ -35,6 +34,12 @@ class Connection {
   // Returns the time at which to stop retrying, if the daemon stays unreachable or full.
   Deadline GiveUpTime(const absl::Status& why, Deadline deadline) const;
 
+  // `time` is what a message and its reply spent outside the daemon's scheduler.
+  void NoteRoundTrip(std::chrono::nanoseconds time);
+  // The number of one request's inline messages that fill the link. More would only wait in
+  // buffers.
+  size_t InlineWindow() const;
+
   // `why_not_shared` is an error if the message wanted shared memory.
   void CountMessage(bool shared, const absl::Status& why_not_shared);
   TransportCounts counts() const { return {shared_, inline_, fallbacks_}; }
@@ -47,13 +52,14 @@ class Connection {
   OutputSizes output_sizes_;
   std::optional<std::chrono::nanoseconds> timeout_, wait_;
   std::atomic<int64_t> shared_ = 0, inline_ = 0, fallbacks_ = 0;
+  // Zero until there has been one.
+  std::atomic<std::chrono::nanoseconds> shortest_round_trip_{};
 
   std::mutex mutex_;
   std::condition_variable call_ended_;
   std::list<std::shared_ptr<Operation>> background_calls_;
   bool closing_ = false;
-  ReplyQueue background_replies_;
-  std::jthread background_thread_;
+  ReplyQueue background_replies_{ReplyQueue::Delivery::kInBackground};
 };
 
 }  // namespace opwell::internal

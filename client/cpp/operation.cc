@@ -17,8 +17,9 @@ namespace {
 // gRPC moves messages of this size fastest, and buffers a whole one before the daemon can refuse.
 constexpr int64_t kInlinePieceBytes = 4 * kMiB;
 constexpr int64_t kSharedPieceBytes = 256 * kMiB;
-constexpr size_t kInlineWindow = 4;
 constexpr size_t kSharedWindow = 2;
+// The reply for more items might not fit a packet, and would gain little from it.
+constexpr int64_t kMostDirectItems = 64;
 // After this many lost regions, the items are sent inline.
 constexpr int kMaxRegionFailures = 2;
 constexpr std::chrono::milliseconds kFirstPause{2}, kLongestPause{500};
@@ -26,7 +27,7 @@ constexpr std::chrono::milliseconds kFirstPause{2}, kLongestPause{500};
 // Whether the daemon has surely stopped writing to the call's output space.
 bool DaemonHasAnswered(const absl::Status& status) {
   return status.ok() || absl::IsInvalidArgument(status) || absl::IsResourceExhausted(status) ||
-         absl::IsFailedPrecondition(status);
+         absl::IsFailedPrecondition(status) || absl::IsOutOfRange(status);
 }
 
 }  // namespace
@@ -37,6 +38,7 @@ struct Operation::Flight {
   absl::Status why_not_shared;
   bool alone;
   std::unique_ptr<RunCall> call;
+  std::chrono::steady_clock::time_point sent = std::chrono::steady_clock::now();
 };
 
 Operation::Operation(Connection& connection, Request request, ReplyQueue& replies,
@@ -68,7 +70,8 @@ void Operation::Cancel() {
 void Operation::Advance(Lock lock) {
   const auto has_room = [this] {
     if (flights_.empty() || one_at_a_time_) return flights_.empty();
-    return flights_.size() < (flights_.back().piece.shared() ? kSharedWindow : kInlineWindow);
+    return flights_.size() <
+           (flights_.back().piece.shared() ? kSharedWindow : connection_.InlineWindow());
   };
   while (failure_.ok() && pause_ == nullptr && !todo_.empty() && has_room()) {
     const Todo todo = todo_.front();
@@ -107,9 +110,8 @@ void Operation::Send(const Todo& todo) {
     range = splitter_->Cut(fitting, kInlinePieceBytes);
     range.end = range.begin + std::min(range.end - range.begin, inline_items_);
     piece = Piece::Pack(request_, *splitter_, range, nullptr, 0, deadline_);
-    if (const size_t bytes = piece->message().ByteSizeLong(); bytes > kMaxMessageBytes) {
-      return Fail(Invalid("item ", range.begin, " makes a message of ",
-                          BytesText(static_cast<int64_t>(bytes)),
+    if (const int64_t bytes = piece->message_bytes(); bytes > kMaxMessageBytes) {
+      return Fail(Invalid("item ", range.begin, " makes a message of ", BytesText(bytes),
                           "; without shared memory the limit is ", BytesText(kMaxMessageBytes)));
     }
   }
@@ -121,7 +123,7 @@ void Operation::Send(const Todo& todo) {
                                        why_not_shared,
                                        flights_.empty() && (todo_.empty() || one_at_a_time_)});
   flight->call = connection_.channel().StartRun(
-      flight->piece.message(), deadline_, replies_,
+      flight->piece.TakeMessage(), RouteOf(*flight), deadline_, replies_,
       [self = shared_from_this(), flight](const absl::Status& status, v1::RunResponse& reply) {
         Lock lock(self->mutex_);
         self->Receive(*flight, status, reply);
@@ -130,9 +132,21 @@ void Operation::Send(const Todo& todo) {
       });
 }
 
+Route Operation::RouteOf(const Flight& flight) const {
+  if (keeps_to_main_connection_) return Route::kMain;
+  if (!flight.piece.shared()) return Route::kExtra;
+  const auto [begin, end] = flight.todo.range;
+  return flight.alone && end - begin <= kMostDirectItems ? Route::kDirect : Route::kMain;
+}
+
 void Operation::Receive(Flight& flight, const absl::Status& status, v1::RunResponse& reply) {
   if (!DaemonHasAnswered(status)) flight.piece.Abandon();
   Todo again = flight.todo;
+  if (flight.call->needs_main_connection()) {
+    keeps_to_main_connection_ = true;
+    return todo_.push_front(again);
+  }
+  if (absl::IsResourceExhausted(status) && flight.piece.shared()) connection_.pool()->NoteRefusal();
   // NOT_FOUND may only mean that the daemon has restarted since the last call.
   if (absl::IsNotFound(status) && flight.piece.shared()) {
     flight.piece.RetireRegions();
@@ -160,6 +174,8 @@ void Operation::Receive(Flight& flight, const absl::Status& status, v1::RunRespo
     again.output_bytes = reply.output_space_needed();
     return todo_.push_front(again);
   }
+  const std::chrono::nanoseconds in_daemon(reply.queue_nanoseconds() + reply.run_nanoseconds());
+  connection_.NoteRoundTrip(std::chrono::steady_clock::now() - flight.sent - in_daemon);
   connection_.CountMessage(flight.piece.shared(), flight.why_not_shared);
   absl::StatusOr<Response> response = flight.piece.Unpack(reply);
   if (!response.ok()) return Fail(response.status());

@@ -44,6 +44,7 @@ class Operation : public std::enable_shared_from_this<Operation> {
   // Fills the window, and ends the operation if nothing is in flight.
   void Advance(Lock lock);
   void Send(const Todo& todo);
+  Route RouteOf(const Flight& flight) const;
   void Receive(Flight& flight, const absl::Status& status, v1::RunResponse& reply);
   // Requeues `todo` to be sent after a backoff, or fails if the daemon has been unreachable or full
   // for too long.
@@ -75,6 +76,8 @@ class Operation : public std::enable_shared_from_this<Operation> {
   // many items make an inline reply of a good size.
   bool one_at_a_time_ = false;
   int64_t inline_items_ = INT64_MAX;
+  // Set once a call has failed on any other connection.
+  bool keeps_to_main_connection_ = false;
   // The number of items that the daemon can decode at once.
   int64_t fitting_items_ = INT64_MAX;
 };

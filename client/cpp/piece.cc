@@ -31,7 +31,7 @@ absl::StatusOr<Piece> Piece::Pack(const Request& request, const Splitter& splitt
                                   SharedPool* pool, int64_t output_bytes, Deadline deadline) {
   Piece piece;
   piece.pool_ = pool;
-  v1::RunRequest& message = piece.message_;
+  v1::RunRequest& message = piece.message_.head;
   message.set_partial_results(request.partial_results);
   message.set_first_item(range.begin);
   message.set_may_be_cut(true);
@@ -42,7 +42,7 @@ absl::StatusOr<Piece> Piece::Pack(const Request& request, const Splitter& splitt
     ref.set_name(output.name);
   }
 
-  const std::vector<TensorList> lists = splitter.Lists(range);
+  std::vector<TensorList> lists = splitter.Lists(range);
   auto list = lists.begin();
   std::vector<std::pair<const Tensor*, v1::Tensor*>> to_share;
   const auto add_next_list = [&](google::protobuf::RepeatedPtrField<v1::Tensor>& field) {
@@ -58,7 +58,11 @@ absl::StatusOr<Piece> Piece::Pack(const Request& request, const Splitter& splitt
       }
     }
   };
-  add_next_list(*message.mutable_inputs());
+  if (pool == nullptr && PaddedBytes(*list) > kLargestInlineList) {
+    piece.message_.inputs = std::move(*list++);
+  } else {
+    add_next_list(*message.mutable_inputs());
+  }
   for (const Step& step : request.steps) {
     v1::Step& out = *message.add_steps();
     out.set_op(step.op);
@@ -180,7 +184,7 @@ absl::Status Piece::KeepOrCopy(std::vector<TensorList>& outputs) {
 
 // The daemon only reads the other regions, and nobody will see what it computes from them.
 void Piece::Abandon() {
-  if (shared()) pool_->Retire(message_.output_space().region());
+  if (shared()) pool_->Retire(output_->place().region);
 }
 
 void Piece::RetireRegions() {

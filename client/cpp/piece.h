@@ -6,6 +6,7 @@
 
 #include <absl/status/statusor.h>
 
+#include "client/cpp/run_message.h"
 #include "client/cpp/shared_pool.h"
 #include "client/cpp/splitter.h"
 #include "opwell/request.h"
@@ -22,7 +23,9 @@ class Piece {
                                     ItemRange range, SharedPool* pool, int64_t output_bytes,
                                     Deadline deadline);
 
-  const v1::RunRequest& message() const { return message_; }
+  // The piece does not need its message once that is sent.
+  RunMessage TakeMessage() { return std::move(message_); }
+  int64_t message_bytes() const { return message_.bytes(); }
   bool shared() const { return output_ != nullptr; }
 
   // Takes the inline tensors out of `reply`.
@@ -43,7 +46,7 @@ class Piece {
   // Gives each tensor its own part of the output block, or its own copy.
   absl::Status KeepOrCopy(std::vector<TensorList>& outputs);
 
-  v1::RunRequest message_;
+  RunMessage message_;
   SharedPool* pool_ = nullptr;
   std::shared_ptr<SharedPool::Block> inputs_, output_;
   // One place in each region that the message names.

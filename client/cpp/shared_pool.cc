@@ -17,6 +17,8 @@ constexpr int64_t kSmallestCallRegion = 16 * kMiB;
 // A region is larger only if one block needs it.
 constexpr int64_t kLargestSpareRegion = 256 * kMiB;
 constexpr std::chrono::seconds kLongestGrant{20};
+// A refusal is remembered for this long, and a call then waits about as long as a region takes.
+constexpr std::chrono::milliseconds kRefusalMemory{1000}, kLongestWaitForBlock{100};
 // Each is a mapping, of which a process can have only so many.
 constexpr size_t kMaxRetiredRegions = 64;
 
@@ -55,6 +57,7 @@ SharedPool::Block::~Block() {
   if (is_result_) entry_->held_bytes -= size_;
   entry_->last_used = Clock::now();
   if (connection_ != nullptr) pool_->last_call_ = entry_->last_used;
+  pool_->block_freed_.notify_all();
 }
 
 RegionPlace SharedPool::Block::place() const {
@@ -72,7 +75,15 @@ absl::StatusOr<std::shared_ptr<SharedPool::Block>> SharedPool::Allocate(RegionUs
                                                                         int64_t bytes,
                                                                         Deadline deadline) {
   std::unique_lock lock(mutex_);
-  if (std::shared_ptr<Block> block = AllocateFromRegions(use, bytes)) return block;
+  std::shared_ptr<Block> freed = AllocateFromRegions(use, bytes);
+  if (freed == nullptr && use == RegionUse::kCalls && Clock::now() < refused_until_) {
+    block_freed_.wait_until(lock, std::min(deadline, Deadline::clock::now() + kLongestWaitForBlock),
+                            [&] {
+                              freed = AllocateFromRegions(use, bytes);
+                              return freed != nullptr || !HasCallInFlight();
+                            });
+  }
+  if (freed != nullptr) return freed;
   lock.unlock();
 
   deadline = std::min(deadline, Deadline::clock::now() + kLongestGrant);
@@ -85,8 +96,9 @@ absl::StatusOr<std::shared_ptr<SharedPool::Block>> SharedPool::Allocate(RegionUs
   AdaptIdleLimit();
   const bool for_calls = use == RegionUse::kCalls;
   // Calls need room for an input, an output, and the last output, which the caller may still hold.
-  const int64_t roomy = for_calls ? static_cast<int64_t>(std::bit_ceil<uint64_t>(
-                                        std::max({4 * bytes, Capacity(use), kSmallestCallRegion})))
+  // The pool grows by a part of its size, since a page takes longer to make than a kernel to fill.
+  const int64_t roomy = for_calls ? static_cast<int64_t>(std::bit_ceil<uint64_t>(std::max(
+                                        {4 * bytes, Capacity(use) / 4, kSmallestCallRegion})))
                                   : Capacity(use);
   if (for_calls) daemon_has_spare_memory_ = false;
   lock.unlock();
@@ -157,6 +169,11 @@ std::vector<std::shared_ptr<SharedPool::Block>> SharedPool::TryHold(
   return results;
 }
 
+void SharedPool::NoteRefusal() {
+  const std::scoped_lock lock(mutex_);
+  refused_until_ = Clock::now() + kRefusalMemory;
+}
+
 void SharedPool::Retire(uint64_t region) {
   const std::scoped_lock lock(mutex_);
   RetireIf([&](const Entry& entry) { return entry.region.handle() == region; });
@@ -191,6 +208,11 @@ int64_t SharedPool::Capacity(RegionUse use) const {
   return capacity;
 }
 
+bool SharedPool::HasCallInFlight() const {
+  return std::ranges::any_of(
+      entries_, [](const auto& entry) { return entry->region.connection().use_count() > 1; });
+}
+
 template <class Predicate>
 size_t SharedPool::RetireIf(Predicate retires) {
   return std::erase_if(entries_, [&](const std::shared_ptr<Entry>& entry) {
@@ -220,8 +242,7 @@ void SharedPool::StartUpkeep() {
 bool SharedPool::Upkeep() {
   const std::scoped_lock lock(mutex_);
   const Clock::time_point now = Clock::now();
-  const auto in_call = [](const auto& entry) { return entry->region.connection().use_count() > 1; };
-  if (std::ranges::any_of(entries_, in_call)) last_call_ = now;
+  if (HasCallInFlight()) last_call_ = now;
   RetireIf([&](const Entry& entry) {
     // Results outlive their region's retirement at no cost, but arrays would have to be copied.
     const bool idle = entry.use == RegionUse::kCalls && now - last_call_ > idle_limit_;

@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include <chrono>
+#include <condition_variable>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -73,6 +74,10 @@ class SharedPool : public std::enable_shared_from_this<SharedPool> {
   // callers that hold many results leave the pool enough free space.
   std::vector<std::shared_ptr<Block>> TryHold(Block& block, std::span<const ByteRange> parts);
 
+  // Call this when the daemon has refused a call because it is full. More memory would only hold
+  // more calls for it to refuse, so for a while Allocate first waits for a call to free its block.
+  void NoteRefusal();
+
   void Retire(uint64_t region);
   void RetireDisconnected();
   void RetireAll();
@@ -82,6 +87,7 @@ class SharedPool : public std::enable_shared_from_this<SharedPool> {
 
   std::shared_ptr<Block> AllocateFromRegions(RegionUse use, int64_t bytes);
   int64_t Capacity(RegionUse use) const;
+  bool HasCallInFlight() const;
   // Returns the number of regions that it retired.
   template <class Predicate>
   size_t RetireIf(Predicate retires);
@@ -98,6 +104,8 @@ class SharedPool : public std::enable_shared_from_this<SharedPool> {
   // Held while waiting for the daemon, so that threads do not each ask for a region.
   std::timed_mutex growing_;
   std::mutex mutex_;
+  std::condition_variable block_freed_;
+  Clock::time_point refused_until_;
   std::vector<std::shared_ptr<Entry>> entries_;
   std::vector<std::weak_ptr<Entry>> retired_;
   // True if the daemon last granted the whole preferred size, which was more than the minimum. The

@@ -4,6 +4,8 @@ import contextlib
 import json
 import socket
 import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 import numpy as np
@@ -50,6 +52,24 @@ def test_a_flood_is_refused_while_health_and_other_callers_are_served():
     assert list(run["errors"]) == ["RESOURCE_EXHAUSTED"]
 
 
+def test_a_refused_client_takes_no_more_shared_memory():
+    flood = ["--op=median_filter2d:filter_shape=9", "--shape=100x100x3", "--batch=64"]
+    flood += ["--rate=5000", "--connections=1", "--warmup=0", "--duration=0.5"]
+    with (
+        Daemon("--queue-memory=16MiB") as daemon,
+        opwell.Client(daemon.address) as client,
+        ThreadPoolExecutor() as threads,
+    ):
+        run = threads.submit(cli, "load", *flood, address=daemon.address, check=False)
+        most = 0
+        while not run.done():
+            most = max(most, client.info().shared_memory_bytes)
+            time.sleep(0.02)
+        assert client.info().errors > 100
+    # The generator would keep 512 MiB of calls in flight.
+    assert 0 < most < 128 << 20
+
+
 def test_clients_back_off_until_there_is_room():
     ones = np.ones((1, 100_000), np.uint8)
     with Daemon("--queue-memory=500KiB") as daemon, opwell.Client(daemon.address) as client:
@@ -90,6 +110,15 @@ def test_connections_past_the_limit_are_refused(listen):
         second.close()
         assert_array_equal(third.apply(IMAGES, shift(1)), shifted(IMAGES, 1))
         assert first.info().connections == 2
+
+
+@pytest.mark.parametrize("limit", [2, 16])
+def test_large_messages_take_extra_connections_only_if_there_is_room(limit):
+    flags = ["--op=identity", "--shape=1000x1000x3", "--batch=6", "--connections=1", "--check"]
+    with Daemon(f"--max-connections={limit}", listen=["127.0.0.1:0"]) as daemon:
+        done = cli("load", *flags, "--warmup=0", "--duration=0.2", address=daemon.address)
+        assert "Every result was correct" in done.stdout
+        assert ("--max-connections" in daemon.log) == (limit == 2)
 
 
 @pytest.mark.parametrize("listen", ["unix:{socket}", "127.0.0.1:0"])

@@ -122,6 +122,11 @@ def test_an_open_loop_sends_at_its_rate(cpu_daemon, arrivals, slack):
     assert run["calls"] == pytest.approx(120, abs=slack)
 
 
+def test_a_caller_can_pause_between_calls(cpu_daemon):
+    (run,) = load(cpu_daemon.address, "--pause=0.1")
+    assert run["calls"] <= 3 < load(cpu_daemon.address)[0]["calls"]
+
+
 def test_an_open_loop_charges_a_stall_to_every_call_that_was_due():
     with Daemon() as daemon, opwell.Client(daemon.address) as client:
         command = [BIN / "opwell", "load", "--json", "--address", daemon.address, "--shape=8x8x1"]

@@ -60,6 +60,17 @@ TEST_P(TransportTest, DistancesAndLabelsThatCountOnThroughEveryPiece) {
   EXPECT_EQ(distances.As<double>().back(), 1);
 }
 
+TEST_P(TransportTest, InputsWithAndWithoutOwners) {
+  const TensorList owned = {Images(1, 300), Images(1, 5), Images(1, 301), Images(1, 302)};
+  TensorList inputs = owned;
+  for (const int i : {1, 2}) {
+    inputs[i] = *Tensor::Wrap(DType::kUint8, owned[i].shape(), owned[i].data());
+  }
+  const TensorList outputs = client_.Run({inputs, {Right(1)}}).value().outputs.at(0);
+  ASSERT_EQ(outputs.size(), owned.size());
+  for (size_t i = 0; i < owned.size(); ++i) EXPECT_TRUE(IsShifted(outputs[i], owned[i], 1)) << i;
+}
+
 TEST_P(TransportTest, AnEmptyBatch) {
   EXPECT_TRUE(IsShifted(client_.Apply(Images(0, 5), {Right(1)}), Images(0, 5), 1));
 }

@@ -1,8 +1,10 @@
-// How much shared memory a client keeps, and for how long.
+// How much shared memory a client keeps and for how long, and its direct calls.
 #include <sys/mman.h>
+#include <sys/socket.h>
 
 #include <algorithm>
 #include <fstream>
+#include <future>
 #include <set>
 #include <sstream>
 
@@ -166,6 +168,74 @@ TEST_F(SharedMemoryTest, NeitherSideOfAForkClearsTheOthersResults) {
   waitpid(child, &status, 0);
   EXPECT_EQ(status, 0);
   EXPECT_TRUE(IsShifted(parents, small_, 1));
+}
+
+// Each region and each direct connection has one.
+int SideSockets() {
+  int count = 0;
+  for (int socket = 0; socket < 1024; ++socket) {
+    int type = 0;
+    socklen_t size = sizeof(type);
+    getsockopt(socket, SOL_SOCKET, SO_TYPE, &type, &size);
+    count += type == SOCK_SEQPACKET ? 1 : 0;
+  }
+  return count;
+}
+
+// The client's next call is a direct one.
+class DirectCallTest : public SharedMemoryTest {
+ protected:
+  void SetUp() override { MakeDirectConnection(); }
+
+  void MakeDirectConnection() const {
+    for (int call = 0; call < 2; ++call) ASSERT_OK(client_.Apply(small_, {Right(1)}));
+    // The daemon answers its side socket in order, so it has then granted the connection.
+    ASSERT_OK(daemon_.Connect().Allocate(DType::kUint8, {1}));
+    ASSERT_OK(client_.Apply(small_, {Right(1)}));
+  }
+};
+
+TEST_F(DirectCallTest, CancellingOrExpiringClosesTheConnectionAndGivesUpTheRegion) {
+  EXPECT_GE(SideSockets(), 2);
+  std::promise<absl::Status> ended;
+  const PendingCall call = client_.RunAsync(
+      {{small_}, {Probe(small_, 1500)}},
+      [&](const absl::StatusOr<Response>& result) { ended.set_value(result.status()); });
+  ASSERT_TRUE(Eventually(client_, [](const DaemonInfo& info) { return info.queue_bytes > 0; }));
+  call.Cancel();
+  EXPECT_TRUE(Fails(ended.get_future().get(), absl::StatusCode::kCancelled));
+  EXPECT_EQ(SideSockets(), 0);
+
+  MakeDirectConnection();
+  TimeOut(small_);
+  EXPECT_EQ(SideSockets(), 0);
+  EXPECT_TRUE(DaemonComesToHold(0));
+}
+
+TEST_F(DirectCallTest, ACallOutlastsARestartOfTheDaemon) {
+  auto slow = client_.RunAsync({{small_}, {Probe(small_, 500)}});
+  ASSERT_TRUE(Eventually(client_, [](const DaemonInfo& info) { return info.queue_bytes > 0; }));
+  daemon_.KillAndRestart();
+  EXPECT_OK(slow.get().status());
+  MakeDirectConnection();
+  daemon_.KillAndRestart();
+  EXPECT_TRUE(IsShifted(client_.Apply(small_, {Right(2)}), small_, 2));
+}
+
+TEST_F(DirectCallTest, ErrorsAndLongRepliesArrive) {
+  const int sockets = SideSockets();
+  EXPECT_TRUE(
+      Fails(client_.Apply(small_, {{"absent"}}), absl::StatusCode::kInvalidArgument, "absent"));
+  EXPECT_EQ(SideSockets(), sockets);
+  Request request;
+  for (int side = 64; side < 128; ++side) request.inputs.push_back(Images(1, side));
+  for (int step = 0; step < 12; ++step) {
+    request.steps.push_back(Right(1));
+    request.outputs.push_back({step});
+  }
+  const absl::StatusOr<Response> response = client_.Run(request);
+  ASSERT_OK(response);
+  EXPECT_TRUE(IsShifted(response->outputs.back().back(), request.inputs.back(), 12));
 }
 
 }  // namespace

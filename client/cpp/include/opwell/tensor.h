@@ -22,7 +22,7 @@ class Tensor {
   // Allocates a zeroed tensor on the heap. For zero-copy calls, use Client::Allocate instead.
   static absl::StatusOr<Tensor> Create(DType dtype, Shape shape);
   // Wraps memory that the caller keeps alive, through `owner` or otherwise. The client never writes
-  // to that memory.
+  // to that memory. Over TCP, a tensor with an owner is sent zero-copy.
   static absl::StatusOr<Tensor> Wrap(DType dtype, Shape shape, const void* data,
                                      std::shared_ptr<const void> owner = nullptr);
   // Joins tensors that have the same dtype and item shape. A single tensor is not copied.
@@ -32,6 +32,8 @@ class Tensor {
   const Shape& shape() const { return shape_; }
   int64_t bytes() const { return bytes_; }
   std::byte* data() const { return data_; }
+  // Keeps the memory alive. It is null if the tensor was wrapped without one.
+  const std::shared_ptr<const void>& owner() const { return owner_; }
 
   // sizeof(T) must equal the dtype's size.
   template <class T>
