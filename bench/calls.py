@@ -1,6 +1,7 @@
 """Timing whole calls."""
 
 import json
+import os
 import statistics
 import subprocess
 import time
@@ -10,7 +11,12 @@ from typing import Any
 
 
 def load(
-    programs: Path, *flags: str, seconds: float = 3, warmup: float = 0.5, may_fail: bool = False
+    programs: Path,
+    *flags: str,
+    seconds: float = 3,
+    warmup: float = 0.5,
+    may_fail: bool = False,
+    direct: bool = True,
 ) -> Any:
     """One run of `opwell load`, against the default daemon."""
     command = [
@@ -21,8 +27,9 @@ def load(
         f"--duration={seconds}",
     ]
     errors = subprocess.DEVNULL if may_fail else None
+    env = None if direct else os.environ | {"OPWELL_DIRECT": "0"}
     done = subprocess.run(
-        [*command, *flags], stdout=subprocess.PIPE, stderr=errors, check=not may_fail
+        [*command, *flags], stdout=subprocess.PIPE, stderr=errors, env=env, check=not may_fail
     )
     return json.loads(done.stdout)["runs"][0]
 

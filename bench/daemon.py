@@ -55,6 +55,18 @@ def _from_python() -> Row:
     return Row(what, ours, "one `memcpy`", peer, "images/s", ours / peer, 0.5)
 
 
+def _after_pauses(programs: Path) -> Iterator[Row]:
+    """The peer's busy-wait covers the GPU's work, but ends before the next call."""
+    pauses, latencies = (1, 10), []
+    for flags in ([], ["--poll-us=200"]):
+        with opwell.serve("cuda:0", flags=flags, executable=programs / "opwelld"):
+            runs = [calls.load(programs, f"--pause={pause / 1e3}", seconds=2) for pause in pauses]
+        latencies.append([run["latency_us"]["p50"] for run in runs])
+    for pause, ours, peer in zip(pauses, *latencies, strict=True):
+        what = f"one 224x224 image, 1 C++ caller that pauses for {pause} ms, p50"
+        yield Row(what, ours, "no busy-wait for calls", peer, "µs", peer / ours)
+
+
 def measure(programs: Path) -> Iterator[Row]:
     load = functools.partial(calls.load, programs)
     with opwell.serve("cuda:0", executable=programs / "opwelld"):
@@ -76,20 +88,28 @@ def measure(programs: Path) -> Iterator[Row]:
 
         rounds = [
             [load(kind, seconds=1, warmup=0.2) for kind in ("--ping", "--transport=shm")]
+            + [load("--transport=shm", seconds=1, warmup=0.2, direct=False)]
             for _ in range(_LATENCY_ROUNDS)
         ]
-        empty = statistics.median(ping["latency_us"]["p50"] for ping, _ in rounds)
+        empty = statistics.median(ping["latency_us"]["p50"] for ping, _, _ in rounds)
         p50, p99 = (
-            statistics.median(call["latency_us"][q] for _, call in rounds) for q in ("p50", "p99")
+            statistics.median(call["latency_us"][q] for _, call, _ in rounds)
+            for q in ("p50", "p99")
         )
-        what = "one 224x224 image, 1 C++ caller"
-        yield Row(f"{what}, p50", p50, "an empty call, p50", empty, "µs", p50 / empty, 1.6, True)
-        run = statistics.median(call["daemon_p50_us"]["run"] for _, call in rounds)
+        what, peer = "one 224x224 image, 1 C++ caller", "an empty gRPC call, p50"
+        yield Row(f"{what}, p50", p50, peer, empty, "µs", p50 / empty, 1.6, True)
+        slower = statistics.median(call["latency_us"]["p50"] for _, _, call in rounds)
+        yield Row(
+            f"{what}, through gRPC, p50", slower, peer, empty, "µs", slower / empty, None, True
+        )
+        run = statistics.median(call["daemon_p50_us"]["run"] for _, call, _ in rounds)
         yield Row(f"{what}, on the card", run, "its own p50", p50, "µs", run / p50, None, True)
         yield Row(f"{what}, p99", p99, "its own p50", p50, "µs", p99 / p50, 3, True)
 
         empty = load("--ping", "--concurrency=64")["calls_per_second"]
-        run = load("--transport=shm", "--concurrency=64")
-        what = f"one image per call, 64 callers (mean batch {run['mean_batch_size']:.1f})"
-        ours = run["calls_per_second"]
-        yield Row(what, ours, "empty calls", empty, "calls/s", ours / empty, 0.7)
+        for direct, how, target in ((True, "", 0.7), (False, ", through gRPC", None)):
+            run = load("--transport=shm", "--concurrency=64", direct=direct)
+            what = f"one image per call, 64 callers{how} (mean batch {run['mean_batch_size']:.1f})"
+            ours = run["calls_per_second"]
+            yield Row(what, ours, "empty gRPC calls", empty, "calls/s", ours / empty, target)
+    yield from _after_pauses(programs)

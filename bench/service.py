@@ -1,7 +1,8 @@
 """How the daemon holds up, on any device: start-up, scale, overload and a loud neighbour."""
 
+import contextlib
 import functools
-import socket
+import os
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -10,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 import opwell
-from bench import calls
+from bench import calls, inline, links
 from bench.report import Row
 from opwell import steps
 
@@ -43,7 +44,7 @@ def _scale(client: opwell.Client) -> Iterator[Row]:
             )
 
 
-def _overload(programs: Path, client: opwell.Client, side: int) -> Row:
+def _overload(programs: Path, client: opwell.Client, side: int, where: str) -> Row:
     """Ten times the peak is scheduled, and the row is labelled with what the daemon counted."""
     work = (f"--op=median_filter2d:filter_shape={side}", "--batch=16", "--connections=1")
     load = functools.partial(calls.load, programs, *work, seconds=2)
@@ -51,11 +52,12 @@ def _overload(programs: Path, client: opwell.Client, side: int) -> Row:
     rate = f"--rate={10 * peak / _GENERATORS}"
     with ThreadPoolExecutor(_GENERATORS) as threads:
         runs = [
-            threads.submit(load, rate, seconds=3, warmup=3, may_fail=True)
+            threads.submit(load, rate, seconds=3, warmup=6, may_fail=True)
             for _ in range(_GENERATORS)
         ]
-        # The flood's first seconds go on making shared memory for its calls.
-        time.sleep(3.5)
+        # The flood's first seconds go on making shared memory for its calls, and then on the calls
+        # that came due meanwhile.
+        time.sleep(6.5)
         before, start = client.info(), time.perf_counter()
         time.sleep(2)
         after, seconds = client.info(), time.perf_counter() - start
@@ -65,18 +67,48 @@ def _overload(programs: Path, client: opwell.Client, side: int) -> Row:
     refused = (after.errors - before.errors) / seconds
     served = delivered - refused
     what = (
-        f"{side}x{side} medians offered at {delivered / peak:.1f} times capacity "
+        f"{side}x{side} medians on {where}, offered at {delivered / peak:.1f} times capacity "
         f"({refused:,.0f} refused a second)"
     )
     return Row(what, served, "its peak", peak, "calls/s", served / peak, 0.9)
 
 
+@contextlib.contextmanager
+def _on_cores(cores: list[int]) -> Iterator[None]:
+    """For the threads and processes that start meanwhile."""
+    before = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, cores)
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, before)
+
+
+def _overloads(programs: Path, on_gpu: bool) -> Iterator[Row]:
+    """Generators on the CPU device's cores take time from its kernels, so it is measured twice."""
+    cores = sorted(os.sched_getaffinity(0))
+    half = len(cores) // 2
+    setups = [("auto", "the GPU", cores, cores)] if on_gpu else []
+    if half > 0:
+        where = f"{half} core{'s' * (half > 1)} without the generators"
+        setups.append(("cpu", where, cores[:half], cores[half:]))
+    setups.append(("cpu", f"{len(cores)} cores with the generators", cores, cores))
+    # The generators cannot fill the default queue. Each keeps up to 1.5 GiB of calls in flight.
+    flags = ["--queue-memory=1GiB", f"--shared-memory={2 * _GENERATORS}GiB"]
+    for device, where, for_daemon, for_generators in setups:
+        with (
+            _on_cores(for_daemon),
+            opwell.serve(device, flags=flags, executable=programs / "opwelld") as client,
+            _on_cores(for_generators),
+        ):
+            rows = [_overload(programs, client, side, where) for side in (63, 5)]
+        yield from rows
+
+
 def measure(programs: Path) -> Iterator[Row]:
     load = functools.partial(calls.load, programs)
     serve = functools.partial(opwell.serve, executable=programs / "opwelld")
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        tcp = f"127.0.0.1:{free.getsockname()[1]}"
+    tcp = links.free_tcp_address()
 
     start = time.perf_counter()
     with serve(flags=["--listen", tcp]) as client:
@@ -85,13 +117,7 @@ def measure(programs: Path) -> Iterator[Row]:
         yield Row("from start to ready", ready, _BUDGET, 2000, "ms", ready / 2000, 1, True)
         on_gpu = client.info().devices[0].name != "cpu"
         yield from _scale(client)
-
-        run = load(
-            f"--address={tcp}", "--batch=256", "--concurrency=8", "--connections=8", warmup=3
-        )
-        rate = run["input_bytes_per_second"] / 1e9
-        what = "train batches inline over TCP, 8 callers, each way"
-        yield Row(what, rate, _BUDGET, 4, "GB/s", rate / 4, 1 if on_gpu else None)
+        yield from inline.measure(programs, tcp, on_gpu)
 
         with ThreadPoolExecutor() as threads:
             loud = threads.submit(
@@ -103,7 +129,4 @@ def measure(programs: Path) -> Iterator[Row]:
         what = "p99 of single images while another caller sends HD batches"
         yield Row(what, p99, _BUDGET, 5, "ms", p99 / 5, 1 if on_gpu else None, True)
 
-    # The generators cannot fill the default queue. Each keeps up to 1.5 GiB of calls in flight.
-    with serve(flags=["--queue-memory=1GiB", f"--shared-memory={2 * _GENERATORS}GiB"]) as client:
-        yield _overload(programs, client, 63)
-        yield _overload(programs, client, 5)
+    yield from _overloads(programs, on_gpu)
