@@ -5,6 +5,7 @@
 #include <chrono>
 #include <cstdlib>
 #include <iostream>
+#include <limits>
 #include <list>
 #include <memory>
 #include <string>
@@ -183,9 +184,11 @@ class Caller {
 
 int main(int argc, char** argv) {
   opwell::TuneProcessForGrpc();
-  const auto count = [&](int index) { return std::max(std::atoi(argv[index]), 1); };
+  const auto count = [&](int index) {
+    return std::max(static_cast<int>(std::strtol(argv[index], nullptr, 10)), 1);
+  };
   const auto time = [&](int index) {
-    return std::chrono::duration<double>(std::atof(argv[index]));
+    return std::chrono::duration<double>(std::strtod(argv[index], nullptr));
   };
   if (argc == 4 && std::string_view(argv[1]) == "serve") Serve(argv[2], count(3));
   if (argc == 10 && std::string_view(argv[1]) == "call") {

@@ -18,6 +18,7 @@ from opwell import steps
 _BUDGET = "the budget"
 # One process cannot send ten times the calls of light work.
 _GENERATORS = 6
+_BATCH = 16
 
 
 def _scale(client: opwell.Client) -> Iterator[Row]:
@@ -46,7 +47,7 @@ def _scale(client: opwell.Client) -> Iterator[Row]:
 
 def _overload(programs: Path, client: opwell.Client, side: int, where: str) -> Row:
     """Ten times the peak is scheduled, and the row is labelled with what the daemon counted."""
-    work = (f"--op=median_filter2d:filter_shape={side}", "--batch=16", "--connections=1")
+    work = (f"--op=median_filter2d:filter_shape={side}", f"--batch={_BATCH}", "--connections=1")
     load = functools.partial(calls.load, programs, *work, seconds=2)
     peak = max(load(f"--concurrency={callers}")["calls_per_second"] for callers in (8, 32))
     rate = f"--rate={10 * peak / _GENERATORS}"
@@ -65,7 +66,9 @@ def _overload(programs: Path, client: opwell.Client, side: int, where: str) -> R
             run.result()
     delivered = (after.requests - before.requests) / seconds
     refused = (after.errors - before.errors) / seconds
-    served = delivered - refused
+    # Callers take turns, so several calls may be partly done. Images are a finer count.
+    images = sum(x.items for x in after.devices) - sum(x.items for x in before.devices)
+    served = images / _BATCH / seconds
     what = (
         f"{side}x{side} medians on {where}, offered at {delivered / peak:.1f} times capacity "
         f"({refused:,.0f} refused a second)"
