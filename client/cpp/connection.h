@@ -53,7 +53,7 @@ class Connection {
   std::optional<std::chrono::nanoseconds> timeout_, wait_;
   std::atomic<int64_t> shared_ = 0, inline_ = 0, fallbacks_ = 0;
   // Zero until there has been one.
-  std::atomic<std::chrono::nanoseconds> shortest_round_trip_{};
+  std::atomic<std::chrono::nanoseconds> shortest_round_trip_;
 
   std::mutex mutex_;
   std::condition_variable call_ended_;

@@ -91,9 +91,9 @@ class Client {
 
   absl::StatusOr<Response> Run(Request request) const;
 
-  // `done` is called once, on the client's own thread, or immediately if the request is malformed.
-  // It must not wait for another asynchronous call, or destroy the client. The request's tensors
-  // must not change until `done` is called.
+  // `done` is called once, on one of the client's threads, or immediately if the request is
+  // malformed. Those threads run one callback at a time, so it must not wait for another
+  // asynchronous call, or destroy the client. The request's tensors must not change until then.
   using Callback = std::function<void(absl::StatusOr<Response>)>;
   PendingCall RunAsync(Request request, Callback done) const;
   std::future<absl::StatusOr<Response>> RunAsync(Request request) const;
