@@ -1,6 +1,7 @@
 // Waveform to log-mel features in one kernel. A block takes some frames through a Stockham FFT in
 // shared memory, with each pair of samples as one complex number, and then through the mel bands.
 #include <cmath>
+#include <type_traits>
 #include <vector>
 
 #include "kernels/gpu/gpu_runner.cuh"
@@ -96,7 +97,22 @@ struct Clip {
   Framing framing;
   Mel mel;
   int lines;
+  // Only for Whisper: the KeyOf its greatest feature, which starts as zero.
+  uint32_t* greatest;
 };
+
+// Only Whisper's features are in double. They lie band by band, and are scaled as they are stored.
+template <class Real>
+constexpr bool kIsWhisper = std::is_same_v<Real, double>;
+
+// Keys sort as their values do. NaN has the greatest.
+OPWELL_DEVICE uint32_t KeyOf(float value) {
+  const uint32_t bits = __float_as_uint(value);
+  return IsNan(value) ? ~0U : (bits >> 31 != 0 ? ~bits : bits | 0x80000000U);
+}
+OPWELL_DEVICE float OfKey(uint32_t key) {
+  return __uint_as_float(key >> 31 != 0 ? key & 0x7FFFFFFFU : ~key);
+}
 
 // For frames of 2 * kPoints samples.
 template <class Real, int kPoints>
@@ -113,12 +129,8 @@ struct Block {
   Point *from, *to;
 
   OPWELL_DEVICE Point Twiddle(int k) const {
-    const Point* twiddle = clip.tables.twiddles + k;
-    if constexpr (sizeof(Point) == 8) {
-      return LoadReadOnly(twiddle);
-    } else {
-      return {LoadReadOnly(&twiddle->re), LoadReadOnly(&twiddle->im)};
-    }
+    using Pair = std::conditional_t<sizeof(Real) == 4, float2, double2>;
+    return BitCast<Point>(LoadReadOnly(reinterpret_cast<const Pair*>(clip.tables.twiddles) + k));
   }
 
   OPWELL_DEVICE void EndPass() {
@@ -170,11 +182,14 @@ struct Block {
     constexpr int kSpan = kPoints / kRadix;
     for (int i = threadIdx.x; i < kFrames * kSpan; i += kThreads) {
       const int base = i / kSpan * kPoints, j = i % kSpan, k = j % kDone;
-      Point v[kRadix];
+      Point v[kRadix], twiddles[kRadix];
+      v[0] = from[Spaced(base + j)];
 #pragma unroll
-      for (int r = 0; r < kRadix; ++r) {
-        v[r] = from[Spaced(base + j + r * kSpan)];
-        if (r > 0) v[r] = v[r] * Twiddle(r * k * (2 * kSpan / kDone));
+      for (int r = 1; r < kRadix; ++r) {
+        // A product is cheaper than a scattered load, and double has the digits to spare.
+        twiddles[r] = sizeof(Real) == 8 && r > 1 ? twiddles[r / 2] * twiddles[r - r / 2]
+                                                 : Twiddle(r * k * (2 * kSpan / kDone));
+        v[r] = from[Spaced(base + j + r * kSpan)] * twiddles[r];
       }
       Butterfly(v);
 #pragma unroll
@@ -209,13 +224,29 @@ struct Block {
   // Neighbouring threads take one band of different frames, and so loop equally long.
   OPWELL_DEVICE void Store() const {
     const int bands = clip.mel.bands;
+    float* features = gpu::AsGlobal(clip.features);
+    uint32_t greatest = 0;
     for (int i = threadIdx.x; i < kFrames * bands; i += kThreads) {
       const int frame = i % kFrames, band = i / kFrames;
       if (first_line + frame >= clip.lines) continue;
       const Real* strengths = &from->re + frame * kBinStride;
       const Real sum = BandSum(clip.tables, band, [&](int bin) { return strengths[bin]; });
-      gpu::AsGlobal(clip.features)[(first_line + frame) * bands + band] =
-          LogOf(clip.mel, static_cast<float>(sum));
+      const float feature = LogOf(clip.mel, static_cast<float>(sum));
+      if constexpr (kIsWhisper<Real>) {
+        features[band * kWhisperFrames + first_line + frame] = ScaledFeature(feature);
+        greatest = max(greatest, KeyOf(feature));
+      } else {
+        features[(first_line + frame) * bands + band] = feature;
+      }
+    }
+    if constexpr (kIsWhisper<Real>) {
+      const int lane = static_cast<int>(threadIdx.x) % gpu::kGroupLanes;
+#pragma unroll
+      for (int reach = 1; reach < gpu::kGroupLanes; reach *= 2) {
+        const uint32_t other = gpu::GroupShuffle(static_cast<int>(greatest), lane ^ reach);
+        greatest = max(greatest, other);
+      }
+      if (lane == 0) atomicMax(gpu::AsGlobal(clip.greatest), greatest);
     }
   }
 };
@@ -235,22 +266,69 @@ __global__ void __launch_bounds__(kThreadsPerBlock<Real>)
 }
 
 template <class Real, int kPoints, int... kRadices>
-void EnqueueIfOfLength(gpu::Launcher& launcher, const Launch& launch,
-                       Destination destination = Destination::kOutput) {
+void EnqueueIfOfLength(gpu::Launcher& launcher, const Launch& launch) {
   static_assert((8 * ... * kRadices) == kPoints);
   if (launch.variant != 2 * kPoints) return;
   gpu::GpuRunner runner(launcher);
   std::vector<gpu::Tiled<Clip<Real>>> clips = DescribeItems(launch, [&](const Item& item) {
     const Recipe recipe = RecipeOf(item);
     const Clip<Real> clip{static_cast<const float*>(item.inputs[0].data),
-                          FeaturesOf(item, destination),
+                          static_cast<float*>(item.outputs[0].data),
                           TablesOf<Real>(runner, item, /*fused=*/true),
                           recipe.framing,
                           recipe.mel,
-                          recipe.rows.count * recipe.framing.frames};
+                          recipe.rows.count * recipe.framing.frames,
+                          static_cast<uint32_t*>(item.scratch)};
     return gpu::Cover(clip, {clip.lines}, {Block<Real, kPoints>::kFrames});
   });
   launcher.Run(LogMelKernel<Real, kPoints, kRadices...>, clips, kThreadsPerBlock<Real>);
+}
+
+struct WhisperClip {
+  float* features;
+  uint32_t* greatest;
+  int frames, bands;
+};
+
+struct ClearGreatest {
+  OPWELL_HOST_DEVICE static int Count(const WhisperClip& /*clip*/) { return 1; }
+  OPWELL_DEVICE static void Apply(const WhisperClip& clip, int /*i*/) { *clip.greatest = 0; }
+};
+
+// Raises a few frames of a band to the floor, and fills those that follow the clip.
+struct RaiseToFloor {
+  static constexpr int kFrames = 4;
+  static_assert(kWhisperFrames % kFrames == 0);
+
+  OPWELL_HOST_DEVICE static int Count(const WhisperClip& clip) {
+    return clip.bands * kWhisperFrames / kFrames;
+  }
+
+  OPWELL_DEVICE static void Apply(const WhisperClip& clip, int index) {
+    const float least = ScaledFeature(OfKey(LoadReadOnly(clip.greatest)) - kWhisperRange);
+    float* features = gpu::AsGlobal(clip.features) + index * kFrames;
+    const int known = clip.frames - index * kFrames % kWhisperFrames;
+    float values[kFrames];
+#pragma unroll
+    for (int i = 0; i < kFrames; ++i) values[i] = i < known ? features[i] : ScaledFeature(kSilence);
+#pragma unroll
+    for (int i = 0; i < kFrames; ++i) {
+      if (i >= known || !(values[i] > least)) features[i] = values[i] > least ? values[i] : least;
+    }
+  }
+};
+
+void EnqueueWhisper(gpu::Launcher& launcher, const Launch& launch) {
+  const std::vector<WhisperClip> clips = DescribeItems(launch, [](const Item& item) {
+    const Recipe recipe = RecipeOf(item);
+    return WhisperClip{static_cast<float*>(item.outputs[0].data),
+                       static_cast<uint32_t*>(item.scratch), recipe.framing.frames,
+                       recipe.mel.bands};
+  });
+  gpu::GpuRunner runner(launcher);
+  runner.Run<ClearGreatest>(clips);
+  EnqueueIfOfLength<double, 200, 5, 5>(launcher, launch);
+  runner.Run<RaiseToFloor>(clips);
 }
 
 }  // namespace
@@ -266,12 +344,6 @@ gpu::GpuKernel FusedKernelForGpu() {
           }};
 }
 
-gpu::GpuKernel WhisperKernelForGpu() {
-  return {kWhisperKernelName, [](gpu::Launcher& launcher, const Launch& launch) {
-            EnqueueIfOfLength<double, 200, 5, 5>(launcher, launch, Destination::kScratch);
-            gpu::GpuRunner runner(launcher);
-            FinishWhisperFeatures(runner, launch);
-          }};
-}
+gpu::GpuKernel WhisperKernelForGpu() { return {kWhisperKernelName, EnqueueWhisper}; }
 
 }  // namespace opwelld::spectral

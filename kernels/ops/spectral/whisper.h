@@ -1,5 +1,6 @@
-// What follows the fused log-mel kernel in whisper_features. That kernel has left the frames that
-// hold any of the clip in the item's scratch, and the frames after them are silence.
+// What follows the log-mel features in whisper_features. Only the frames that hold any of the clip
+// are computed, and those after them are silence. The CPU leaves them in the item's scratch for the
+// passes here, and a GPU finds their maximum as it stores them.
 //
 // The FFT is in double. Whisper keeps bands 80 dB below the loudest, and beside a pure tone a float
 // FFT's rounding moves their features by 1e-4.
@@ -15,6 +16,10 @@ namespace opwelld::spectral {
 
 inline constexpr char kWhisperKernelName[] = "whisper_features";
 inline constexpr int kWhisperFrames = 3000;
+// The log-mel value of silence, and how far below a clip's greatest value its floor lies.
+inline constexpr float kSilence = -10, kWhisperRange = 8;
+
+OPWELL_HOST_DEVICE float ScaledFeature(float log_mel) { return (log_mel + 4) / 4; }
 
 // The largest of each group of values, or NaN if the group has one.
 struct GroupMaxima {
@@ -58,11 +63,10 @@ struct ScaleFeatures {
 
   OPWELL_HOST_DEVICE static int Count(const ScaleFeatures& s) { return s.bands * kWhisperFrames; }
   OPWELL_HOST_DEVICE static void Apply(const ScaleFeatures& s, int i) {
-    constexpr float kSilence = -10;
     const int band = i / kWhisperFrames, frame = i % kWhisperFrames;
     const float value = frame < s.frames ? s.log_mels[frame * s.bands + band] : kSilence;
-    const float least = *s.maximum - 8;
-    s.features[i] = ((value > least ? value : least) + 4) / 4;
+    const float least = *s.maximum - kWhisperRange;
+    s.features[i] = ScaledFeature(value > least ? value : least);
   }
 };
 
