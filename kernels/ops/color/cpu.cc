@@ -1,4 +1,4 @@
-// The CPU takes blending, sharpness and cutout by the row, and a histogram by the channel.
+// The CPU takes blending and sharpness by the row, and a histogram by the channel.
 #include <algorithm>
 #include <cmath>
 #include <vector>
@@ -105,21 +105,6 @@ struct AdjustSharpnessRow : RowPass<Picture<T, Blend>> {
 };
 
 template <class T>
-struct CutOutRow : RowPass<Picture<T, Box>> {
-  static void Apply(const Picture<T, Box>& picture, int y) {
-    const Box& box = picture.params;
-    T* row = static_cast<T*>(picture.out) + y * picture.row_length();
-    std::copy_n(picture.in + y * picture.row_length(), picture.row_length(), row);
-    if (y < box.top || y >= box.bottom) return;
-    for (int x = box.left; x < box.right; ++x) {
-      for (int c = 0; c < picture.channels; ++c) {
-        row[x * picture.channels + c] = picture.second[box.fill_per_channel ? c : 0];
-      }
-    }
-  }
-};
-
-template <class T>
 struct CountAndMakeTables : MakeTables<T> {
   static int64_t Cost(const Picture<T, Levels>& picture) { return picture.pixels(); }
 
@@ -192,11 +177,6 @@ struct OnCpu {
   }
 
   template <class T, class Pictures>
-  void operator()(CutOut<T>, const Pictures& pictures) {
-    runner.Run<CutOutRow<T>>(pictures);
-  }
-
-  template <class T, class Pictures>
   void operator()(Equalize<T>, const Pictures& pictures) {
     runner.Run<CountAndMakeTables<T>>(pictures);
     runner.Run<std::conditional_t<std::is_same_v<T, uint8_t>, EqualizeBytes, Equalize<T>>>(
@@ -208,7 +188,7 @@ struct OnCpu {
 
 void RunOnCpu(ThreadPool& pool, const Launch& launch) {
   CpuRunner runner(pool);
-  if (!VisitPass(runner, launch, OnCpu{runner})) throw UnknownVariant();
+  if (!VisitPass(launch, OnCpu{runner})) throw UnknownVariant();
 }
 
 }  // namespace opwelld::color

@@ -3,8 +3,9 @@
 #include <vector>
 
 #include "kernels/gpu/gpu_runner.cuh"
-#include "kernels/ops/color/bytes_gpu.cuh"
 #include "kernels/ops/color/passes.h"
+#include "kernels/ops/color/slices.cuh"
+#include "kernels/ops/color/tuned_gpu.cuh"
 #include "kernels/ops/gpu_kernels.cuh"
 
 namespace opwelld::color {
@@ -38,32 +39,96 @@ __global__ void __launch_bounds__(kThreads)
   }
 }
 
-struct OnGpu {
-  gpu::Launcher& launcher;
-  gpu::GpuRunner& runner;
+// Sharpens a column of elements, which share most of their loads.
+template <class Pass>
+struct SharpenColumns {
+  using Work = typename Pass::Work;
+  using T = std::remove_cvref_t<decltype(*Work::in)>;
+  static constexpr int kRows = 8;
 
-  // Leaves in `pictures` those that the kernels for bytes cannot take.
+  OPWELL_HOST_DEVICE static int Count(const Work& picture) {
+    return (picture.height + kRows - 1) / kRows * picture.row_length();
+  }
+  static int64_t Cost(const Work& /*picture*/) { return kRows; }
+
+  OPWELL_DEVICE static void Apply(const Work& picture, int index) {
+    const int length = picture.row_length(), top = index / length * kRows, x = index % length;
+    const int step = x >= picture.channels && x < length - picture.channels ? picture.channels : 0;
+    T taps[3 * (kRows + 2)];
+#pragma unroll
+    for (int i = 0; i < 3 * (kRows + 2); ++i) {
+      const int y = min(max(top + i / 3 - 1, 0), picture.height - 1);
+      taps[i] = gpu::LoadReadOnly(picture.in + (y * length + x + (i % 3 - 1) * step));
+    }
+#pragma unroll
+    for (int i = 0; i < kRows; ++i) {
+      const int y = top + i;
+      if (y >= picture.height) return;
+      gpu::AsGlobal(static_cast<T*>(picture.out))[y * length + x] =
+          Pass::Of(picture.params, step > 0 && y > 0 && y < picture.height - 1,
+                   [&](int tap) { return taps[3 * i + tap]; });
+    }
+  }
+};
+
+// Its calls get the pictures of batch.launch(), which may stand for more.
+struct OnGpu {
+  const Launch& launch;
+  gpu::Launcher& launcher;
+  gpu::Batch batch{launcher, launch};
+  gpu::GpuRunner runner{launcher};
+
+  // Leaves in `pictures` all of the launch's that no tuned kernel takes.
   template <class Pass, class Work>
-  void RunOnBytes(std::vector<Work>& pictures) {
-    if constexpr (requires { EnqueueForBytes(launcher, Pass(), pictures); }) {
-      const auto general = [](const Work& picture) { return !SuitsByteKernels(picture); };
+  void RunTuned(std::vector<Work>& pictures) {
+    if constexpr (requires { EnqueueTuned(batch, Pass(), pictures); }) {
+      const auto general = [](const Work& picture) { return !SuitsTunedKernels(picture); };
       const auto tuned = std::partition(pictures.begin(), pictures.end(), general);
-      EnqueueForBytes(launcher, Pass(), std::vector<Work>(tuned, pictures.end()));
+      EnqueueTuned(batch, Pass(), std::vector<Work>(tuned, pictures.end()));
       pictures.erase(tuned, pictures.end());
     }
+    if (batch.is_abridged() && !pictures.empty()) pictures = PicturesOf<Work>(launch);
   }
 
   template <class Pass, class Work>
   void operator()(Pass, std::vector<Work> pictures) {
-    RunOnBytes<Pass>(pictures);
+    RunTuned<Pass>(pictures);
     runner.Run<Pass>(pictures);
+  }
+
+  // These kernels take every picture.
+  template <CommonType T, class Work>
+  void operator()(Multiply<T> pass, std::vector<Work> pictures) {
+    EnqueueTuned(batch, pass, pictures);
+  }
+  template <CommonType T, class Work>
+  void operator()(BlendImages<T> pass, std::vector<Work> pictures) {
+    EnqueueTuned(batch, pass, pictures);
+  }
+  void operator()(AdjustSharpness<uint8_t> pass, BytePictures<Blend> pictures) {
+    EnqueueTuned(batch, pass, pictures);
+  }
+
+  template <class Pass, class Work>
+  requires std::is_same_v<Pass, Sharpen<float>> || std::is_same_v<Pass, Sharpen<Float16>> ||
+      std::is_same_v<Pass, AdjustSharpness<float>>
+  void operator()(Pass, std::vector<Work> pictures) {
+    RunTuned<Pass>(pictures);
+    runner.Run<SharpenColumns<Pass>>(pictures);
   }
 
   template <class T, class Work>
   void operator()(Equalize<T>, std::vector<Work> pictures) {
-    runner.Run<ClearHistograms<T>>(pictures);
-    RunOnBytes<Equalize<T>>(pictures);
-    auto counted = CoverElements(pictures, kCountedPerBlock);
+    RunTuned<Equalize<T>>(pictures);
+    std::vector<Totals> histograms;
+    std::vector<gpu::Tiled<Work>> counted;
+    for (const Work& picture : pictures) {
+      histograms.push_back(
+          {reinterpret_cast<uint32_t*>(picture.scratch), picture.channels * picture.params.bins});
+      counted.push_back(gpu::Cover(picture, {picture.elements()}, {kCountedPerBlock}));
+    }
+    gpu::Batch each(launcher, launch, /*may_abridge=*/false);
+    ClearTotals(each, histograms);
     launcher.Run(CountLevels<T>, counted, kThreads);
     runner.Run<MakeTables<T>>(pictures);
     runner.Run<Equalize<T>>(pictures);
@@ -71,8 +136,8 @@ struct OnGpu {
 };
 
 void Enqueue(gpu::Launcher& launcher, const Launch& launch) {
-  gpu::GpuRunner runner(launcher);
-  if (!VisitPass(runner, launch, OnGpu{launcher, runner})) launcher.FailUnknownVariant();
+  OnGpu on_gpu{launch, launcher};
+  if (!VisitPass(on_gpu.batch.launch(), on_gpu)) launcher.FailUnknownVariant();
 }
 
 }  // namespace

@@ -79,8 +79,8 @@ std::vector<MixWork> MixWorksOf(Runner& runner, const Launch& launch) {
 
 // Each product is rounded to T, as in PyTorch. uint8 is rounded once, at the end.
 template <class T>
-OPWELL_HOST_DEVICE T MixUp(const MixParams& weights, T own, T partner) {
-  const float first = Widen(own) * weights.first, second = Widen(partner) * weights.second;
+OPWELL_HOST_DEVICE T MixUp(float own_weight, float own, float partner_weight, float partner) {
+  const float first = own * own_weight, second = partner * partner_weight;
   if constexpr (std::is_same_v<T, uint8_t>) {
     return static_cast<T>(BitCast<uint32_t>((first + second) + 0x1p23F));
   } else {
@@ -139,28 +139,6 @@ template <class Run>
       return computing(std::integral_constant<MixOp, MixOp::kAddNoise>());
   }
   return false;
-}
-
-// Runs a launch with a device's own passes.
-template <class Passes, class Runner>
-[[nodiscard]] bool RunMix(Runner& runner, const Launch& launch) {
-  const std::vector<MixWork> works = MixWorksOf(runner, launch);
-  return VisitMix(launch, [&](auto op, auto element) {
-    using T = decltype(element);
-    constexpr MixOp kOp = decltype(op)::value;
-    if constexpr (kOp == MixOp::kMixUp) {
-      runner.template Run<typename Passes::template Mix<T>>(works);
-    } else if constexpr (kOp == MixOp::kAddNoise) {
-      runner.template Run<typename Passes::template Noise<T>>(works);
-    } else if constexpr (kOp == MixOp::kCutMix) {
-      runner.template Run<typename Passes::Paste>(works);
-    } else {
-      using Fill = std::conditional_t<kOp == MixOp::kErase, typename Passes::template Fill<T>,
-                                      typename Passes::template FillWithNoise<T>>;
-      runner.template Run<typename Passes::Copy>(works);
-      runner.template Run<Fill>(works);
-    }
-  });
 }
 
 }  // namespace opwelld::color

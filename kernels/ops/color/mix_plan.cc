@@ -14,20 +14,19 @@ namespace {
 
 constexpr KernelDef kKernel{kMixKernelName, RunMixOnCpu};
 
-struct PixelBox {
-  int top = 0, left = 0, height = 0, width = 0;
-};
-
 // An image's sizes, in the layout that the step's channels_first gives.
 struct Image {
   bool channels_first;
   int height, width, channels;
 
+  Image(const TensorSpec& spec, bool is_channels_first)
+      : channels_first(is_channels_first),
+        height(static_cast<int>(spec.dims[channels_first ? 1 : 0])),
+        width(static_cast<int>(spec.dims[channels_first ? 2 : 1])),
+        channels(static_cast<int>(spec.dims[channels_first ? 0 : 2])) {}
+
   explicit Image(const PlanRequest& request)
-      : channels_first(request.attrs.Bool("channels_first")),
-        height(static_cast<int>(request.input.dims[channels_first ? 1 : 0])),
-        width(static_cast<int>(request.input.dims[channels_first ? 2 : 1])),
-        channels(static_cast<int>(request.input.dims[channels_first ? 0 : 2])) {}
+      : Image(request.input, request.attrs.Bool("channels_first")) {}
 
   Region RegionOf(const PixelBox& box) const {
     const int step = channels_first ? 1 : channels;
@@ -44,7 +43,7 @@ struct Image {
 Plan PlanOf(MixOp op, const TensorSpec& input, const MixParams& params) {
   Plan plan;
   plan.kernel = &kKernel;
-  plan.variant = BitCast<uint32_t>(MixVariant{op, static_cast<uint16_t>(input.dtype)});
+  plan.variant = BitCast<uint32_t>(MixVariant{op, static_cast<uint16_t>(StoredAs(input.dtype))});
   plan.params.Append(params);
   plan.outputs.push_back(input);
   return plan;
@@ -102,12 +101,7 @@ absl::StatusOr<Plan> PlanFill(const PlanRequest& request, const Image& image, co
   }
   OPWELL_RETURN_IF_ERROR(
       CheckColour("value", fill, MakeSpec(dtype, {image.height, image.width, image.channels})));
-  Plan plan = PlanOf(MixOp::kErase, request.input,
-                     {.box = image.RegionOf(box), .fill_count = static_cast<int>(fill.size())});
-  RealTypes::Visit(dtype, [&]<class T>(T) {
-    for (const double value : fill) plan.params.Append(Narrow<T>(value));
-  });
-  return plan;
+  return PlanFilledBox(request.input, image.channels_first, box, fill);
 }
 
 absl::StatusOr<Plan> PlanErase(const PlanRequest& request) {
@@ -174,6 +168,18 @@ OpSchema MixSchema(std::string name, std::vector<DType> dtypes, std::string doc,
 }
 
 }  // namespace
+
+Plan PlanFilledBox(const TensorSpec& image, bool channels_first, const PixelBox& box,
+                   std::span<const double> fill) {
+  Plan plan = PlanOf(MixOp::kErase, image,
+                     {.box = Image(image, channels_first).RegionOf(box),
+                      .fill_count = static_cast<int>(fill.size())});
+  RealTypes::Visit(StoredAs(image.dtype), [&]<class T>(T) {
+    for (const double value : fill)
+      plan.params.Append(Narrow<T>(image.dtype == DType::kBool && value != 0 ? 1 : value));
+  });
+  return plan;
+}
 
 void AddMixOps(OpList& ops) {
   const AttrSchema channels_first{

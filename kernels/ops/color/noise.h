@@ -35,7 +35,7 @@ OPWELL_HOST_DEVICE Four<uint32_t> RandomWords(uint64_t seed, RandomStream stream
 // Two standard normal numbers from two random words, by the Box-Muller transform.
 OPWELL_HOST_DEVICE void BoxMuller(uint32_t for_radius, uint32_t for_angle, float& x, float& y) {
   const float uniform = (static_cast<float>(static_cast<int32_t>(for_radius >> 1)) + 1) * 0x1p-31F;
-  const float radius = sqrtf(-2 * Logarithm<float, 4>(uniform));
+  const float radius = sqrtf(-2 * Logarithm(uniform));
   // The angle is within an eighth of a turn of an axis, which the top two bits choose.
   const auto steps = static_cast<float>(static_cast<int32_t>(for_angle << 2));
   const float angle = steps * (0.78539816F * 0x1p-31F), square = angle * angle;

@@ -18,7 +18,6 @@ enum class Op : uint16_t {
   kMatrix,
   kBlend,
   kSharpness,
-  kCutout,
   kEqualize,
   kBlendGradient,
   kSharpnessGradient,
@@ -35,7 +34,7 @@ template <class T, class Params>
 struct Picture {
   Params params;
   const T* in;
-  // Blending's other image, or cutout's fill.
+  // Blending's other image.
   const T* second;
   void* out;
   void* second_out;
@@ -126,20 +125,30 @@ struct Sharpen : ElementPass<T, Blend> {
            element < picture.row_length() - picture.channels;
   }
 
-  OPWELL_HOST_DEVICE static void ApplyTo(const Work& picture, int i, bool inner) {
-    const Wide<T> centre = Widen(picture.in[i]);
+  // tap(0) to tap(8) are the elements around one, row by row.
+  template <class Tap>
+  OPWELL_HOST_DEVICE static T Of(const Blend& blend, bool inner, Tap tap) {
+    const Wide<T> centre = Widen(tap(4));
     Wide<T> smooth = centre;
     if (inner) {
       Wide<T> sum = 4 * centre;
       OPWELL_UNROLL
-      for (int tap = 0; tap < 9; ++tap) {
-        sum += Widen(picture.in[i + (tap / 3 - 1) * picture.row_length() +
-                                (tap % 3 - 1) * picture.channels]);
-      }
+      for (int i = 0; i < 9; ++i) sum += Widen(tap(i));
       // Dividing last keeps a flat integer image flat.
       smooth = Widen(Narrow<T>(sum / 13));
     }
-    picture.Write(i, Narrow<T>(picture.params.Of(smooth, centre)));
+    return Narrow<T>(blend.Of(smooth, centre));
+  }
+
+  OPWELL_HOST_DEVICE static auto TapsAround(const Work& picture, int i) {
+    return [&picture, i](int tap) {
+      return picture
+          .in[i + (tap / 3 - 1) * picture.row_length() + (tap % 3 - 1) * picture.channels];
+    };
+  }
+
+  OPWELL_HOST_DEVICE static void ApplyTo(const Work& picture, int i, bool inner) {
+    picture.Write(i, Of(picture.params, inner, TapsAround(picture, i)));
   }
 
   OPWELL_HOST_DEVICE static void Apply(const Work& picture, int i) {
@@ -153,24 +162,26 @@ struct AdjustSharpness : ElementPass<T, Blend> {
   using Work = Picture<T, Blend>;
   static constexpr bool kBytes = std::is_same_v<T, uint8_t>;
 
-  OPWELL_HOST_DEVICE static T Of(const Work& picture, int i, bool inner) {
-    const float centre = picture.in[i];
+  template <class Tap>
+  OPWELL_HOST_DEVICE static T Of(const Blend& blend, bool inner, Tap tap) {
+    const float centre = tap(4);
     float value = centre;
     if (inner) {
-      std::conditional_t<kBytes, uint16_t, float> sum = 4 * picture.in[i];
+      std::conditional_t<kBytes, uint16_t, float> sum = 4 * tap(4);
       OPWELL_UNROLL
-      for (int tap = 0; tap < 9; ++tap) {
-        sum +=
-            picture.in[i + (tap / 3 - 1) * picture.row_length() + (tap % 3 - 1) * picture.channels];
-      }
+      for (int i = 0; i < 9; ++i) sum += tap(i);
       // For bytes, the blur is rounded to nearest.
       if constexpr (kBytes) sum += 6;
       sum /= 13;
-      value = fmaf(static_cast<float>(picture.params.factor), sum - centre, centre);
+      value = fmaf(static_cast<float>(blend.factor), sum - centre, centre);
     }
     constexpr float kWhite = kBytes ? 255 : 1;
     value = value < 0 ? 0 : (value > kWhite ? kWhite : value);
     return static_cast<T>(static_cast<std::conditional_t<kBytes, int, float>>(value));
+  }
+
+  OPWELL_HOST_DEVICE static T Of(const Work& picture, int i, bool inner) {
+    return Of(picture.params, inner, Sharpen<T>::TapsAround(picture, i));
   }
 
   OPWELL_HOST_DEVICE static void Apply(const Work& picture, int i) {
@@ -198,22 +209,10 @@ struct SharpnessGradient : ElementPass<T, Blend> {
   }
 };
 
-// Followed by the fill, in the image's dtype: one element, or one for each channel.
-struct alignas(8) Box {
-  // Within the image.
-  int top, bottom, left, right;
-  bool fill_per_channel;
-};
-
-template <class T>
-struct CutOut : ElementPass<T, Box> {
-  OPWELL_HOST_DEVICE static void Apply(const Picture<T, Box>& picture, int i) {
-    const Box& box = picture.params;
-    const int pixel = i / picture.channels, y = pixel / picture.width, x = pixel % picture.width;
-    const bool cut = y >= box.top && y < box.bottom && x >= box.left && x < box.right;
-    picture.Write(
-        i, cut ? picture.second[box.fill_per_channel ? i % picture.channels : 0] : picture.in[i]);
-  }
+// On a GPU, these follow the statistics in an item's scratch.
+struct SliceCounters {
+  // The item's slices that have been measured, and the turns drawn in the grid that it is first in.
+  uint32_t measured, turns;
 };
 
 // Scratch holds a histogram for each channel, which the table for that channel then replaces.
@@ -247,16 +246,6 @@ struct Levels {
     if (step == 0) return kUnchanged;
     const uint32_t level = (pixels_below + step / 2) / step;
     return level < static_cast<uint32_t>(greatest) ? static_cast<int32_t>(level) : greatest;
-  }
-};
-
-template <class T>
-struct ClearHistograms {
-  OPWELL_HOST_DEVICE static int Count(const Picture<T, Levels>& picture) {
-    return picture.channels * picture.params.bins;
-  }
-  OPWELL_HOST_DEVICE static void Apply(const Picture<T, Levels>& picture, int slot) {
-    picture.scratch[slot] = 0;
   }
 };
 
@@ -304,19 +293,15 @@ struct Equalize : PixelPass<T, Levels> {
   }
 };
 
-template <class Work, class Runner>
-std::vector<Work> PicturesOf(Runner& runner, const Launch& launch) {
+template <class Work>
+std::vector<Work> PicturesOf(const Launch& launch) {
   using Params = decltype(Work::params);
   using Pointer = decltype(Work::in);
   return DescribeItems(launch, [&](const Item& item) {
     const int64_t* dims = item.inputs[0].spec->dims;
-    const void* second = item.inputs[item.input_count - 1].data;
-    if constexpr (std::is_same_v<Params, Box>) {
-      second = static_cast<const Box*>(runner.Params(item)) + 1;
-    }
     return Work{*static_cast<const Params*>(item.params),
                 static_cast<Pointer>(item.inputs[0].data),
-                static_cast<Pointer>(second),
+                static_cast<Pointer>(item.inputs[item.input_count - 1].data),
                 item.outputs[0].data,
                 item.outputs[item.output_count - 1].data,
                 static_cast<int32_t*>(item.scratch),
@@ -326,15 +311,12 @@ std::vector<Work> PicturesOf(Runner& runner, const Launch& launch) {
   });
 }
 
-template <class T>
-using CutOutBits = CutOut<SameSize<T>>;
-
 // Returns false if `dtype` is not one of Types.
-template <template <class> class Pass, class Types, class Runner, class Run>
-bool RunForDType(DType dtype, Runner& runner, const Launch& launch, Run& run) {
+template <template <class> class Pass, class Types, class Run>
+bool RunForDType(DType dtype, const Launch& launch, Run& run) {
   Types::Visit(dtype, [&](auto element) {
     using Chosen = Pass<decltype(element)>;
-    run(Chosen(), PicturesOf<typename Chosen::Work>(runner, launch));
+    run(Chosen(), PicturesOf<typename Chosen::Work>(launch));
   });
   return Types::Has(dtype);
 }
@@ -342,27 +324,25 @@ bool RunForDType(DType dtype, Runner& runner, const Launch& launch, Run& run) {
 // Calls run(pass, pictures) with the last pass of the launch's op, which a device may replace with
 // faster code. Returns false for an unknown op or dtype. The caller must then fail the launch,
 // since nothing has written its outputs.
-template <class Runner, class Run>
-[[nodiscard]] bool VisitPass(Runner& runner, const Launch& launch, Run run) {
+template <class Run>
+[[nodiscard]] bool VisitPass(const Launch& launch, Run run) {
   const auto variant = BitCast<Variant>(launch.variant);
   const auto dtype = static_cast<DType>(variant.dtype);
   switch (variant.op) {
     case Op::kMatrix:
-      return RunForDType<Multiply, RealTypes>(dtype, runner, launch, run);
+      return RunForDType<Multiply, RealTypes>(dtype, launch, run);
     case Op::kBlend:
-      return RunForDType<BlendImages, RealTypes>(dtype, runner, launch, run);
+      return RunForDType<BlendImages, RealTypes>(dtype, launch, run);
     case Op::kSharpness:
-      return RunForDType<Sharpen, RealTypes>(dtype, runner, launch, run);
-    case Op::kCutout:
-      return RunForDType<CutOutBits, RealTypes>(dtype, runner, launch, run);
+      return RunForDType<Sharpen, RealTypes>(dtype, launch, run);
     case Op::kEqualize:
-      return RunForDType<Equalize, RealTypes>(dtype, runner, launch, run);
+      return RunForDType<Equalize, RealTypes>(dtype, launch, run);
     case Op::kBlendGradient:
-      return RunForDType<BlendGradient, FloatTypes>(dtype, runner, launch, run);
+      return RunForDType<BlendGradient, FloatTypes>(dtype, launch, run);
     case Op::kSharpnessGradient:
-      return RunForDType<SharpnessGradient, FloatTypes>(dtype, runner, launch, run);
+      return RunForDType<SharpnessGradient, FloatTypes>(dtype, launch, run);
     case Op::kAdjustSharpness:
-      return RunForDType<AdjustSharpness, AdjustSharpnessTypes>(dtype, runner, launch, run);
+      return RunForDType<AdjustSharpness, AdjustSharpnessTypes>(dtype, launch, run);
   }
   return false;
 }

@@ -20,8 +20,6 @@ constexpr KernelDef kKernel{kKernelName, RunOnCpu};
 
 using Matrix = std::array<std::array<double, 3>, 3>;
 
-DType StoredAs(DType dtype) { return dtype == DType::kBool ? DType::kUint8 : dtype; }
-
 Plan PlanOf(Op op, const TensorSpec& input) {
   const Variant variant{op, static_cast<uint16_t>(StoredAs(input.dtype))};
   return {.kernel = &kKernel, .variant = BitCast<uint32_t>(variant), .outputs = {input}};
@@ -129,13 +127,9 @@ absl::StatusOr<Plan> PlanCutout(const PlanRequest& request, std::span<const doub
     const double position = centre[axis] + side * static_cast<double>(size[axis]) / 2;
     return std::clamp(Narrow<int>(position), 0, static_cast<int>(input.dims[axis]));
   };
-  Plan plan = PlanOf(Op::kCutout, input);
-  plan.params.Append(Box{edge(0, -1), edge(0, 1), edge(1, -1), edge(1, 1), fill.size() != 1});
-  RealTypes::Visit(StoredAs(input.dtype), [&]<class T>(T) {
-    for (const double value : fill)
-      plan.params.Append(Narrow<T>(input.dtype == DType::kBool && value != 0 ? 1 : value));
-  });
-  return plan;
+  const int top = edge(0, -1), left = edge(1, -1);
+  return PlanFilledBox(input, /*channels_first=*/false,
+                       {top, left, edge(0, 1) - top, edge(1, 1) - left}, fill);
 }
 
 absl::StatusOr<Plan> PlanEqualize(const PlanRequest& request) {
@@ -143,9 +137,12 @@ absl::StatusOr<Plan> PlanEqualize(const PlanRequest& request) {
   Plan plan = PlanOf(Op::kEqualize, request.input);
   plan.params.Append(Levels{bins, request.input.dtype == DType::kBool ? 1 : bins - 1});
   plan.scratch_bytes = request.input.dims[2] * bins * int64_t{sizeof(int32_t)};
-  if (plan.scratch_bytes <= kItemTensorByteLimit) return plan;
-  return Invalid(bins, " bins for each of ", request.input.dims[2],
-                 " channels are over the limit of ", BytesText(kItemTensorByteLimit));
+  if (plan.scratch_bytes > kItemTensorByteLimit) {
+    return Invalid(bins, " bins for each of ", request.input.dims[2],
+                   " channels are over the limit of ", BytesText(kItemTensorByteLimit));
+  }
+  plan.scratch_bytes += sizeof(SliceCounters);
+  return plan;
 }
 
 OpSchema ColorSchema(std::string name, std::string doc, bool takes_bool,

@@ -200,11 +200,12 @@ struct Arithmetic {
     return sum / kSummandScale / static_cast<float>(pixels);
   }
 
-  OPWELL_HOST_DEVICE static void ReadRange(const Statistics& statistics, int c, Measured& to) {
+  OPWELL_HOST_DEVICE static void ReadRange(const Statistics& statistics, int c, float& start,
+                                           float& divisor) {
     const float low = OfKey(~statistics.greatest_complement[c]);
     const float high = OfKey(statistics.greatest[c]);
-    to.low[c] = high == low ? 0 : low;
-    to.divisor[c] = high == low ? 1 : ToUnit(high - low);
+    start = high == low ? 0 : low;
+    divisor = high == low ? 1 : ToUnit(high - low);
   }
 };
 

@@ -265,7 +265,8 @@ Measured MeasuredOf(const Item& item) {
   const auto& statistics = *static_cast<const Statistics*>(item.scratch);
   ProgramTypes::Visit(program.epilogue.dtype, [&]<class T>(T) {
     measured.mean = Arithmetic<T>::Mean(statistics, program.pixels());
-    for (int c = 0; c < 3; ++c) Arithmetic<T>::ReadRange(statistics, c, measured);
+    for (int c = 0; c < 3; ++c)
+      Arithmetic<T>::ReadRange(statistics, c, measured.low[c], measured.divisor[c]);
   });
   for (int c = 0; c < 3 && program.measure == Measure::kHistogram; ++c)
     MakeEqualizingTable(statistics.counts[c], program.pixels(), measured.equalized[c]);

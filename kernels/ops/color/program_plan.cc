@@ -55,7 +55,8 @@ Plan PlanOf(const Program& program) {
   plan.variant = static_cast<uint32_t>(program.epilogue.dtype);
   plan.params.Append(program);
   plan.outputs.push_back(EpilogueOf(program).Output());
-  plan.scratch_bytes = program.measure == Measure::kNothing ? 0 : sizeof(Statistics);
+  plan.scratch_bytes =
+      program.measure == Measure::kNothing ? 0 : sizeof(Statistics) + sizeof(SliceCounters);
   plan.fusible = {std::shared_ptr<void>(), &kProgramStep};
   return plan;
 }

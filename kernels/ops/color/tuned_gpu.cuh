@@ -1,37 +1,45 @@
-// GPU kernels for uint8 images of a few channels, which move 16 bytes at a time.
+// GPU kernels that replace the passes for the common dtypes and numbers of channels.
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <type_traits>
 #include <vector>
 
-#include "kernels/gpu/launcher.cuh"
+#include "kernels/gpu/like_items.cuh"
 #include "kernels/ops/color/passes.h"
 
 namespace opwelld::color {
 
-inline constexpr int kMostByteChannels = 4;
+inline constexpr int kMostTunedChannels = 4;
 
-template <class Params>
-bool SuitsByteKernels(const Picture<uint8_t, Params>& picture) {
+template <class T, class Params>
+bool SuitsTunedKernels(const Picture<T, Params>& picture) {
   if constexpr (std::is_same_v<Params, Levels>) {
     if (picture.params.bins != kByteLevels || picture.params.greatest != UINT8_MAX) return false;
+  } else if constexpr (std::is_same_v<Params, Blend>) {
+    // Otherwise even the frame of a sharpened image changes.
+    if (!std::isfinite(static_cast<float>(picture.params.factor))) return false;
   }
-  return picture.channels <= kMostByteChannels;
+  return picture.channels <= kMostTunedChannels;
 }
 
 template <class Params>
 using BytePictures = std::vector<Picture<uint8_t, Params>>;
 
-void EnqueueForBytes(gpu::Launcher& launcher, Multiply<uint8_t>,
-                     const BytePictures<ColorMatrix<float>>& pictures);
-void EnqueueForBytes(gpu::Launcher& launcher, Sharpen<uint8_t>,
-                     const BytePictures<Blend>& pictures);
-void EnqueueForBytes(gpu::Launcher& launcher, AdjustSharpness<uint8_t>,
-                     const BytePictures<Blend>& pictures);
-// The histograms must be zero.
-void EnqueueForBytes(gpu::Launcher& launcher, Equalize<uint8_t>,
-                     const BytePictures<Levels>& pictures);
+template <class T>
+concept CommonType =
+    std::is_same_v<T, uint8_t> || std::is_same_v<T, Float16> || std::is_same_v<T, float>;
+
+template <CommonType T>
+void EnqueueTuned(gpu::Batch& batch, Multiply<T>,
+                  const std::vector<Picture<T, ColorMatrix<float>>>& pictures);
+template <CommonType T>
+void EnqueueTuned(gpu::Batch& batch, BlendImages<T>,
+                  const std::vector<Picture<T, Blend>>& pictures);
+void EnqueueTuned(gpu::Batch& batch, Sharpen<uint8_t>, const BytePictures<Blend>& pictures);
+void EnqueueTuned(gpu::Batch& batch, AdjustSharpness<uint8_t>, const BytePictures<Blend>& pictures);
+void EnqueueTuned(gpu::Batch& batch, Equalize<uint8_t>, const BytePictures<Levels>& pictures);
 
 // Makes the table that equalizes one channel. A whole group of threads calls it.
 OPWELL_DEVICE void MakeByteTable(const int32_t* histogram, int pixels, uint8_t* table) {
@@ -42,7 +50,7 @@ OPWELL_DEVICE void MakeByteTable(const int32_t* histogram, int pixels, uint8_t* 
   int counts[kBinsPerLane], own = 0, in_highest = 0;
 #pragma unroll
   for (int i = 0; i < kBinsPerLane; ++i) {
-    own += counts[i] = gpu::LoadReadOnly(histogram + first + i);
+    own += counts[i] = histogram[first + i];
     if (counts[i] != 0) in_highest = counts[i];
   }
   in_highest = gpu::GroupShuffle(in_highest, HighestBit(gpu::GroupBallot(own != 0)));
@@ -58,16 +66,6 @@ OPWELL_DEVICE void MakeByteTable(const int32_t* histogram, int pixels, uint8_t* 
     table[first + i] = step == 0 ? first + i : levels.EntryFor(below, step);
     below += counts[i];
   }
-}
-
-template <class Work>
-std::vector<gpu::Tiled<Work>> CoverElements(const std::vector<Work>& pictures, int per_block) {
-  std::vector<gpu::Tiled<Work>> items;
-  items.reserve(pictures.size());
-  for (const Work& picture : pictures) {
-    items.push_back(gpu::Cover(picture, {picture.elements()}, {per_block}));
-  }
-  return items;
 }
 
 }  // namespace opwelld::color
