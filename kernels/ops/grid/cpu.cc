@@ -170,8 +170,11 @@ void SampleRows(CpuRunner runner, const Item& item, int begin, int end) {
 }  // namespace
 
 void SampleBand(CpuRunner runner, const Launch& launch, int item, int begin, int end) {
-  VisitPath(launch,
-            [&]<class Path>(Path) { SampleRows<Path>(runner, launch.items[item], begin, end); });
+  VisitPath(launch, [&]<class T, Interpolation kHow, int kChannels>(Path<T, kHow, kChannels>) {
+    // Only the images that can have an epilogue get code for their number of channels.
+    constexpr bool kIsRgb = kChannels == 3 && sizeof(T) != 2;
+    SampleRows<Path<T, kHow, kIsRgb ? 3 : 0>>(runner, launch.items[item], begin, end);
+  });
 }
 
 }  // namespace opwelld::grid::HWY_NAMESPACE

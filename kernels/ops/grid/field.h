@@ -54,11 +54,11 @@ struct ColumnBlur {
   float scale;
   bool transposes;
 
-  OPWELL_HOST_DEVICE const float* Row(int row) const {
+  OPWELL_HOST_DEVICE int period() const { return rows > 1 ? 2 * (rows - 1) : 1; }
+  const float* Row(int row) const {
     if (row < 0 || row >= rows) {
-      const int period = rows > 1 ? 2 * (rows - 1) : 1;
-      row = (row < 0 ? -row : row) % period;
-      if (row >= rows) row = period - row;
+      row = (row < 0 ? -row : row) % period();
+      if (row >= rows) row = period() - row;
     }
     return in + row * columns;
   }
@@ -66,19 +66,10 @@ struct ColumnBlur {
     out[transposes ? column * rows + row : row * columns + column] = sum * scale;
   }
 
-  OPWELL_HOST_DEVICE static int Count(const ColumnBlur& blur) { return blur.rows * blur.columns; }
-  OPWELL_HOST_DEVICE static int64_t Cost(const ColumnBlur& blur) { return 2 * blur.radius + 1; }
+  static int Count(const ColumnBlur& blur) { return blur.rows * blur.columns; }
+  static int64_t Cost(const ColumnBlur& blur) { return 2 * blur.radius + 1; }
 
-  OPWELL_HOST_DEVICE static void Apply(const ColumnBlur& blur, int i) {
-    const int row = i / blur.columns, column = i % blur.columns;
-    float sum = 0;
-    for (int tap = 0; tap <= 2 * blur.radius; ++tap) {
-      sum += blur.weights[tap] * blur.Row(row + tap - blur.radius)[column];
-    }
-    blur.Store(row, column, sum);
-  }
-
-  // The same sums, for a run of a row at a time.
+  // For the CPU, a run of a row at a time. A GPU makes the same sums in a pass of its own.
   static void ApplyToRange(const ColumnBlur& blur, int begin, int end) {
     constexpr int kRun = 256;
     while (begin < end) {
@@ -98,7 +89,7 @@ struct ColumnBlur {
 
 // Leaves the displacements of each elastic warp of the launch at the start of its scratch memory.
 // The noise is stored transposed, so that both blurs run down columns.
-template <class Runner>
+template <class Blur = ColumnBlur, class Runner>
 void MakeDisplacements(Runner& runner, const Launch& launch) {
   std::vector<Noise> noises;
   std::vector<ColumnBlur> across, down;
@@ -124,8 +115,8 @@ void MakeDisplacements(Runner& runner, const Launch& launch) {
   }
   if (noises.empty()) return;
   runner.template Run<Noise>(noises);
-  runner.template Run<ColumnBlur>(across);
-  runner.template Run<ColumnBlur>(down);
+  runner.template Run<Blur>(across);
+  runner.template Run<Blur>(down);
 }
 
 }  // namespace opwelld::grid

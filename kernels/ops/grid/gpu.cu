@@ -1,139 +1,213 @@
-// For RGB images a thread takes a column of four pixels, whose loads are all in flight together,
-// and stores them through the epilogue. For other images a thread takes one pixel.
+// torchvision's arithmetic for the kernel in warp/tiles.cuh.
+#include <type_traits>
 #include <vector>
 
-#include "kernels/epilogue/rgb_column.cuh"
 #include "kernels/gpu/gpu_runner.cuh"
 #include "kernels/ops/gpu_kernels.cuh"
 #include "kernels/ops/grid/field.h"
 #include "kernels/ops/grid/sample.h"
+#include "kernels/ops/warp/tiles.cuh"
 
 namespace opwelld::grid {
 namespace {
 
-constexpr int kThreads = 128;
-constexpr int kTileWidth = 32, kTileHeight = kThreads / kTileWidth * kRgbColumnRows;
+using warp::Bounds;
+using warp::PointKind;
 
-struct RgbWork {
-  Image image;
-  EpilogueTarget target;
-};
+// A thread blurs a strip of one column, and so loads each element once for all of its sums.
+struct StripBlur {
+  static constexpr int kRows = 8;
 
-template <class T>
-OPWELL_DEVICE float TapOr(const T* channel, int pixel, float outside) {
-  return pixel < 0 ? outside : Widen(gpu::LoadReadOnly(channel + 3 * pixel));
-}
+  OPWELL_HOST_DEVICE static int Count(const ColumnBlur& blur) {
+    return (blur.rows + kRows - 1) / kRows * blur.columns;
+  }
+  static int64_t Cost(const ColumnBlur& blur) { return kRows * ColumnBlur::Cost(blur); }
 
-// The results are not yet rounded.
-template <class Path, class T = typename Path::Element>
-OPWELL_DEVICE void SampleRgb(const Image& image, Point point, const float (&fill)[3],
-                             float (&rgb)[3]) {
-  const T* in = static_cast<const T*>(image.in);
-  if constexpr (Path::kInterpolation == Interpolation::kNearest) {
-    const int pixel = NearestPixel(image, point);
+  OPWELL_DEVICE static void Apply(const ColumnBlur& blur, int i) {
+    const int top = i / blur.columns * kRows, column = i % blur.columns;
+    // The reads go back and forth between the first row and the last.
+    int phase = (top - blur.radius) % blur.period();
+    if (phase < 0) phase += blur.period();
+    const int last = (blur.rows - 1) * blur.columns;
+    const bool goes_down = phase < blur.rows - 1;
+    int at = (goes_down || last == 0 ? phase : blur.period() - phase) * blur.columns;
+    int step = last == 0 ? 0 : (goes_down ? blur.columns : -blur.columns);
+    const auto next = [&] {
+      const float element = gpu::LoadReadOnly(blur.in + column + at);
+      at += step;
+      if (at == 0 || at == last) step = -step;
+      return element;
+    };
+
+    float elements[2 * kRows], sums[kRows] = {};
     OPWELL_UNROLL
-    for (int c = 0; c < 3; ++c) rgb[c] = TapOr(in + c, pixel, fill[c]);
-  } else {
-    const Cell cell = CellOf(image, point);
-    OPWELL_UNROLL
-    for (int c = 0; c < 3; ++c) {
-      float taps[4];
+    for (int j = 0; j < kRows; ++j) elements[kRows + j] = next();
+    const float* weights = blur.weights;
+    for (int taps = 2 * blur.radius + 1; taps > 0; taps -= kRows, weights += kRows) {
       OPWELL_UNROLL
-      for (int i = 0; i < 4; ++i) taps[i] = TapOr(in + c, cell.pixels[i], 0);
-      rgb[c] = Blend(cell.weights, taps, image.has_fill, fill[c]);
+      for (int j = 0; j < kRows; ++j) {
+        elements[j] = elements[kRows + j];
+        elements[kRows + j] = next();
+      }
+      OPWELL_UNROLL
+      for (int tap = 0; tap < kRows; ++tap) {
+        if (tap >= taps) break;
+        const float weight = gpu::LoadReadOnly(weights + tap);
+        OPWELL_UNROLL
+        for (int j = 0; j < kRows; ++j) sums[j] += weight * elements[tap + j];
+      }
+    }
+
+    if (blur.transposes && blur.rows % kRows == 0) {
+      auto* out = reinterpret_cast<float4*>(blur.out + column * blur.rows + top);
+      for (float& sum : sums) sum *= blur.scale;
+      out[0] = {sums[0], sums[1], sums[2], sums[3]};
+      out[1] = {sums[4], sums[5], sums[6], sums[7]};
+      return;
+    }
+    OPWELL_UNROLL
+    for (int j = 0; j < kRows; ++j) {
+      if (top + j < blur.rows) blur.Store(top + j, column, sums[j]);
     }
   }
-}
+};
 
-template <class Path, class T = typename Path::Element>
-__global__ void __launch_bounds__(kThreads)
-    RgbKernel(const gpu::Tiled<RgbWork>* __restrict__ items) {
-  const auto tile = gpu::TileOfBlock(items);
-  const Image& image = tile.work.image;
-  const int thread = threadIdx.x;
-  const int x = tile.x * kTileWidth + thread % kTileWidth;
-  const int top = tile.y * kTileHeight + thread / kTileWidth * kRgbColumnRows;
-  if ((x >= image.out_width) | (top >= image.out_height)) return;
+// The two weights along an axis, times `scale`. That of a pixel outside the image is zero.
+struct AxisWeights {
+  float of[2];
 
-  using Fill = std::conditional_t<Path::kInterpolation == Interpolation::kNearest, T, float>;
-  float fill[3];
-  OPWELL_UNROLL
-  for (int c = 0; c < 3; ++c) {
-    const int index = image.fill_per_channel ? c : 0;
-    fill[c] = Widen(gpu::LoadReadOnly(static_cast<const Fill*>(image.fill) + index));
+  // `floor` is BiasedFloor(c).
+  OPWELL_DEVICE AxisWeights(float c, float floor, uint32_t size, float scale) {
+    const float fraction = c - (floor - gpu::kFloorBias);
+    const uint32_t index = warp::Unbiased(floor);
+    of[0] = index < size ? fmaf(fraction, -scale, scale) : 0;
+    of[1] = index + 1 < size ? fraction * scale : 0;
+  }
+};
+
+template <class PathOfSampler>
+struct Sampler {
+  using Path = PathOfSampler;
+  using T = typename Path::Element;
+  using Image = grid::Image;
+  static constexpr bool kIsNearest = Path::kInterpolation == Interpolation::kNearest;
+
+  const Image& image;
+  float fill[4];
+
+  OPWELL_DEVICE explicit Sampler(const Image& of) : image(of) {
+    OPWELL_UNROLL
+    for (int c = 0; c < (kIsNearest ? 0 : Path::kChannels); ++c) {
+      const int index = image.fill_per_channel ? c : 0;
+      fill[c] = gpu::LoadReadOnly(static_cast<const float*>(image.fill) + index);
+    }
   }
 
-  Point points[kRgbColumnRows];
-  OPWELL_UNROLL
-  for (int i = 0; i < kRgbColumnRows; ++i) {
-    const int row = top + i < image.out_height ? top + i : top;
-    points[i] = SourceOf(image, image.grid.mapping, x, row);
+  OPWELL_HOST_DEVICE static bool IsAffine(const Image& image) {
+    return image.grid.mapping == Mapping::kAffine;
   }
-  float rgb[kRgbColumnRows][3];
-  OPWELL_UNROLL
-  for (int i = 0; i < kRgbColumnRows; ++i) SampleRgb<Path>(image, points[i], fill, rgb[i]);
 
-  float4 columns[3];
-  OPWELL_UNROLL
-  for (int c = 0; c < 3; ++c) columns[c] = {rgb[0][c], rgb[1][c], rgb[2][c], rgb[3][c]};
-  if (TryStoreRgbColumn(tile.work.target, top, x, columns)) return;
-  OPWELL_UNROLL
-  for (int i = 0; i < kRgbColumnRows; ++i) {
-    float values[3] = {Rounded<T>(rgb[i][0]), Rounded<T>(rgb[i][1]), Rounded<T>(rgb[i][2])};
-    if (top + i < image.out_height) tile.work.target.Store(top + i, x, 0, values);
+  OPWELL_HOST_DEVICE static Bounds Corners(const Image& image, int left, int top, int right,
+                                           int bottom) {
+    if (image.grid.mapping == Mapping::kPerspective) {
+      return Bounds::Of<false>(left, top, right, bottom, [&](int x, int y) {
+        return SourceOf(image, Mapping::kPerspective, x, y);
+      });
+    }
+    const Bounds plain = Bounds::Of<true>(left, top, right, bottom, [&](int x, int y) {
+      return SourceOf(image, Mapping::kAffine, x, y);
+    });
+    if (image.grid.mapping == Mapping::kAffine) return plain;
+    // With its default arguments, an elastic warp moves a pixel by about one.
+    constexpr float kReach = 5;
+    return {plain.left - kReach, plain.top - kReach, plain.right + kReach, plain.bottom + kReach};
   }
-}
 
-template <class Path>
-void EnqueueRgb(gpu::Launcher& launcher, gpu::GpuRunner& runner, const Launch& launch) {
-  constexpr DType kDType = DTypeOf<typename Path::Element>();
-  std::vector<gpu::Tiled<RgbWork>> items;
-  items.reserve(launch.count);
-  for (const Item* item = launch.items; item < launch.items + launch.count; ++item) {
-    const Image image = ImageOf(runner, *item);
-    const Epilogue none{image.out_height, image.out_width, 3, kDType, kDType};
-    const Epilogue* epilogue = EpilogueOf(*item);
-    const RgbWork work{image, TargetOf(runner, epilogue != nullptr ? *epilogue : none, *item)};
-    items.push_back(
-        gpu::Cover(work, {image.out_width, image.out_height}, {kTileWidth, kTileHeight}));
+  OPWELL_DEVICE PointKind Cover(Bounds& /*bounds*/) const {
+    if (image.grid.mapping == Mapping::kElastic) return PointKind::kOther;
+    return IsAffine(image) ? PointKind::kAffine : PointKind::kProjective;
   }
-  launcher.Run(RgbKernel<Path>, items, kThreads);
-}
 
-struct PixelWork {
-  Image image;
-  void* out;
+  OPWELL_DEVICE Point ProjectivePoint(int x, int y) const {
+    return SourceOf(image, Mapping::kPerspective, x, y);
+  }
+
+  OPWELL_DEVICE Point AffinePoint(int x, int y) const {
+    return SourceOf(image, Mapping::kAffine, x, y);
+  }
+
+  OPWELL_DEVICE Point PointOf(int x, int y) const {
+    return SourceOf(image, image.grid.mapping, x, y);
+  }
+
+  template <class Window, class P>
+  OPWELL_DEVICE bool FromWindow(const Window& window, Point point, P& pixel) const {
+    if constexpr (kIsNearest) {
+      static_assert(kRoundingBias == gpu::kFloorBias);
+      pixel = window.At(point.u + kRoundingBias, point.v + kRoundingBias);
+    } else {
+      const float column = gpu::BiasedFloor(point.u), row = gpu::BiasedFloor(point.v);
+      float taps[Path::kChannels][4];
+      window.ReadCell(column, row, taps);
+      // With this scale, the product of a weight and a byte's TapValue does not underflow.
+      constexpr bool kBytes = std::is_same_v<T, uint8_t>;
+      constexpr float kScale = kBytes ? 0x1p126F : 1, kRest = kBytes ? 0x1p23F : 1;
+      const AxisWeights x(point.u, column, image.in_width, 1);
+      const AxisWeights y(point.v, row, image.in_height, kScale);
+      const float weights[4] = {y.of[0] * x.of[0], y.of[0] * x.of[1], y.of[1] * x.of[0],
+                                y.of[1] * x.of[1]};
+      const float coverage = CoverageOf(weights) * (1 / kScale);
+      OPWELL_UNROLL
+      for (int c = 0; c < Path::kChannels; ++c) {
+        float value = WeightedSum(weights, taps[c]) * kRest;
+        if (image.has_fill) value = OverFill(value, coverage, fill[c]);
+        if constexpr (kBytes) {
+          // It lies among the taps and the fill, and so needs no clamp.
+          pixel.channels[c] = __float_as_uint(value + kRoundingBias);
+        } else {
+          pixel.channels[c] = Narrow<T>(value);
+        }
+      }
+    }
+    return true;
+  }
+
+  OPWELL_DEVICE void FromImage(Point point, T* channels) const {
+    SamplePixel<Path>(image, point, channels);
+  }
 };
 
 template <class Path, class T = typename Path::Element>
-struct PixelPass {
-  OPWELL_HOST_DEVICE static int Count(const PixelWork& work) {
-    return work.image.out_height * work.image.out_width;
+warp::Background BackgroundOf(const Params& params) {
+  using warp::Background;
+  if constexpr (Path::kInterpolation == Interpolation::kNearest) {
+    return {Background::WordOf(reinterpret_cast<const T*>(&params + 1)), params.fill_per_channel,
+            true};
+  } else {
+    const bool fill_is_zero = !params.fill_per_channel &&
+                              Background::WordOf(reinterpret_cast<const float*>(&params + 1)) == 0;
+    return {0, false, fill_is_zero};
   }
-  OPWELL_HOST_DEVICE static int64_t Cost(const PixelWork& work) { return work.image.channels; }
-
-  OPWELL_HOST_DEVICE static void Apply(const PixelWork& work, int i) {
-    const Image& image = work.image;
-    const Point point =
-        SourceOf(image, image.grid.mapping, i % image.out_width, i / image.out_width);
-    SamplePixel<Path>(image, point, static_cast<T*>(work.out) + i * image.channels);
-  }
-};
+}
 
 struct Enqueuer {
   gpu::Launcher& launcher;
+  gpu::GpuRunner& runner;
   const Launch& launch;
 
-  template <class Path>
+  template <class Path, class T = typename Path::Element>
   void operator()(Path) const {
-    gpu::GpuRunner runner(launcher);
-    MakeDisplacements(runner, launch);
-    if constexpr (Path::kChannels == 3) {
-      EnqueueRgb<Path>(launcher, runner, launch);
-    } else {
-      runner.Run<PixelPass<Path>>(DescribeItems(launch, [&](const Item& item) {
-        return PixelWork{ImageOf(runner, item), item.outputs[0].data};
+    // bfloat16 images are too rare here to be worth the time that tiled kernels take to compile.
+    if constexpr (Path::kChannels == 0 || std::is_same_v<T, Bfloat16>) {
+      using Pass = warp::PixelPass<Sampler<warp::Path<T, Path::kInterpolation, 0>>>;
+      runner.Run<Pass>(DescribeItems(launch, [&](const Item& item) {
+        return Pass{ImageOf(runner, item), static_cast<T*>(item.outputs[0].data)};
       }));
+    } else {
+      warp::EnqueueTiles<Sampler<Path>>(launcher, runner, launch, [&](const Item& item) {
+        return warp::Warp<Image>{ImageOf(runner, item), BackgroundOf<Path>(ParamsOf(item)),
+                                 EpilogueOf(item)};
+      });
     }
   }
 };
@@ -142,7 +216,9 @@ struct Enqueuer {
 
 gpu::GpuKernel KernelForGpu() {
   return {kKernelName, [](gpu::Launcher& launcher, const Launch& launch) {
-            VisitPath(launch, Enqueuer{launcher, launch});
+            gpu::GpuRunner runner(launcher);
+            MakeDisplacements<StripBlur>(runner, launch);
+            VisitPath(launch, Enqueuer{launcher, runner, launch});
           }};
 }
 

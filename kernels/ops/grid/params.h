@@ -6,6 +6,7 @@
 #include "kernels/core/element.h"
 #include "kernels/core/launch.h"
 #include "kernels/epilogue/epilogue.h"
+#include "kernels/ops/warp/path.h"
 
 namespace opwelld::grid {
 
@@ -16,8 +17,9 @@ inline constexpr int64_t kMaxSide = (1 << 22) - 1;
 
 using BilinearTypes = EpilogueTypes;
 
-// In the order of the schema's choices.
-enum class Interpolation : uint8_t { kNearest, kBilinear };
+using warp::Interpolation;
+using warp::Path;
+using warp::Variant;
 
 enum class Mapping : uint8_t { kAffine, kPerspective, kElastic };
 
@@ -42,13 +44,6 @@ struct alignas(8) Params {
   // The fill is in the image's dtype for nearest sampling, and in floats for bilinear.
   int fill_bytes;
   int epilogue_offset;
-};
-
-struct Variant {
-  uint8_t dtype;
-  Interpolation interpolation;
-  // Non-zero for three channels of uint8 or float32, which have tuned code and take an epilogue.
-  uint16_t is_rgb;
 };
 
 // One item, as the sampling code wants it.
@@ -88,34 +83,14 @@ Image ImageOf(Runner& runner, const Item& item) {
           .fill_per_channel = params.fill_per_channel};
 }
 
-template <class T, Interpolation kInterpolationOfPath, int kChannelsOfPath>
-struct Path {
-  using Element = T;
-  static constexpr Interpolation kInterpolation = kInterpolationOfPath;
-  // Zero if only the image knows.
-  static constexpr int kChannels = kChannelsOfPath;
-};
-
 // Calls `visit` with the Path that serves a launch.
 template <class Visitor>
 void VisitPath(const Launch& launch, Visitor&& visit) {
   const auto variant = BitCast<Variant>(launch.variant);
-  const auto dtype = static_cast<DType>(variant.dtype);
-  const bool is_nearest = variant.interpolation == Interpolation::kNearest;
-  if (variant.is_rgb != 0) {
-    ElementTypes<uint8_t, float>::Visit(dtype, [&]<class T>(T) {
-      if (is_nearest) return visit(Path<T, Interpolation::kNearest, 3>());
-      visit(Path<T, Interpolation::kBilinear, 3>());
-    });
-  } else if (is_nearest) {
-    // Elements are only copied, so one type stands for all of its size.
-    if (SizeOf(dtype) == 1) return visit(Path<uint8_t, Interpolation::kNearest, 0>());
-    if (SizeOf(dtype) == 2) return visit(Path<uint16_t, Interpolation::kNearest, 0>());
-    if (SizeOf(dtype) == 4) return visit(Path<uint32_t, Interpolation::kNearest, 0>());
-    visit(Path<uint64_t, Interpolation::kNearest, 0>());
-  } else {
-    BilinearTypes::Visit(dtype, [&]<class T>(T) { visit(Path<T, Interpolation::kBilinear, 0>()); });
-  }
+  if (variant.interpolation == Interpolation::kNearest) return VisitNearestPath(variant, visit);
+  BilinearTypes::Visit(static_cast<DType>(variant.dtype), [&]<class T>(T) {
+    warp::VisitChannels<T, Interpolation::kBilinear>(variant, visit);
+  });
 }
 
 }  // namespace opwelld::grid

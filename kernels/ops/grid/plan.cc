@@ -97,13 +97,9 @@ absl::StatusOr<Plan> PlanWarp(const PlanRequest& request, const Geometry& geomet
                               const ParamBlock& field = {}) {
   const TensorSpec& image = request.input;
   const auto interpolation = request.attrs.Choice<Interpolation>("interpolation");
-  const bool is_rgb =
-      image.dims[2] == 3 && (image.dtype == DType::kUint8 || image.dtype == DType::kFloat32);
-  const Variant variant{static_cast<uint8_t>(image.dtype), interpolation,
-                        static_cast<uint16_t>(is_rgb)};
   Plan plan{
       .kernel = &kKernel,
-      .variant = BitCast<uint32_t>(variant),
+      .variant = BitCast<uint32_t>(warp::VariantOf(image, interpolation)),
       .outputs = {MakeSpec(image.dtype, {geometry.out_height, geometry.out_width, image.dims[2]})},
       .motion = geometry.motion};
   OPWELL_RETURN_IF_ERROR(CheckedBytes(plan.outputs[0]).status());
@@ -122,7 +118,9 @@ absl::StatusOr<Plan> PlanWarp(const PlanRequest& request, const Geometry& geomet
                             .epilogue_offset = static_cast<int>(bytes)});
   plan.params.AppendBytes(fill.data(), fill.bytes());
   plan.params.AppendBytes(field.data(), field.bytes());
-  if (is_rgb) plan.fusible = std::make_shared<RgbWarp>(EpilogueBuilder(plan.outputs[0]));
+  if (warp::SupportsEpilogue(image)) {
+    plan.fusible = std::make_shared<RgbWarp>(EpilogueBuilder(plan.outputs[0]));
+  }
   return plan;
 }
 

@@ -13,10 +13,7 @@
 
 namespace opwelld::grid {
 
-// A point of the input, whose pixels' centres are at whole numbers. It may be NaN or infinite.
-struct Point {
-  float u, v;
-};
+using warp::Point;
 
 OPWELL_HOST_DEVICE Point SourceOf(const Image& image, Mapping mapping, int column, int row) {
   const Grid& grid = image.grid;
@@ -86,16 +83,27 @@ OPWELL_HOST_DEVICE Cell CellOf(const Image& image, Point point) {
   return cell;
 }
 
+OPWELL_HOST_DEVICE float WeightedSum(const float (&weights)[4], const float (&taps)[4]) {
+  float sum = taps[0] * weights[0];
+  OPWELL_UNROLL
+  for (int i = 1; i < 4; ++i) sum = fmaf(taps[i], weights[i], sum);
+  return sum;
+}
+
+// The share of a sample that is inside the image.
+OPWELL_HOST_DEVICE float CoverageOf(const float (&weights)[4]) {
+  return weights[0] + weights[1] + weights[2] + weights[3];
+}
+
+OPWELL_HOST_DEVICE float OverFill(float value, float coverage, float fill) {
+  return (value - fill) * coverage + fill;
+}
+
 // One channel of a bilinear sample, before rounding. A tap that is outside must be zero.
 OPWELL_HOST_DEVICE float Blend(const float (&weights)[4], const float (&taps)[4], bool has_fill,
                                float fill) {
-  float value = taps[0] * weights[0], coverage = weights[0];
-  OPWELL_UNROLL
-  for (int i = 1; i < 4; ++i) {
-    value = fmaf(taps[i], weights[i], value);
-    coverage += weights[i];
-  }
-  return has_fill ? (value - fill) * coverage + fill : value;
+  const float value = WeightedSum(weights, taps);
+  return has_fill ? OverFill(value, CoverageOf(weights), fill) : value;
 }
 
 // Writes the output pixel that is sampled at `point`.

@@ -36,7 +36,8 @@ struct Span {
 
   // A pixel of no weight neither rounds the result nor spreads its NaN.
   OPWELL_HOST_DEVICE Real Mix(Real a, Real b) const {
-    return fraction == 0 ? a : (fraction == 1 ? b : fraction * (b - a) + a);
+    const Real mixed = fraction * (b - a) + a, unless_first = fraction == 1 ? b : mixed;
+    return fraction == 0 ? a : unless_first;
   }
   OPWELL_HOST_DEVICE Real Weight(int side) const { return side == 0 ? 1 - fraction : fraction; }
 };
@@ -61,6 +62,12 @@ struct Cell {
   Span<Real> down, across;
 };
 
+// A point of the image.
+template <class Coordinate>
+struct Pair {
+  Coordinate y, x;
+};
+
 template <class T>
 struct Sampler {
   using Real = Wide<T>;
@@ -70,37 +77,38 @@ struct Sampler {
   const void* points;
   // One for each point and channel: the result, or the gradient for it.
   T* values;
-  void* point_gradients;
-  Sums<T> sums;
   DType point_dtype;
   Points kind;
   int height, width, channels, count;
   // From one pair of a flow to the next; zero along an axis over which it is broadcast.
   int flow_row_step, flow_column_step;
-  // Threads for each point, which share its channels.
-  int lanes;
 
+  // `row` is point / width, and matters only for a flow.
   template <class Stored>
-  OPWELL_HOST_DEVICE Cell<Real> LocateIn(int point) const {
-    const auto* pairs = static_cast<const Stored*>(points);
-    if (kind == Points::kFlow) {
-      const int y = point / width, x = point - y * width;
-      const Stored* flow = pairs + 2 * (y * flow_row_step + x * flow_column_step);
-      return {SpanWithEdges<Real>(static_cast<Wide<Stored>>(y) - Widen(flow[0]), height),
-              SpanWithEdges<Real>(static_cast<Wide<Stored>>(x) - Widen(flow[1]), width)};
-    }
-    const auto y = Widen(pairs[2 * point + row_slot()]);
-    const auto x = Widen(pairs[2 * point + 1 - row_slot()]);
+  OPWELL_HOST_DEVICE Pair<Wide<Stored>> PairOf(int point, int row) const {
+    const bool is_flow = kind == Points::kFlow;
+    const int column = point - row * width;
+    const Stored* pair = static_cast<const Stored*>(points) +
+                         2 * (is_flow ? row * flow_row_step + column * flow_column_step : point);
+    const Wide<Stored> y = Widen(pair[row_slot()]), x = Widen(pair[1 - row_slot()]);
+    return {is_flow ? static_cast<Wide<Stored>>(row) - y : y,
+            is_flow ? static_cast<Wide<Stored>>(column) - x : x};
+  }
+
+  template <class Coordinate>
+  OPWELL_HOST_DEVICE Cell<Real> CellOf(Pair<Coordinate> pair) const {
     if (kind == Points::kColumnRowOverZeros) {
-      return {SpanOverZeros<Real>(y, height), SpanOverZeros<Real>(x, width)};
+      return {SpanOverZeros<Real>(pair.y, height), SpanOverZeros<Real>(pair.x, width)};
     }
-    return {SpanWithEdges<Real>(y, height), SpanWithEdges<Real>(x, width)};
+    return {SpanWithEdges<Real>(pair.y, height), SpanWithEdges<Real>(pair.x, width)};
   }
 
   OPWELL_HOST_DEVICE Cell<Real> Locate(int point) const {
-    if (point_dtype == DType::kFloat32) return LocateIn<float>(point);
-    if (point_dtype == DType::kFloat64) return LocateIn<double>(point);
-    return point_dtype == DType::kFloat16 ? LocateIn<Float16>(point) : LocateIn<Bfloat16>(point);
+    const int row = kind == Points::kFlow ? point / width : 0;
+    if (point_dtype == DType::kFloat64) return CellOf(PairOf<double>(point, row));
+    if (point_dtype == DType::kFloat32) return CellOf(PairOf<float>(point, row));
+    return CellOf(point_dtype == DType::kFloat16 ? PairOf<Float16>(point, row)
+                                                 : PairOf<Bfloat16>(point, row));
   }
 
   OPWELL_HOST_DEVICE int row_slot() const { return kind >= Points::kColumnRow ? 1 : 0; }
@@ -113,18 +121,18 @@ struct Sampler {
 
   // Calls visit(channel, top left, top right, bottom left, bottom right).
   template <class Visit>
-  OPWELL_HOST_DEVICE void ForEachChannel(const Cell<Real>& cell, int lane, Visit visit) const {
+  OPWELL_HOST_DEVICE void ForEachChannel(const Cell<Real>& cell, Visit visit) const {
     const int y = cell.down.low, x = cell.across.low;
     if (y >= 0 && y < height - 1 && x >= 0 && x < width - 1) {
       const T* top = image + (y * width + x) * channels;
       const T* bottom = top + width * channels;
-      for (int c = lane; c < channels; c += lanes) {
+      for (int c = 0; c < channels; ++c) {
         visit(c, Widen(top[c]), Widen(top[channels + c]), Widen(bottom[c]),
               Widen(bottom[channels + c]));
       }
       return;
     }
-    for (int c = lane; c < channels; c += lanes) {
+    for (int c = 0; c < channels; ++c) {
       const auto tap = [&](int corner) {
         const int index = IndexOf(cell, corner);
         return index < 0 ? Real{0} : Widen(image[index + c]);
@@ -137,12 +145,11 @@ struct Sampler {
 // `image` is the forward op's input, or the gradient for it; `values` likewise for its output.
 template <class T>
 Sampler<T> SamplerOf(const TensorView& image, const TensorView& points, const TensorView& values,
-                     Points kind, bool shares_channels) {
+                     Points kind) {
   const auto size = [](const TensorView& view, int axis) {
     return static_cast<int>(view.spec->dims[axis]);
   };
   const bool flow = kind == Points::kFlow;
-  const int channels = size(image, 2);
   return {.image = static_cast<const T*>(image.data),
           .points = points.data,
           .values = static_cast<T*>(values.data),
@@ -150,41 +157,39 @@ Sampler<T> SamplerOf(const TensorView& image, const TensorView& points, const Te
           .kind = kind,
           .height = size(image, 0),
           .width = size(image, 1),
-          .channels = channels,
+          .channels = size(image, 2),
           .count = static_cast<int>(flow ? int64_t{size(image, 0)} * size(image, 1)
                                          : ElementsOf(*points.spec) / 2),
           .flow_row_step = flow && size(points, 0) > 1 ? size(points, 1) : 0,
-          .flow_column_step = flow && size(points, 1) > 1 ? 1 : 0,
-          .lanes = shares_channels && channels > 4 ? (channels + 3) / 4 : 1};
+          .flow_column_step = flow && size(points, 1) > 1 ? 1 : 0};
+}
+
+// Where a launch's items have the points at which their first input is sampled.
+enum class PointsAre { kSecondInput, kSecondOutput };
+
+inline const TensorView& PointsOf(const Item& item, PointsAre where) {
+  return where == PointsAre::kSecondInput ? item.inputs[1] : item.outputs[1];
 }
 
 template <class T>
 struct PointPass {
-  OPWELL_HOST_DEVICE static int Count(const Sampler<T>& s) { return s.count * s.lanes; }
+  OPWELL_HOST_DEVICE static int Count(const Sampler<T>& s) { return s.count; }
   OPWELL_HOST_DEVICE static int64_t Cost(const Sampler<T>& s) { return 4 + int64_t{s.channels}; }
-  OPWELL_HOST_DEVICE static int PointOf(const Sampler<T>& s, int i) {
-    return s.lanes == 1 ? i : i / s.lanes;
-  }
 };
 
 template <class T>
-struct Sample : PointPass<T> {
-  using Real = Wide<T>;
+struct ImageGradient : Sampler<T> {
+  Sums<T> sums;
+  // Threads for each point, which share its channels.
+  int lanes;
 
-  OPWELL_HOST_DEVICE static void Apply(const Sampler<T>& s, int i) {
-    const int point = Sample::PointOf(s, i);
-    const Cell<Real> cell = s.Locate(point);
-    T* out = s.values + point * s.channels;
-    s.ForEachChannel(cell, i - point * s.lanes, [&](int c, Real tl, Real tr, Real bl, Real br) {
-      out[c] = Narrow<T>(cell.down.Mix(cell.across.Mix(tl, tr), cell.across.Mix(bl, br)));
-    });
+  OPWELL_HOST_DEVICE static int Count(const ImageGradient& s) { return s.count * s.lanes; }
+  OPWELL_HOST_DEVICE static int64_t Cost(const ImageGradient& s) {
+    return 4 + int64_t{s.channels} / s.lanes;
   }
-};
 
-template <class T>
-struct ImageGradient : PointPass<T> {
-  OPWELL_HOST_DEVICE static void Apply(const Sampler<T>& s, int i) {
-    const int point = ImageGradient::PointOf(s, i);
+  OPWELL_HOST_DEVICE static void Apply(const ImageGradient& s, int i) {
+    const int point = s.lanes == 1 ? i : i / s.lanes;
     const Cell<Wide<T>> cell = s.Locate(point);
     for (int corner = 0; corner < 4; ++corner) {
       const int index = s.IndexOf(cell, corner);
@@ -199,13 +204,15 @@ struct ImageGradient : PointPass<T> {
 
 // The slope of the cell in use, so also at whole coordinates.
 template <class T>
-struct PointGradient : PointPass<T> {
+struct PointGradient : Sampler<T>, PointPass<T> {
   using Real = Wide<T>;
 
-  OPWELL_HOST_DEVICE static void Apply(const Sampler<T>& s, int point) {
+  void* point_gradients;
+
+  OPWELL_HOST_DEVICE static void Apply(const PointGradient& s, int point) {
     const Cell<Real> cell = s.Locate(point);
     Real down = 0, across = 0;
-    s.ForEachChannel(cell, 0, [&](int c, Real tl, Real tr, Real bl, Real br) {
+    s.ForEachChannel(cell, [&](int c, Real tl, Real tr, Real bl, Real br) {
       const Real gradient = Widen(s.values[point * s.channels + c]);
       down += gradient * cell.across.Mix(bl - tl, br - tr);
       across += gradient * cell.down.Mix(tr - tl, br - bl);
@@ -215,7 +222,7 @@ struct PointGradient : PointPass<T> {
     Store(s, 2 * point + 1 - s.row_slot(), cell.across.moves ? sign * across : 0);
   }
 
-  OPWELL_HOST_DEVICE static void Store(const Sampler<T>& s, int index, Real value) {
+  OPWELL_HOST_DEVICE static void Store(const PointGradient& s, int index, Real value) {
     void* out = s.point_gradients;
     const DType dtype = s.point_dtype;
     if (dtype == DType::kFloat16) static_cast<Float16*>(out)[index] = Narrow<Float16>(value);
@@ -226,31 +233,28 @@ struct PointGradient : PointPass<T> {
 };
 
 template <class T, class Runner>
-void RunTask(Runner& runner, const Launch& launch, Variant variant) {
-  const auto samplers = DescribeItems(launch, [&](const Item& item) {
-    const TensorView &input = item.inputs[0], &points = item.inputs[1], &output = item.outputs[0];
-    if (variant.task == Task::kSample) {
-      return SamplerOf<T>(input, points, output, variant.points, Runner::kOnGpu);
-    }
-    if (variant.task == Task::kImageGradient) {
-      Sampler<T> sampler = SamplerOf<T>(output, points, input, variant.points, Runner::kOnGpu);
-      sampler.sums = SumsOf<T>(item);
-      return sampler;
-    }
-    Sampler<T> sampler = SamplerOf<T>(input, points, item.inputs[2], variant.points, false);
-    sampler.point_gradients = output.data;
-    return sampler;
+void RunGradientOf(Runner& runner, const Launch& launch, Variant variant) {
+  if (variant.task == Task::kPointGradient) {
+    return runner.template Run<PointGradient<T>>(DescribeItems(launch, [&](const Item& item) {
+      const TensorView* in = item.inputs;
+      return PointGradient<T>{
+          SamplerOf<T>(in[0], in[1], in[2], variant.points), {}, item.outputs[0].data};
+    }));
+  }
+  const auto works = DescribeItems(launch, [&](const Item& item) {
+    const auto s = SamplerOf<T>(item.outputs[0], item.inputs[1], item.inputs[0], variant.points);
+    // A GPU's atomic adds are quickest when neighbouring threads add to neighbouring elements.
+    return ImageGradient<T>{s, SumsOf<T>(item), Runner::kOnGpu && s.channels > 0 ? s.channels : 1};
   });
-  if (variant.task == Task::kSample) runner.template Run<Sample<T>>(samplers);
-  if (variant.task == Task::kImageGradient) Accumulate<ImageGradient<T>, T>(runner, samplers);
-  if (variant.task == Task::kPointGradient) runner.template Run<PointGradient<T>>(samplers);
+  Accumulate<ImageGradient<T>, T>(runner, works);
 }
 
 template <class Runner>
-void RunPasses(Runner runner, const Launch& launch) {
+void RunGradient(Runner runner, const Launch& launch) {
   const auto variant = BitCast<Variant>(launch.variant);
-  FloatTypes::Visit(static_cast<DType>(variant.dtype),
-                    [&](auto element) { RunTask<decltype(element)>(runner, launch, variant); });
+  FloatTypes::Visit(static_cast<DType>(variant.dtype), [&](auto element) {
+    RunGradientOf<decltype(element)>(runner, launch, variant);
+  });
 }
 
 }  // namespace opwelld::sample

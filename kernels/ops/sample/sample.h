@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/core/op.h"
+#include "kernels/ops/sample/passes.h"
 
 namespace opwelld::sample {
 
@@ -11,5 +12,7 @@ void AddOps(OpList& ops);
 absl::Status CheckHasCell(const TensorSpec& image);
 
 void RunOnCpu(ThreadPool& pool, const Launch& launch);
+// Samples each item's first input into its first output.
+void SampleOnCpu(ThreadPool& pool, const Launch& launch, DType dtype, Points kind, PointsAre where);
 
 }  // namespace opwelld::sample

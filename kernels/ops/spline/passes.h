@@ -4,7 +4,6 @@
 #include <cstdint>
 
 #include "kernels/core/passes.h"
-#include "kernels/ops/sample/passes.h"
 #include "kernels/ops/spline/model.h"
 #include "kernels/ops/spline/radial.h"
 
@@ -288,22 +287,15 @@ void RunSpline(Runner& runner, const Launch& launch, Task task) {
   if (task == Task::kInterpolateGradient) runner.template Run<QueryGradient<T>>(splines);
 }
 
-template <class T, class Runner>
-void RunTask(Runner& runner, const Launch& launch, Task task) {
-  RunSpline<Wide<T>>(runner, launch, task);
-  if (task != Task::kWarp) return;
-  runner.template Run<sample::Sample<T>>(DescribeItems(launch, [](const Item& item) {
-    return sample::SamplerOf<T>(item.inputs[0], item.outputs[1], item.outputs[0],
-                                sample::Points::kFlow, Runner::kOnGpu);
-  }));
-}
-
+// For a warp, this makes the flow, which the caller must then sample.
 template <class Runner>
 void RunPasses(Runner runner, const Launch& launch) {
   const auto variant = BitCast<Variant>(launch.variant);
-  FloatTypes::Visit(static_cast<DType>(variant.dtype), [&](auto element) {
-    RunTask<decltype(element)>(runner, launch, variant.task);
-  });
+  if (static_cast<DType>(variant.dtype) == DType::kFloat64) {
+    RunSpline<double>(runner, launch, variant.task);
+  } else {
+    RunSpline<float>(runner, launch, variant.task);
+  }
 }
 
 }  // namespace opwelld::spline

@@ -25,25 +25,28 @@ struct Adjoint {
   Image<T> image;
   Sums<T> sums;
   Interpolation interpolation;
+  // Threads for each pixel, which share its channels.
+  int lanes;
 };
 
 // Hands each output pixel's gradient to the taps that made it.
 template <class T>
 struct ImageGradient {
   OPWELL_HOST_DEVICE static int Count(const Adjoint<T>& adjoint) {
-    return adjoint.image.out_height * adjoint.image.out_width;
+    return adjoint.image.out_height * adjoint.image.out_width * adjoint.lanes;
   }
   OPWELL_HOST_DEVICE static int64_t Cost(const Adjoint<T>& adjoint) {
-    return adjoint.image.channels;
+    return adjoint.image.channels / adjoint.lanes;
   }
 
-  OPWELL_HOST_DEVICE static void Apply(const Adjoint<T>& adjoint, int pixel) {
+  OPWELL_HOST_DEVICE static void Apply(const Adjoint<T>& adjoint, int i) {
     const Image<T>& image = adjoint.image;
+    const int pixel = adjoint.lanes == 1 ? i : i / adjoint.lanes;
     const Source source = SourceOf(image, pixel % image.out_width, pixel / image.out_width);
     if (source.k == 0) return;
     const auto give = [&](int row, int column, Wide<T> weight) {
       if ((row | column) < 0 || weight == 0) return;
-      for (int c = 0; c < image.channels; ++c) {
+      for (int c = i - pixel * adjoint.lanes; c < image.channels; c += adjoint.lanes) {
         adjoint.sums.Add((row * image.in_width + column) * image.channels + c,
                          weight * Widen(image.out[pixel * image.channels + c]));
       }
@@ -198,11 +201,13 @@ void RunMatrixGradient(Runner& runner, const Launch& launch, Interpolation inter
 template <class T, class Runner>
 void RunGradient(Runner& runner, const Launch& launch, GradientVariant variant) {
   if (variant.for_matrix != 0) return RunMatrixGradient<T>(runner, launch, variant.interpolation);
-  Accumulate<ImageGradient<T>, T>(runner, DescribeItems(launch, [&](const Item& item) {
-                                    return Adjoint<T>{
-                                        ImageOf<T>(item, item.outputs[0], item.inputs[0]),
-                                        SumsOf<T>(item), variant.interpolation};
-                                  }));
+  const auto adjoints = DescribeItems(launch, [&](const Item& item) {
+    const Image<T> image = ImageOf<T>(item, item.outputs[0], item.inputs[0]);
+    // A GPU's atomic adds are quickest when neighbouring threads add to neighbouring elements.
+    const int lanes = Runner::kOnGpu && image.channels > 0 ? image.channels : 1;
+    return Adjoint<T>{image, SumsOf<T>(item), variant.interpolation, lanes};
+  });
+  Accumulate<ImageGradient<T>, T>(runner, adjoints);
 }
 
 template <class Runner>

@@ -2,10 +2,10 @@
 #pragma once
 
 #include <cstdint>
-#include <type_traits>
 
 #include "kernels/core/element.h"
 #include "kernels/core/launch.h"
+#include "kernels/ops/warp/path.h"
 
 namespace opwelld::warp {
 
@@ -16,13 +16,7 @@ enum class Flag : uint8_t { kFalse, kTrue };
 
 OPWELL_HOST_DEVICE float ToFloat(Flag flag) { return flag != Flag::kFalse ? 1 : 0; }
 
-// Whether bilinear sampling of T has vector code, and code for each common number of channels.
-template <class T>
-inline constexpr bool kIsTuned = std::is_same_v<T, uint8_t> || std::is_same_v<T, Float16> ||
-                                 std::is_same_v<T, Bfloat16> || std::is_same_v<T, float>;
-
-// Both in the order of the schema's choices.
-enum class Interpolation : uint8_t { kNearest, kBilinear };
+// In the order of the schema's choices.
 enum class FillMode : uint8_t { kConstant, kNearest, kReflect, kWrap, kPeriodic };
 
 // Maps output pixel (x, y) to input point ((a0 x + a1 y + a2) / k, (b0 x + b1 y + b2) / k), where
@@ -36,14 +30,6 @@ struct alignas(8) Params {
   Matrix matrix;
   FillMode fill_mode;
   bool fill_per_channel;
-};
-
-// What selects code, and so must agree within a launch.
-struct Variant {
-  uint8_t dtype;
-  Interpolation interpolation;
-  // 1, 3 or 4; zero stands for every other count.
-  uint16_t channels;
 };
 
 // One item, as the sampling code wants it. Plan keeps both images under 2 GiB, so int indexes them.
@@ -99,37 +85,17 @@ Image<T> ImageOf(const Item& item) {
   return ImageOf<T>(item, item.inputs[0], item.outputs[0]);
 }
 
-template <class T, Interpolation kInterpolationOfPath, int kChannelsOfPath>
-struct Path {
-  using Element = T;
-  static constexpr Interpolation kInterpolation = kInterpolationOfPath;
-  // Zero if only the image knows.
-  static constexpr int kChannels = kChannelsOfPath;
-};
-
 // Calls `visit` with the Path that serves a launch.
 template <class Visitor>
 void VisitPath(const Launch& launch, Visitor&& visit) {
   const auto variant = BitCast<Variant>(launch.variant);
-  const auto by_channels =
-      [&]<class T, Interpolation kInterpolation>(Path<T, kInterpolation, 0> any) {
-        if constexpr (kIsTuned<T>) {
-          if (variant.channels == 1) return visit(Path<T, kInterpolation, 1>());
-          if (variant.channels == 3) return visit(Path<T, kInterpolation, 3>());
-          if (variant.channels == 4) return visit(Path<T, kInterpolation, 4>());
-        }
-        return visit(any);
-      };
-  const auto by_interpolation = [&]<class T>(T) {
-    if (variant.interpolation == Interpolation::kBilinear) {
-      by_channels(Path<T, Interpolation::kBilinear, 0>());
-    } else {
-      by_channels(Path<SameSize<T>, Interpolation::kNearest, 0>());
-    }
+  if (variant.interpolation == Interpolation::kNearest) return VisitNearestPath(variant, visit);
+  const auto bilinear = [&]<class T>(T) {
+    VisitChannels<T, Interpolation::kBilinear>(variant, visit);
   };
   const auto dtype = static_cast<DType>(variant.dtype);
-  if (dtype == DType::kBool) return by_interpolation(Flag{});
-  RealTypes::Visit(dtype, by_interpolation);
+  if (dtype == DType::kBool) return bilinear(Flag{});
+  RealTypes::Visit(dtype, bilinear);
 }
 
 }  // namespace opwelld::warp

@@ -41,10 +41,7 @@ std::optional<Motion> MotionOf(const FlatTransform& transform) {
 }
 
 Plan PlanWarp(const TensorSpec& image, const FlatTransform& transform, const Sampling& sampling) {
-  const int64_t channels = image.dims[2];
-  const bool tuned = channels == 1 || channels == 3 || channels == 4;
-  const Variant variant{static_cast<uint8_t>(image.dtype), sampling.interpolation,
-                        static_cast<uint16_t>(tuned ? channels : 0)};
+  const Variant variant = VariantOf(image, sampling.interpolation);
   Plan plan{.kernel = &kKernel, .variant = BitCast<uint32_t>(variant), .outputs = {image}};
   std::copy(sampling.output_shape.begin(), sampling.output_shape.end(), plan.outputs[0].dims);
   plan.params.Append(

@@ -106,18 +106,21 @@ struct Taps {
 };
 
 // Where an output pixel comes from, before any remapping. Where k is zero it comes from nowhere.
-struct Source {
-  float u, v, k;
+struct Source : Point {
+  float k;
 };
+
+OPWELL_HOST_DEVICE Source SourceOf(const Matrix& m, bool projective, int x, int y) {
+  const auto fx = static_cast<float>(x), fy = static_cast<float>(y);
+  const float u = m.a0 * fx + m.a1 * fy + m.a2, v = m.b0 * fx + m.b1 * fy + m.b2;
+  if (!projective) return {{u, v}, 1};
+  const float k = m.c0 * fx + m.c1 * fy + 1;
+  return {{u / k, v / k}, k};
+}
 
 template <class T>
 OPWELL_HOST_DEVICE Source SourceOf(const Image<T>& image, int x, int y) {
-  const Matrix& m = image.matrix;
-  const auto fx = static_cast<float>(x), fy = static_cast<float>(y);
-  const float u = m.a0 * fx + m.a1 * fy + m.a2, v = m.b0 * fx + m.b1 * fy + m.b2;
-  if (!image.projective) return {u, v, 1};
-  const float k = m.c0 * fx + m.c1 * fy + 1;
-  return {u / k, v / k, k};
+  return SourceOf(image.matrix, image.projective, x, y);
 }
 
 // kChannels is zero if only the image knows it.
@@ -128,21 +131,19 @@ OPWELL_HOST_DEVICE T TapOf(const Image<T>& image, int row, int column, int c) {
       .in[(row * image.in_width + column) * (kChannels != 0 ? kChannels : image.channels) + c];
 }
 
-// Writes output pixel (x, y) to `pixel`.
+// Writes the output pixel whose source, after remapping, is `source`.
 template <class T, Interpolation kInterpolation, int kChannels = 0>
-OPWELL_HOST_DEVICE void SamplePixel(const Image<T>& image, int x, int y, T* pixel) {
+OPWELL_HOST_DEVICE void SampleRemapped(const Image<T>& image, Source source, T* pixel) {
   const int channels = kChannels != 0 ? kChannels : image.channels;
   const FillMode mode = image.fill_mode;
   const auto tap = [&](int row, int column, int c) {
     return TapOf<kChannels>(image, row, column, c);
   };
-  const Source source = SourceOf(image, x, y);
   if (source.k == 0) {
     for (int c = 0; c < channels; ++c) pixel[c] = tap(-1, -1, c);
     return;
   }
-  const float u = Remap(source.u, image.in_width, mode);
-  const float v = Remap(source.v, image.in_height, mode);
+  const float u = source.u, v = source.v;
 
   if constexpr (kInterpolation == Interpolation::kNearest) {
     const int column = NearestIndex(u, image.in_width, mode);
@@ -156,6 +157,15 @@ OPWELL_HOST_DEVICE void SamplePixel(const Image<T>& image, int x, int y, T* pixe
                              tap(down.second, across.second, c));
     }
   }
+}
+
+// Writes output pixel (x, y) to `pixel`.
+template <class T, Interpolation kInterpolation, int kChannels = 0>
+OPWELL_HOST_DEVICE void SamplePixel(const Image<T>& image, int x, int y, T* pixel) {
+  Source source = SourceOf(image, x, y);
+  source.u = Remap(source.u, image.in_width, image.fill_mode);
+  source.v = Remap(source.v, image.in_height, image.fill_mode);
+  SampleRemapped<T, kInterpolation, kChannels>(image, source, pixel);
 }
 
 }  // namespace opwelld::warp

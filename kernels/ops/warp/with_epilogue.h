@@ -8,10 +8,6 @@ namespace opwelld::warp {
 
 inline constexpr char kEpilogueKernelName[] = "warp_epilogue";
 
-inline bool SupportsEpilogue(const TensorSpec& image) {
-  return image.dims[2] == 3 && (image.dtype == DType::kUint8 || image.dtype == DType::kFloat32);
-}
-
 inline const Epilogue& EpilogueOf(const Item& item) {
   return *static_cast<const Epilogue*>(item.params);
 }
