@@ -121,6 +121,7 @@ OpSchema FromProto(const v1::OpSchema& message) {
 
 void ToProto(const DaemonInfo& info, v1::GetInfoResponse& message) {
   message.set_version(info.version);
+  for (const std::string& warning : info.warnings) message.add_warnings(warning);
   for (const DeviceSummary& device : info.devices) {
     v1::DeviceSummary& out = *message.add_devices();
     out.set_name(device.name);
@@ -164,6 +165,7 @@ DaemonInfo FromProto(const v1::GetInfoResponse& message) {
                   .host_stage_nanoseconds = message.host_stage_nanoseconds(),
                   .run_nanoseconds = message.run_nanoseconds(),
                   .idle_nanoseconds = message.idle_nanoseconds()};
+  info.warnings.assign(message.warnings().begin(), message.warnings().end());
   for (const v1::DeviceSummary& device : message.devices()) {
     info.devices.push_back({device.name(), device.model(), device.lanes(), device.memory_bytes(),
                             device.batches(), device.items(), device.used_memory_bytes(),

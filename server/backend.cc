@@ -12,6 +12,7 @@ opwell::DaemonInfo Backend::Describe() const {
     info.devices[i].region_limit_bytes = regions.limit_bytes(i);
   }
   metrics.Describe(info);
+  info.warnings = warnings;
   return info;
 }
 

@@ -23,6 +23,7 @@ struct Backend {
   const Health& health;
   // This may be null.
   RefusalCache* refusals = nullptr;
+  std::vector<std::string> warnings;
 
   // Fills in everything except for the connection count, which only the server knows.
   opwell::DaemonInfo Describe() const;

@@ -161,7 +161,9 @@ absl::Status Serve(const Options& options, const DaemonParts& parts) {
   std::jthread forced_exit;
   OPWELL_ASSIGN_OR_RETURN(Listeners listeners, ClaimAddresses(options, claims));
 
-  OPWELL_ASSIGN_OR_RETURN(Devices devices, OpenDevices(options, parts.module, parts.gpu_kinds));
+  std::vector<std::string> warnings;
+  OPWELL_ASSIGN_OR_RETURN(Devices devices,
+                          OpenDevices(options, parts.module, parts.gpu_kinds, warnings));
   for (std::unique_ptr<Device>& device : devices) {
     LogInfo("using ", device->info().name, " (", device->info().model, ")");
     if (parts.wrap_device) device = parts.wrap_device(std::move(device));
@@ -184,7 +186,7 @@ absl::Status Serve(const Options& options, const DaemonParts& parts) {
   if (!scheduler.ok()) return Within(scheduler.status(), "cannot start (see --device-memory)");
 
   const Backend backend{parts.ops, regions, **scheduler, *devices.front(),
-                        metrics,   health,  &refusals};
+                        metrics,   health,  &refusals,   warnings};
   RpcOptions serving = options.rpc;
   // The CPU device needs the core for its kernels, so only a GPU daemon busy-waits.
   if (!devices.front()->info().shares_host_memory) {

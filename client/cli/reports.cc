@@ -153,6 +153,7 @@ absl::Status PrintInfo(const Client& client, bool json) {
     Print({{"address", client.address()},
            {"version", info.version},
            {"devices", devices},
+           {"warnings", info.warnings},
            {"queue_bytes", info.queue_bytes},
            {"queue_limit_bytes", info.queue_limit_bytes},
            {"shared_memory_bytes", info.shared_memory_bytes},
@@ -178,6 +179,7 @@ absl::Status PrintInfo(const Client& client, bool json) {
               << ", shared with clients: " << BytesText(device.region_bytes) << " of "
               << BytesText(device.region_limit_bytes) << '\n';
   }
+  for (const std::string& warning : info.warnings) std::cout << "warning: " << warning << '\n';
   std::cout << "queue: " << BytesText(info.queue_bytes) << " of "
             << BytesText(info.queue_limit_bytes)
             << "\nshared memory: " << BytesText(info.shared_memory_bytes) << " of "

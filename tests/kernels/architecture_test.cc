@@ -16,6 +16,28 @@ TEST(Architecture, FeatureSuffixesInEverySpelling) {
   EXPECT_TRUE(HasCodeFor("gfx908:sramecc+", "gfx908+sram-ecc"));
 }
 
+TEST(Architecture, GenericCodeRunsOnItsFamilyAlone) {
+  const std::vector<std::pair<std::string, std::vector<std::string>>> families = {
+      {"gfx9-generic", {"gfx900", "gfx906:sramecc+:xnack-", "gfx90c"}},
+      {"gfx9-4-generic", {"gfx942:sramecc+:xnack-", "gfx950"}},
+      {"gfx10-1-generic", {"gfx1010", "gfx1012"}},
+      {"gfx10-3-generic", {"gfx1030", "gfx1036"}},
+      {"gfx11-generic", {"gfx1100", "gfx1103", "gfx1151"}},
+      {"gfx12-generic", {"gfx1200", "gfx1201"}},
+      {"gfx12-5-generic", {"gfx1250"}},
+      {"none", {"gfx908", "gfx90a", "gfx1170", "gfx11000"}}};
+  for (const auto& [family, cards] : families) {
+    for (const std::string& card : cards) {
+      for (const auto& [target, unused] : families) {
+        EXPECT_EQ(HasCodeFor(target, card), target == family && target != "none") << card << target;
+      }
+      EXPECT_TRUE(HasCodeFor("amdgcnspirv", card)) << card;
+    }
+  }
+  EXPECT_TRUE(HasCodeFor("gfx9-4-generic:xnack-", "gfx942:sramecc+:xnack-"));
+  EXPECT_FALSE(HasCodeFor("gfx9-4-generic:xnack+", "gfx942:sramecc+:xnack-"));
+}
+
 TEST(Architecture, ACardWithNoCodeIsNeverOpened) {
   const GpuModule module{.architectures = "gfx908,gfx90a",
                          .architecture_option = "THE_OPTION",

@@ -46,6 +46,8 @@ struct DaemonInfo {
   int64_t host_stage_nanoseconds = 0;
   int64_t run_nanoseconds = 0;
   int64_t idle_nanoseconds = 0;
+  // Why the daemon does not use a GPU that its host has.
+  std::vector<std::string> warnings;
 };
 
 }  // namespace opwell

@@ -63,6 +63,7 @@ class DaemonInfo:
     queue_nanoseconds: int
     shared_bytes: int
     inline_bytes: int
+    warnings: list[str]
 
 
 class Client:
@@ -220,6 +221,7 @@ class Client:
         reply = pb.GetInfoResponse.FromString(self._query("GetInfo"))
         info = values(reply, DaemonInfo)
         info["devices"] = [DeviceSummary(**values(each, DeviceSummary)) for each in reply.devices]
+        info["warnings"] = list(reply.warnings)
         return DaemonInfo(**info)
 
     def ping(self) -> None:

@@ -143,7 +143,7 @@ class GetInfoRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class GetInfoResponse(_message.Message):
-    __slots__ = ["connections", "devices", "errors", "host_stage_nanoseconds", "idle_nanoseconds", "inline_bytes", "queue_bytes", "queue_limit_bytes", "queue_nanoseconds", "requests", "run_nanoseconds", "shared_bytes", "shared_memory_bytes", "shared_memory_limit_bytes", "version"]
+    __slots__ = ["connections", "devices", "errors", "host_stage_nanoseconds", "idle_nanoseconds", "inline_bytes", "queue_bytes", "queue_limit_bytes", "queue_nanoseconds", "requests", "run_nanoseconds", "shared_bytes", "shared_memory_bytes", "shared_memory_limit_bytes", "version", "warnings"]
     CONNECTIONS_FIELD_NUMBER: _ClassVar[int]
     DEVICES_FIELD_NUMBER: _ClassVar[int]
     ERRORS_FIELD_NUMBER: _ClassVar[int]
@@ -159,6 +159,7 @@ class GetInfoResponse(_message.Message):
     SHARED_MEMORY_BYTES_FIELD_NUMBER: _ClassVar[int]
     SHARED_MEMORY_LIMIT_BYTES_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
+    WARNINGS_FIELD_NUMBER: _ClassVar[int]
     connections: int
     devices: _containers.RepeatedCompositeFieldContainer[DeviceSummary]
     errors: int
@@ -174,7 +175,8 @@ class GetInfoResponse(_message.Message):
     shared_memory_bytes: int
     shared_memory_limit_bytes: int
     version: str
-    def __init__(self, version: _Optional[str] = ..., devices: _Optional[_Iterable[_Union[DeviceSummary, _Mapping]]] = ..., queue_bytes: _Optional[int] = ..., queue_limit_bytes: _Optional[int] = ..., shared_memory_bytes: _Optional[int] = ..., shared_memory_limit_bytes: _Optional[int] = ..., connections: _Optional[int] = ..., requests: _Optional[int] = ..., errors: _Optional[int] = ..., queue_nanoseconds: _Optional[int] = ..., shared_bytes: _Optional[int] = ..., inline_bytes: _Optional[int] = ..., host_stage_nanoseconds: _Optional[int] = ..., run_nanoseconds: _Optional[int] = ..., idle_nanoseconds: _Optional[int] = ...) -> None: ...
+    warnings: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, version: _Optional[str] = ..., devices: _Optional[_Iterable[_Union[DeviceSummary, _Mapping]]] = ..., queue_bytes: _Optional[int] = ..., queue_limit_bytes: _Optional[int] = ..., shared_memory_bytes: _Optional[int] = ..., shared_memory_limit_bytes: _Optional[int] = ..., connections: _Optional[int] = ..., requests: _Optional[int] = ..., errors: _Optional[int] = ..., queue_nanoseconds: _Optional[int] = ..., shared_bytes: _Optional[int] = ..., inline_bytes: _Optional[int] = ..., host_stage_nanoseconds: _Optional[int] = ..., run_nanoseconds: _Optional[int] = ..., idle_nanoseconds: _Optional[int] = ..., warnings: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class IntList(_message.Message):
     __slots__ = ["values"]
