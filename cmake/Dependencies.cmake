@@ -1,7 +1,10 @@
 find_package(Threads REQUIRED)
 find_package(absl CONFIG REQUIRED)
 # Debian's Protobuf has no CMake config, and gRPC's config expects its targets to exist.
-find_package(Protobuf MODULE REQUIRED)
+find_package(Protobuf CONFIG QUIET)
+if(NOT Protobuf_FOUND)
+  find_package(Protobuf MODULE REQUIRED)
+endif()
 find_package(gRPC CONFIG REQUIRED)
 # The client library needs no more.
 if(NOT OPWELL_BUILD_DAEMON)
@@ -10,7 +13,8 @@ endif()
 
 find_package(spdlog CONFIG REQUIRED)
 find_package(hwy CONFIG REQUIRED)
-find_package(Eigen3 3.4 CONFIG REQUIRED)
+# Asked for 3.4, Eigen 5 calls itself incompatible.
+find_package(Eigen3 CONFIG REQUIRED)
 find_package(CLI11 CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
 find_package(OpenSSL REQUIRED)

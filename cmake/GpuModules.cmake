@@ -4,7 +4,9 @@ set(OPWELL_CUDA AUTO CACHE STRING "Build the CUDA module: ON, OFF, or AUTO if nv
 set(OPWELL_HIP AUTO CACHE STRING "Build the HIP module: ON, OFF, or AUTO if hipcc is found")
 # Code for 8.0 also runs on 8.6 and 8.9, and newer cards compile the PTX of the last.
 set(CMAKE_CUDA_ARCHITECTURES "75-real;80-real;90" CACHE STRING "NVIDIA cards to build for")
-set(OPWELL_HIP_ARCHITECTURES "gfx908;gfx90a;gfx1030" CACHE STRING "AMD cards to build for")
+set(OPWELL_HIP_ARCHITECTURES "" CACHE STRING "AMD cards to build for; by default, what HIP knows")
+
+include(GpuCompilers)
 
 set(OPWELL_GPU_KINDS "")
 foreach(kind cuda hip)
@@ -14,11 +16,12 @@ foreach(kind cuda hip)
     continue()
   endif()
   find_program(OPWELL_${KIND}_COMPILER ${compiler}
+    VALIDATOR _opwell_check_${compiler}
     HINTS ENV CUDA_HOME ENV ROCM_PATH PATHS /usr/local/cuda /opt/rocm PATH_SUFFIXES bin)
   if(OPWELL_${KIND}_COMPILER)
     list(APPEND OPWELL_GPU_KINDS ${kind})
   elseif(NOT OPWELL_${KIND} STREQUAL AUTO)
-    message(FATAL_ERROR "OPWELL_${KIND} is on, but ${compiler} was not found")
+    message(FATAL_ERROR "OPWELL_${KIND} is on, but no usable ${compiler} was found")
   endif()
 endforeach()
 message(STATUS "GPU modules to build: [${OPWELL_GPU_KINDS}]")
@@ -29,6 +32,9 @@ set(OPWELL_GPU_INCLUDES ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/common/inclu
 
 if(cuda IN_LIST OPWELL_GPU_KINDS)
   set(CMAKE_CUDA_COMPILER ${OPWELL_CUDA_COMPILER} CACHE FILEPATH "")
+  if(OPWELL_NVCC_HOST_COMPILER)
+    set(CMAKE_CUDA_HOST_COMPILER ${OPWELL_NVCC_HOST_COMPILER})
+  endif()
   enable_language(CUDA)
   set(CMAKE_CUDA_STANDARD 20)
   # CMake 3.25.1 does not know the flag.
@@ -42,7 +48,23 @@ if(cuda IN_LIST OPWELL_GPU_KINDS)
   endif()
 endif()
 
-list(TRANSFORM OPWELL_HIP_ARCHITECTURES PREPEND --offload-arch= OUTPUT_VARIABLE OPWELL_HIP_TARGETS)
+if(hip IN_LIST OPWELL_GPU_KINDS)
+  _opwell_hip_version(${OPWELL_HIP_COMPILER} hip_version)
+  if(NOT OPWELL_HIP_ARCHITECTURES)
+    _opwell_default_hip_architectures(${hip_version} OPWELL_HIP_ARCHITECTURES)
+  endif()
+  message(STATUS "HIP ${hip_version} builds for: ${OPWELL_HIP_ARCHITECTURES}")
+  list(TRANSFORM OPWELL_HIP_ARCHITECTURES PREPEND --offload-arch= OUTPUT_VARIABLE OPWELL_HIP_TARGETS)
+  if(OPWELL_HIP_ARCHITECTURES MATCHES generic)
+    list(APPEND OPWELL_HIP_TARGETS -mcode-object-version=6)
+    # Runtimes before 6.4 cannot read such code. They lack this function, so will not load the module.
+    set(OPWELL_HIP_LINK_OPTIONS LINKER:--undefined=hipStreamBatchMemOp)
+  endif()
+  file(REAL_PATH ${OPWELL_HIP_COMPILER} hipcc)
+  cmake_path(GET hipcc PARENT_PATH hip_bin)
+  find_library(OPWELL_HIP_RUNTIME amdhip64 HINTS ${hip_bin}/../lib
+    PATHS /usr/lib/${CMAKE_SYSTEM_PROCESSOR}-linux-gnu NO_CMAKE_FIND_ROOT_PATH REQUIRED)
+endif()
 
 # CMake's own HIP language does not work with Debian 12's packages, so hipcc is called directly.
 function(_opwell_compile_hip objects_variable)
@@ -70,9 +92,9 @@ function(_opwell_add_gpu_target target type kind)
   else()
     _opwell_compile_hip(objects ${ARGN})
     add_library(${target} ${type} ${objects})
-    set_target_properties(${target} PROPERTIES LINKER_LANGUAGE CXX)
-    cmake_path(GET OPWELL_HIP_COMPILER PARENT_PATH hip_bin)
-    find_library(OPWELL_HIP_RUNTIME amdhip64 HINTS ${hip_bin}/../lib REQUIRED)
+    # The loader does not search /opt/rocm/lib unless it is told to.
+    set_target_properties(${target} PROPERTIES LINKER_LANGUAGE CXX INSTALL_RPATH_USE_LINK_PATH ON)
+    target_link_options(${target} PRIVATE ${OPWELL_HIP_LINK_OPTIONS})
     target_link_libraries(${target} PRIVATE ${OPWELL_HIP_RUNTIME})
   endif()
 endfunction()

@@ -1,29 +1,38 @@
 #!/usr/bin/env bash
-# Builds the HIP module for gfx908, gfx90a, gfx942, gfx1030 and gfx1100, as
-# build-rocm/lib/opwell/libopwell_hip.so, and checks it against hipFFT.
+# Builds the HIP module alone, and checks it against hipFFT. It is for every card that the version of
+# ROCm knows, or for those in OPWELL_HIP_ARCHITECTURES.
 #
-# Debian 12's HIP is too old for that, so as root it makes a Debian 13 chroot in build-debian13/.
-# With --here it builds on this system, which must be Debian 13.
+#   scripts/build-rocm.sh --here    with this system's ROCm, in build-rocm/
+#   scripts/build-rocm.sh [SUITE]   with that Debian suite's (sid by default), in build-rocm-SUITE/
+#
+# A suite's module is for the daemon's wheel, so it needs only glibc 2.28. It is built in a chroot,
+# which needs root.
 set -euo pipefail
 # shellcheck source=scripts/setup.sh
 source "$(dirname "$0")/setup.sh"
 
 if [[ ${1:-} != --here ]]; then
+  suite=${1:-sid}
+  root=build-debian-$suite
   ((EUID == 0)) || { echo "A chroot needs root." >&2; exit 1; }
   need_packages debootstrap:debootstrap
-  [[ -e build-debian13/etc/debian_version ]] || debootstrap --variant=minbase trixie build-debian13
-  mkdir -p build-debian13/source
+  [[ -e $root/etc/debian_version && ! -e $root/debootstrap ]] ||
+    debootstrap --variant=minbase "$suite" "$root"
+  use_conda
+  mkdir -p "$root$PWD"
   # The mounts end with this namespace.
-  exec unshare --mount sh -c 'mount --bind . build-debian13/source &&
-    mount -t proc proc build-debian13/proc && chroot build-debian13 /source/scripts/build-rocm.sh --here'
+  # shellcheck disable=SC2016
+  exec unshare --mount sh -c 'mount --bind . "$0$PWD" && mount -t proc proc "$0/proc" &&
+    exec chroot "$0" "$@"' "$root" "$PWD/scripts/build-rocm.sh" --here "build-rocm-$suite"
 fi
 
-apt-get update -qq
-DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \
-  cmake g++ hipcc libamdhip64-dev libhipfft-dev ninja-build >/dev/null
-cmake -S . -B build-rocm -G Ninja -DOPWELL_MODULES_ONLY=ON -DOPWELL_CUDA=OFF -DOPWELL_HIP=ON \
-  -DOPWELL_HIP_ARCHITECTURES='gfx908;gfx90a;gfx942;gfx1030;gfx1100'
-cmake --build build-rocm --parallel "$(nproc)"
-hipcc -x hip -std=c++20 --offload-arch=gfx90a -I. -Icommon/include tests/kernels/fft_library_check.cu \
-  -lhipfft -ldl -o build-rocm/fft_library_check
-build-rocm/fft_library_check build-rocm/lib/opwell/libopwell_hip.so
+folder=${2:-build-rocm}
+find_compiler hipcc "${ROCM_PATH:-}" /opt/rocm >/dev/null ||
+  need_packages hipcc:hipcc libamdhip64-dev: libhipfft-dev:
+need_packages g++:c++ cmake:cmake ninja-build:ninja
+cmake -S . -B "$folder" -G Ninja -DOPWELL_MODULES_ONLY=ON -DOPWELL_BUILD_TESTS=OFF -DOPWELL_CUDA=OFF \
+  -DOPWELL_HIP=ON -DOPWELL_HIP_ARCHITECTURES="${OPWELL_HIP_ARCHITECTURES:-}"
+cmake --build "$folder" --parallel "$(job_count)"
+"$(find_compiler hipcc "${ROCM_PATH:-}" /opt/rocm)" -x hip -std=c++20 --offload-arch=gfx90a -I. \
+  -Icommon/include tests/kernels/fft_library_check.cu -lhipfft -ldl -o "$folder/fft_library_check"
+"$folder/fft_library_check" "$folder/lib/opwell/libopwell_hip.so"

@@ -17,6 +17,16 @@ trap 'rm -rf "$elsewhere"' EXIT
 deploy/make-bundle.sh build "$elsewhere"
 PYTHON=$PWD/.venv/bin/python "$elsewhere/verify.sh" --device cpu tests
 
+# The newest compiler, gRPC, protobuf, abseil and Eigen, and then the wheel that is made of them.
+(
+  rm -rf .venv-conda build-conda
+  use_conda
+  build conda -DOPWELL_CUDA=OFF -DOPWELL_HIP=OFF -DOPWELL_WARNINGS_AS_ERRORS=ON
+  run_tests build-conda
+)
+scripts/package.sh wheels
+OPWELL_WHEELS=build/packages .venv/bin/pytest --quiet -m slow tests/deploy/test_wheel.py
+
 scripts/record.sh --check
 build asan
 run_tests build-asan

@@ -2,11 +2,12 @@
 # Sourced by the other scripts: installs what they need, and builds.
 #
 # OPWELL_ALL_GPUS=1 gets both GPU compilers and builds both modules, whatever cards are here.
+# OPWELL_CONDA=1 takes the compiler and libraries from conda-forge, whatever the system has.
 
 cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
-PATH=$PATH:$PWD/.venv-tools/bin
+PATH=$PATH:$PWD/.venv-tools/bin:$PWD/.venv-conda-installer/bin
 
-# Debian 12's names, each with a command or a header by which to find it on another system.
+# Debian's and Ubuntu's names, each with a command or a header by which to find it on another system.
 BUILD_PACKAGES=(
   g++:c++ cmake:cmake ninja-build:ninja pkg-config:pkg-config ccache: python3-venv:python3
   protobuf-compiler:protoc protobuf-compiler-grpc:grpc_cpp_plugin
@@ -16,10 +17,18 @@ BUILD_PACKAGES=(
   zlib1g-dev:zlib.h libturbojpeg0-dev:turbojpeg.h libgtest-dev:gtest/gtest.h
   libgmock-dev:gmock/gmock.h libeigen3-dev:eigen3/Eigen/Core
   prometheus-cpp-dev:prometheus/exposer.h libcivetweb-dev: libcurl4-openssl-dev:
-  openssl:openssl libssl-dev:openssl/pem.h libjpeg62-turbo-dev:jconfig.h libgoogle-perftools-dev:
+  openssl:openssl libssl-dev:openssl/pem.h libjpeg-dev:jconfig.h libgoogle-perftools-dev:
   libboost-context-dev:boost/context/fiber.hpp libpng-dev:png.h libwebp-dev:webp/decode.h
   libgif-dev:gif_lib.h libtiff-dev:tiffio.h libstb-dev:stb/stb_image.h libavif-dev:
   liblcms2-dev:
+)
+CONDA_PLATFORM=linux-$(uname -m | sed s/x86_//)
+# The same from conda-forge, at their newest. nvcc 13.0 takes no GCC after 15.
+CONDA_PACKAGES=(
+  "gxx_$CONDA_PLATFORM=15" "sysroot_$CONDA_PLATFORM=2.28" cmake ninja
+  pkg-config ccache python libgrpc libprotobuf libabseil spdlog libhwy cli11 nlohmann_json zlib
+  libjpeg-turbo gtest gmock eigen prometheus-cpp openssl gperftools libboost-devel libpng
+  libwebp-base giflib libtiff libavif lcms2
 )
 HIP_PACKAGES=(hipcc:hipcc rocm-device-libs: libamdhip64-dev:)
 CUDA_WHEELS=('cuda-toolkit[nvcc,cudart,cccl,crt,nvvm]==13.0.*')
@@ -28,8 +37,21 @@ say() { printf '\n== %s\n' "$*"; }
 
 is_debian_12() { grep -qsx 'ID=debian' /etc/os-release && grep -qsx 'VERSION_ID="12"' /etc/os-release; }
 
+has_apt() { command -v apt-get >/dev/null && command -v dpkg-query >/dev/null; }
+
+# Whether apt has all of BUILD_PACKAGES, and new enough. Debian's testing and sid have no number.
+apt_is_recent() (
+  # shellcheck source=/dev/null
+  source /etc/os-release 2>/dev/null || exit
+  case ${ID:-} in
+    debian) ((${VERSION_ID:-99} >= 12)) ;;
+    ubuntu) ((${VERSION_ID%.*} >= 24)) ;;
+    *) false ;;
+  esac
+)
+
 is_present() {
-  if is_debian_12; then
+  if has_apt; then
     [[ $(dpkg-query -W -f '${db:Status-Status}' "${1%%:*}" 2>/dev/null) == installed ]]
   else
     case ${1#*:} in
@@ -54,8 +76,8 @@ need_packages() {
   local package missing=()
   for package; do is_present "$package" || missing+=("${package%%:*}"); done
   ((${#missing[@]} > 0)) || return 0
-  if ! is_debian_12; then
-    echo "These are missing. Install your system's equivalents of the Debian 12 packages:" >&2
+  if ! has_apt; then
+    echo "These are missing. Install your system's equivalents of the Debian packages:" >&2
     printf '  %s\n' "${missing[@]}" >&2
     exit 1
   fi
@@ -89,61 +111,144 @@ need_addons() {
     -e client/python -r requirements-dev.txt
 }
 
+find_conda() { command -v micromamba || command -v mamba || command -v conda; }
+
+# conda_install FOLDER PACKAGE...
+conda_install() {
+  local folder=$1 verb=create
+  shift
+  say "Installing into $folder from conda-forge: $*"
+  [[ ! -d $folder/conda-meta ]] || verb=install
+  "$(find_conda)" $verb --quiet --yes --prefix "$PWD/$folder" --override-channels -c conda-forge \
+    "$@" >/dev/null || exit
+}
+
 # need_tools COMMAND:PACKAGE...: programs that Debian lacks, from conda-forge. Fails if some are
 # missing and there is nothing to install them with.
 need_tools() {
-  local tool conda missing=() verb=create
+  local tool missing=()
   for tool; do command -v "${tool%%:*}" >/dev/null || missing+=("${tool#*:}"); done
   ((${#missing[@]} > 0)) || return 0
-  if ! conda=$(command -v micromamba || command -v mamba || command -v conda); then
+  if ! find_conda >/dev/null; then
     say "Skipped: what needs ${missing[*]}. Install that, or micromamba"
     return 1
   fi
-  say "Installing into .venv-tools from conda-forge: ${missing[*]}"
-  [[ ! -d .venv-tools/conda-meta ]] || verb=install
-  "$conda" $verb --quiet --yes --prefix "$PWD/.venv-tools" --override-channels -c conda-forge \
-    "${missing[@]}" >/dev/null || exit
+  conda_install .venv-tools "${missing[@]}"
 }
 
-has_compiler() { PATH=$PATH:${2:-}/bin:$3/bin command -v "$1" >/dev/null; }
+need_micromamba() {
+  find_conda >/dev/null && return
+  local url=https://github.com/mamba-org/micromamba-releases/releases/latest/download
+  local program=.venv-conda-installer/bin/micromamba
+  command -v curl >/dev/null || need_packages curl:curl ca-certificates:
+  say "Downloading micromamba from $url"
+  curl --fail --silent --show-error --location --create-dirs --output $program.part \
+    "$url/micromamba-$CONDA_PLATFORM" ||
+    { echo "Install micromamba, mamba or conda, and run this again." >&2; exit 1; }
+  chmod +x $program.part
+  mv $program.part $program
+}
 
-need_nvcc() {
-  has_compiler nvcc "${CUDA_HOME:-}" /usr/local/cuda && return
-  need_python_packages .venv "${CUDA_WHEELS[@]}"
-  CUDA_HOME=$(echo "$PWD"/.venv/lib/python3*/site-packages/nvidia/cu13)
+# Makes .venv-conda, which cmake/CondaForge.cmake builds with. It is made afresh when the list has
+# changed, or when it has been deleted to get newer versions.
+need_conda_packages() {
+  [[ $(cat .venv-conda/requested 2>/dev/null) != "${CONDA_PACKAGES[*]}" ]] || return 0
+  need_micromamba
+  rm -rf .venv-conda
+  CONDA_OVERRIDE_GLIBC=2.28 conda_install .venv-conda "${CONDA_PACKAGES[@]}"
+  echo "${CONDA_PACKAGES[*]}" >.venv-conda/requested
+}
+
+# From here on, this shell builds with conda-forge's compiler and libraries.
+use_conda() {
+  need_conda_packages
+  export PATH=$PWD/.venv-conda/bin:$PATH CMAKE_TOOLCHAIN_FILE=$PWD/cmake/CondaForge.cmake
+}
+
+# Prints why this system's own packages will not do, if they will not.
+why_conda() {
+  local package missing=()
+  if [[ -n ${OPWELL_CONDA:-} ]]; then
+    echo "OPWELL_CONDA is set"
+  elif apt_is_recent; then
+    return
+  elif grep -qs '^CMAKE_TOOLCHAIN_FILE.*CondaForge' build/CMakeCache.txt; then
+    echo "build/ was made that way"
+  elif command -v c++ >/dev/null &&
+    ! c++ -E -x c++ - <<<$'#if __GNUC__ < 12 && __clang_major__ < 14\n#error\n#endif' &>/dev/null; then
+    echo "$(command -v c++) is too old; Opwell needs GCC 12 or Clang 14"
+  else
+    for package in "${BUILD_PACKAGES[@]}"; do is_present "$package" || missing+=("${package%%:*}"); done
+    ((${#missing[@]} == 0)) || echo "this system lacks ${missing[*]}"
+  fi
+}
+
+need_build_packages() {
+  local why
+  why=$(why_conda)
+  [[ -n $why ]] || { need_packages "${BUILD_PACKAGES[@]}"; return; }
+  say "Using the compiler and libraries of conda-forge, since $why"
+  use_conda
+}
+
+find_compiler() { PATH=${2:+$2/bin:}$PATH:$3/bin command -v "$1"; }
+
+# fetch_nvcc VENV
+fetch_nvcc() {
+  need_python_packages "$1" "${CUDA_WHEELS[@]}"
+  CUDA_HOME=$(echo "$PWD/$1"/lib/python3.*[0-9][0-9]/site-packages/nvidia/cu13)
   export CUDA_HOME
   # Where nvcc looks for the runtime.
   ln -sfn lib "$CUDA_HOME/lib64"
 }
 
+need_nvcc() {
+  local nvcc
+  if nvcc=$(find_compiler nvcc "${CUDA_HOME:-}" /usr/local/cuda); then
+    [[ $("$nvcc" --version) =~ release\ ([0-9]+) ]] && ((BASH_REMATCH[1] >= 12)) && return
+    say "Passing over $nvcc, which is older than CUDA 12"
+  fi
+  fetch_nvcc .venv
+}
+
 need_gpu_compilers() {
-  if [[ -n ${OPWELL_ALL_GPUS:-} || -e /dev/kfd ]] && ! has_compiler hipcc "${ROCM_PATH:-}" /opt/rocm; then
-    need_packages "${HIP_PACKAGES[@]}"
+  if [[ -n ${OPWELL_ALL_GPUS:-} || -e /dev/kfd ]] &&
+    ! find_compiler hipcc "${ROCM_PATH:-}" /opt/rocm >/dev/null; then
+    if apt_is_recent; then
+      need_packages "${HIP_PACKAGES[@]}"
+    else
+      say "There is no hipcc. To use an AMD card, install ROCm and run this again"
+    fi
   fi
   if [[ -n ${OPWELL_ALL_GPUS:-} ]] || nvidia-smi -L &>/dev/null; then need_nvcc; fi
 }
 
 # prepare [PIP_ARGUMENT...]: leaves the client in .venv, and the compilers and libraries in place.
 prepare() {
-  need_packages "${BUILD_PACKAGES[@]}"
+  need_build_packages
   need_python_packages .venv -e client/python "$@"
   need_gpu_compilers
 }
 
-# build PRESET [TARGET...]
+# A compile job may take 2 GB.
+job_count() {
+  local jobs=$(($(awk '/^MemAvailable/ { print $2 }' /proc/meminfo) / 2000000))
+  echo "${CMAKE_BUILD_PARALLEL_LEVEL:-$((jobs < 1 ? 1 : jobs > $(nproc) ? $(nproc) : jobs))}"
+}
+
+# build PRESET [-DOPTION=VALUE...] [TARGET...]
 build() {
-  local preset=$1 options=() targets=()
+  local preset=$1 argument options=() targets=()
   shift
-  (($# == 0)) || targets=(--target "$@")
   if [[ -n ${OPWELL_ALL_GPUS:-} && $preset == release ]]; then
     options=(-DOPWELL_CUDA=ON -DOPWELL_HIP=ON -DOPWELL_WARNINGS_AS_ERRORS=ON)
   fi
-  # A compile job may take 2 GB.
-  local jobs=$(($(awk '/^MemAvailable/ { print $2 }' /proc/meminfo) / 2000000))
-  jobs=$((jobs < 1 ? 1 : jobs > $(nproc) ? $(nproc) : jobs))
+  for argument; do
+    if [[ $argument == -D* ]]; then options+=("$argument"); else targets+=(--target "$argument"); fi
+  done
   say "Building ($preset); the first time takes a few minutes"
   cmake --preset "$preset" --log-level=WARNING "${options[@]}" >/dev/null
-  cmake --build --preset "$preset" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$jobs}" "${targets[@]}"
+  cmake --build --preset "$preset" --parallel "$(job_count)" "${targets[@]}"
 }
 
 # run_tests BUILD_DIR

@@ -5,6 +5,6 @@ set -euo pipefail
 # shellcheck source=scripts/setup.sh
 source "$(dirname "$0")/setup.sh"
 
-need_packages "${BUILD_PACKAGES[@]}"
+need_build_packages
 build tsan opwell_unit_tests
 build-tsan/bin/opwell_unit_tests --gtest_brief=1 --gtest_repeat=5
