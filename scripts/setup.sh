@@ -26,11 +26,11 @@ CONDA_PLATFORM=linux-$(uname -m | sed s/x86_//)
 # The same from conda-forge, at their newest. nvcc 13.0 takes no GCC after 15.
 CONDA_PACKAGES=(
   "gxx_$CONDA_PLATFORM=15" "sysroot_$CONDA_PLATFORM=2.28" cmake ninja
-  pkg-config ccache python libgrpc libprotobuf libabseil spdlog libhwy cli11 nlohmann_json zlib
+  pkg-config ccache python=3.12 libgrpc libprotobuf libabseil spdlog libhwy cli11 nlohmann_json zlib
   libjpeg-turbo gtest gmock eigen prometheus-cpp openssl gperftools libboost-devel libpng
   libwebp-base giflib libtiff libavif lcms2
 )
-HIP_PACKAGES=(hipcc:hipcc rocm-device-libs: libamdhip64-dev:)
+HIP_PACKAGES=(hipcc:hipcc libamdhip64-dev:)
 CUDA_WHEELS=('cuda-toolkit[nvcc,cudart,cccl,crt,nvvm]==13.0.*')
 
 say() { printf '\n== %s\n' "$*"; }
