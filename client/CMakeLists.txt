@@ -17,7 +17,7 @@ add_library(opwell_cli_parts STATIC
   cli/load_generator.cc cli/load_inputs.cc cli/load_stats.cc cli/npy.cc cli/npy_header.cc
   cli/op_parser.cc cli/output.cc cli/png.cc cli/reports.cc cli/run.cc cli/selftest.cc cli/top.cc)
 target_link_libraries(opwell_cli_parts
-  PUBLIC opwell::client PRIVATE opwell_codecs PkgConfig::turbojpeg absl::str_format PkgConfig::spng nlohmann_json::nlohmann_json)
+  PUBLIC opwell::client PRIVATE opwell_codecs PkgConfig::turbojpeg absl::str_format PNG::PNG nlohmann_json::nlohmann_json)
 
 add_executable(opwell cli/main.cc)
 target_link_libraries(opwell PRIVATE opwell_cli_parts opwell_process CLI11::CLI11)

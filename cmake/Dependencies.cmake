@@ -23,13 +23,11 @@ find_package(JPEG REQUIRED)
 find_package(PNG 1.6 REQUIRED)
 find_package(GIF 5 REQUIRED)
 find_package(ZLIB REQUIRED)
-find_path(STB_INCLUDE_DIR stb_image.h PATH_SUFFIXES stb REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(tiff REQUIRED IMPORTED_TARGET libtiff-4>=4.5)
 pkg_check_modules(webp REQUIRED IMPORTED_TARGET libwebp)
 # Optional. Without it, AVIF files are refused.
 pkg_check_modules(avif IMPORTED_TARGET libavif>=0.11)
-pkg_check_modules(spng REQUIRED IMPORTED_TARGET spng)
 pkg_check_modules(turbojpeg REQUIRED IMPORTED_TARGET libturbojpeg)
 # Optional. The sanitizers bring their own malloc.
 pkg_check_modules(tcmalloc QUIET IMPORTED_TARGET libtcmalloc_minimal)

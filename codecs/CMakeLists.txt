@@ -4,7 +4,6 @@ add_library(opwell_codecs STATIC
   picture.cc png.cc png_header.cc tiff.cc tiff_file.cc webp.cc)
 target_link_libraries(opwell_codecs PUBLIC opwell_common absl::function_ref
   PRIVATE GIF::GIF JPEG::JPEG PNG::PNG PkgConfig::tiff PkgConfig::webp ZLIB::ZLIB)
-target_include_directories(opwell_codecs SYSTEM PRIVATE ${STB_INCLUDE_DIR})
 if(avif_FOUND)
   target_sources(opwell_codecs PRIVATE avif.cc)
   target_link_libraries(opwell_codecs PRIVATE PkgConfig::avif)

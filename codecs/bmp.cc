@@ -1,18 +1,7 @@
-// stb_image decodes only whole files, and gives no palette indices. It is therefore given a band of
-// rows at a time, behind a header that has been checked and a palette that maps each index to
-// itself.
-#define STB_IMAGE_IMPLEMENTATION
-#define STB_IMAGE_STATIC
-#define STBI_ONLY_BMP
-#define STBI_NO_STDIO
-#define STBI_NO_LINEAR
-#include <stb_image.h>
-
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <memory>
-#include <string>
+#include <vector>
 
 #include "codecs/bmp_runs.h"
 #include "codecs/formats.h"
@@ -25,7 +14,7 @@ constexpr int64_t kFileHeaderBytes = 14, kCoreHeaderBytes = 12, kInfoHeaderBytes
 constexpr int64_t kUncompressed = 0, kRunLength8 = 1, kRunLength4 = 2, kBitFields = 3;
 constexpr std::array kHeaderSizes = {12, 40, 52, 56, 64, 108, 124};
 constexpr int64_t kMostColours = 1 << 16;
-constexpr int64_t kBandPixels = 1 << 16;
+constexpr int64_t kRunPixels = 1 << 12;
 
 struct Bitmap {
   int64_t height, width, bits, pixels_offset;
@@ -39,7 +28,6 @@ struct Bitmap {
   int run_bits = 0;
 
   int64_t row_bytes() const { return (width * bits + 31) / 32 * 4; }
-  int64_t band_rows() const { return std::clamp<int64_t>(kBandPixels / width, 1, height); }
   int decoded_channels() const { return bits <= 8 ? 1 : (masks[3] != 0 ? 4 : 3); }
 };
 
@@ -119,49 +107,54 @@ absl::StatusOr<Bitmap> ReadBitmap(std::string_view file) {
   return bitmap;
 }
 
-// A file that holds `count` of the bitmap's rows, which stb_image decodes in their stored order.
-std::string BandFile(const Bitmap& bitmap, std::string_view rows, int64_t count) {
-  constexpr int64_t kV4HeaderBytes = 108;
-  const int64_t colours = bitmap.bits <= 8 ? 1 << bitmap.bits : 0;
-  const int64_t offset = kFileHeaderBytes + kV4HeaderBytes + 4 * colours;
-  std::string file(offset + count * bitmap.row_bytes(), '\0');
-  const auto write = [&](int64_t at, int64_t word) {
-    for (int i = 0; i < 4; ++i) file[at + i] = static_cast<char>(word >> 8 * i);
-  };
-  write(0, 'B' | 'M' << 8);
-  write(10, offset);
-  write(14, kV4HeaderBytes);
-  write(18, bitmap.width);
-  write(22, -count);
-  write(26, 1 | bitmap.bits << 16);
-  write(30, bitmap.masks[0] != 0 ? kBitFields : kUncompressed);
-  for (int c = 0; c < 4; ++c) write(kFileHeaderBytes + kInfoHeaderBytes + 4 * c, bitmap.masks[c]);
-  for (int64_t i = 0; i < colours; ++i) write(offset - 4 * (colours - i), i * 0x010101);
-  rows.copy(&file[offset], file.size() - offset);
-  return file;
-}
-
-// stb_image widens a short field by repeating its bits, and Pillow by scaling it.
-void RescaleFields(const Bitmap& bitmap, int64_t count, uint8_t* pixels) {
-  const int channels = bitmap.decoded_channels();
-  for (int c = 0; c < channels; ++c) {
-    const int bits = std::popcount(bitmap.masks[c]);
-    if (bits == 0 || bits == 8) continue;
-    const Palette scaled = GreyPalette(bits);
-    for (int64_t i = c; i < count * channels; i += channels) {
-      pixels[i] = scaled[pixels[i] >> (8 - bits)][0];
+// Turns uncompressed pixels into palette indices, RGB or RGBA, of a byte each.
+class Unpacker {
+ public:
+  explicit Unpacker(const Bitmap& bitmap)
+      : bits_(bitmap.bits), channels_(bitmap.decoded_channels()), masks_(bitmap.masks) {
+    for (int c = 0; c < channels_ && masks_[c] != 0; ++c) {
+      shifts_[c] = std::countr_zero(masks_[c]);
+      // As in Pillow, a short field is scaled, not widened by repeating its bits.
+      levels_[c] = GreyPalette(std::popcount(masks_[c]));
     }
   }
-}
+
+  // Does `count` pixels of `row`, from column `x`.
+  void operator()(const uint8_t* row, int64_t x, int64_t count, uint8_t* out) const {
+    if (bits_ <= 8) {
+      for (int64_t i = 0, bit = x * bits_; i < count; ++i, bit += bits_) {
+        out[i] = row[bit >> 3] >> (8 - bits_ - (bit & 7)) & ((1 << bits_) - 1);
+      }
+    } else if (bits_ == 24) {
+      for (int64_t i = 0; i < 3 * count; i += 3) {
+        for (int c = 0; c < 3; ++c) out[i + c] = row[3 * x + i + 2 - c];
+      }
+    } else {
+      for (int64_t i = x; i < x + count; ++i) {
+        const uint8_t* at = row + i * (bits_ / 8);
+        uint32_t word = at[0] | at[1] << 8;
+        if (bits_ == 32) word |= at[2] << 16 | uint32_t{at[3]} << 24;
+        for (int c = 0; c < channels_; ++c)
+          *out++ = levels_[c][(word & masks_[c]) >> shifts_[c]][0];
+      }
+    }
+  }
+
+ private:
+  int64_t bits_;
+  int channels_;
+  std::array<uint32_t, 4> masks_;
+  std::array<int, 4> shifts_{};
+  std::array<Palette, 4> levels_{};
+};
 
 }  // namespace
 
 absl::StatusOr<Header> ReadBmpHeader(std::string_view file, bool /*upright*/) {
   OPWELL_ASSIGN_OR_RETURN(const Bitmap bitmap, ReadBitmap(file));
   const int channels = bitmap.bits <= 8 && !bitmap.is_grey ? 3 : bitmap.decoded_channels();
-  // A band's file, and its pixels before and after stb_image converts their channels.
-  return Header{{bitmap.height, bitmap.width, channels},
-                16 * kKiB + bitmap.band_rows() * (bitmap.row_bytes() + 8 * bitmap.width)};
+  // A run of pixels, or for run lengths a row.
+  return Header{{bitmap.height, bitmap.width, channels}, 4 * kRunPixels + bitmap.width};
 }
 
 absl::Status DecodeBmp(std::string_view file, const Header& /*header*/, Canvas& canvas) {
@@ -172,28 +165,20 @@ absl::Status DecodeBmp(std::string_view file, const Header& /*header*/, Canvas& 
     return DecodeRuns(rows, {bitmap.height, bitmap.width, bitmap.run_bits, bitmap.is_top_down},
                       canvas);
   }
-  if (bitmap.width > STBI_MAX_DIMENSIONS) return Invalid("it is too wide to decode");
   // The last row needs no padding.
   const int64_t last_row_bytes = (bitmap.width * bitmap.bits + 7) / 8;
   if (std::ssize(rows) < (bitmap.height - 1) * bitmap.row_bytes() + last_row_bytes) {
     return Invalid(kTruncated);
   }
   const int channels = bitmap.decoded_channels();
-  for (int64_t first = 0; first < bitmap.height; first += bitmap.band_rows()) {
-    const int64_t count = std::min(bitmap.band_rows(), bitmap.height - first);
-    const std::string band = BandFile(bitmap, rows.substr(first * bitmap.row_bytes()), count);
-    int width = 0, height = 0;
-    const std::unique_ptr<uint8_t, decltype(&stbi_image_free)> pixels(
-        stbi_load_from_memory(BytesIn(band), static_cast<int>(band.size()), &width, &height,
-                              nullptr, channels),
-        stbi_image_free);
-    if (pixels == nullptr) return Invalid(stbi_failure_reason());
-    RescaleFields(bitmap, count * width, pixels.get());
-    for (int64_t i = 0; i < count; ++i) {
-      const int64_t y = bitmap.is_top_down ? first + i : bitmap.height - 1 - first - i;
-      if (!canvas.Put({y, 0, width}, channels, pixels.get() + i * width * channels)) {
-        return canvas.status();
-      }
+  const Unpacker unpack(bitmap);
+  std::vector<uint8_t> pixels(channels * std::min(bitmap.width, kRunPixels));
+  for (int64_t i = 0; i < bitmap.height; ++i) {
+    const int64_t y = bitmap.is_top_down ? i : bitmap.height - 1 - i;
+    for (int64_t x = 0; x < bitmap.width; x += kRunPixels) {
+      const int64_t count = std::min(kRunPixels, bitmap.width - x);
+      unpack(BytesIn(rows) + i * bitmap.row_bytes(), x, count, pixels.data());
+      if (!canvas.Put({y, x, count}, channels, pixels.data())) return canvas.status();
     }
   }
   return absl::OkStatus();

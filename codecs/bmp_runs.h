@@ -1,4 +1,4 @@
-// The run-length coding of a BMP's palette indices, RLE8 and RLE4, which stb_image does not read.
+// The run-length coding of a BMP's palette indices, RLE8 and RLE4.
 #pragma once
 
 #include "codecs/formats.h"

@@ -13,13 +13,13 @@ BUILD_PACKAGES=(
   protobuf-compiler:protoc protobuf-compiler-grpc:grpc_cpp_plugin
   libprotobuf-dev:google/protobuf/message.h libgrpc++-dev:grpcpp/grpcpp.h
   libabsl-dev:absl/status/status.h libspdlog-dev:spdlog/spdlog.h libhwy-dev:hwy/highway.h
-  libcli11-dev:CLI/CLI.hpp nlohmann-json3-dev:nlohmann/json.hpp libspng-dev:spng.h
+  libcli11-dev:CLI/CLI.hpp nlohmann-json3-dev:nlohmann/json.hpp
   zlib1g-dev:zlib.h libturbojpeg0-dev:turbojpeg.h libgtest-dev:gtest/gtest.h
   libgmock-dev:gmock/gmock.h libeigen3-dev:eigen3/Eigen/Core
   prometheus-cpp-dev:prometheus/exposer.h libcivetweb-dev: libcurl4-openssl-dev:
   openssl:openssl libssl-dev:openssl/pem.h libjpeg-dev:jconfig.h libgoogle-perftools-dev:
   libboost-context-dev:boost/context/fiber.hpp libpng-dev:png.h libwebp-dev:webp/decode.h
-  libgif-dev:gif_lib.h libtiff-dev:tiffio.h libstb-dev:stb/stb_image.h libavif-dev:
+  libgif-dev:gif_lib.h libtiff-dev:tiffio.h libavif-dev:
   liblcms2-dev:
 )
 CONDA_PLATFORM=linux-$(uname -m | sed s/x86_//)

@@ -1,10 +1,11 @@
-#include <spng.h>
+#include <png.h>
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
-#include <memory>
-#include <vector>
+#include <bit>
+#include <csetjmp>
+#include <new>
+#include <string>
 
 #include "client/cli/files.h"
 #include "common/status.h"
@@ -12,16 +13,57 @@
 namespace opwell::cli {
 namespace {
 
-using Context = std::unique_ptr<spng_ctx, decltype(&spng_ctx_free)>;
-
 // By channel count, from 1.
-constexpr std::array<uint8_t, 4> kColourTypes = {
-    SPNG_COLOR_TYPE_GRAYSCALE, SPNG_COLOR_TYPE_GRAYSCALE_ALPHA, SPNG_COLOR_TYPE_TRUECOLOR,
-    SPNG_COLOR_TYPE_TRUECOLOR_ALPHA};
+constexpr std::array kColourTypes = {PNG_COLOR_TYPE_GRAY, PNG_COLOR_TYPE_GRAY_ALPHA,
+                                     PNG_COLOR_TYPE_RGB, PNG_COLOR_TYPE_RGB_ALPHA};
 
-absl::Status Check(int error) {
-  return error == 0 ? absl::OkStatus() : Invalid("bad PNG: ", spng_strerror(error));
-}
+// libpng can report an error only by a jump, so nothing between Encode and it has a destructor.
+class Encoder {
+ public:
+  Encoder()
+      : png_(png_create_write_struct(PNG_LIBPNG_VER_STRING, this, Fail, Note)),
+        info_(png_create_info_struct(png_)) {}
+  Encoder(const Encoder&) = delete;
+  Encoder& operator=(const Encoder&) = delete;
+  ~Encoder() { png_destroy_write_struct(&png_, &info_); }
+
+  absl::StatusOr<std::string> Encode(const Tensor& image) {
+    if (info_ == nullptr) throw std::bad_alloc();
+    if (setjmp(png_jmpbuf(png_)) != 0) return Invalid("cannot encode PNG: ", problem_);
+    const Shape& shape = image.shape();
+    png_set_write_fn(png_, this, Write, [](png_structp) {});
+    png_set_user_limits(png_, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
+    png_set_IHDR(png_, info_, shape[1], shape[0], static_cast<int>(8 * SizeOf(image.dtype())),
+                 kColourTypes[shape[2] - 1], PNG_INTERLACE_NONE, PNG_COMPRESSION_TYPE_DEFAULT,
+                 PNG_FILTER_TYPE_DEFAULT);
+    png_write_info(png_, info_);
+    if (std::endian::native == std::endian::little) png_set_swap(png_);
+    const auto* rows = reinterpret_cast<const png_byte*>(image.data());
+    for (int64_t y = 0; y < shape[0]; ++y) png_write_row(png_, rows + image.bytes() / shape[0] * y);
+    png_write_end(png_, nullptr);
+    return std::move(file_);
+  }
+
+ private:
+  static void Write(png_structp png, png_bytep bytes, size_t size) {
+    static_cast<Encoder*>(png_get_io_ptr(png))->file_.append(reinterpret_cast<char*>(bytes), size);
+  }
+
+  // A warning gives the detail, and the error that follows it only says which chunk is invalid.
+  static void Note(png_structp png, const char* text) {
+    std::string& problem = static_cast<Encoder*>(png_get_error_ptr(png))->problem_;
+    if (problem.empty()) problem = text;
+  }
+
+  static void Fail(png_structp png, const char* text) {
+    Note(png, text);
+    png_longjmp(png, 1);
+  }
+
+  std::string file_, problem_;
+  png_structp png_;
+  png_infop info_;
+};
 
 }  // namespace
 
@@ -39,22 +81,7 @@ absl::StatusOr<std::string> EncodePng(const Tensor& image) {
     return Invalid("PNG holds uint8, uint16, or int32 from 0 to 65535, but not this ",
                    image.dtype(), " picture; write a .npy file");
   }
-
-  const Context context(spng_ctx_new(SPNG_CTX_ENCODER), spng_ctx_free);
-  spng_ihdr header{.width = static_cast<uint32_t>(image.shape()[1]),
-                   .height = static_cast<uint32_t>(image.shape()[0]),
-                   .bit_depth = static_cast<uint8_t>(8 * SizeOf(samples.dtype())),
-                   .color_type = kColourTypes[channels - 1]};
-  OPWELL_RETURN_IF_ERROR(Check(spng_set_option(context.get(), SPNG_ENCODE_TO_BUFFER, 1)));
-  OPWELL_RETURN_IF_ERROR(Check(spng_set_ihdr(context.get(), &header)));
-  OPWELL_RETURN_IF_ERROR(Check(spng_encode_image(context.get(), samples.data(), samples.bytes(),
-                                                 SPNG_FMT_PNG, SPNG_ENCODE_FINALIZE)));
-  size_t size = 0;
-  int error = 0;
-  const std::unique_ptr<void, decltype(&std::free)> bytes(
-      spng_get_png_buffer(context.get(), &size, &error), std::free);
-  OPWELL_RETURN_IF_ERROR(Check(error));
-  return std::string(static_cast<const char*>(bytes.get()), size);
+  return Encoder().Encode(samples);
 }
 
 }  // namespace opwell::cli

@@ -19,8 +19,14 @@ MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 PNG = encoded(format="PNG")
 # Decoders read these in several parts.
 LARGE = Image.fromarray(noise((500, 301, 3)))
+WIDE = noise((40, 4201, 4)).view("<u4")[..., 0]
 FILES = files_of(PHOTO) | {
     "bmp large": (encoded(LARGE, "BMP"), 3),
+    **{
+        f"bmp wide {bits}": (bmp_of(WIDE % 2**bits, bits, noise((3 << bits,)).tobytes()), 3)
+        for bits in (1, 4, 8)
+    },
+    **{f"bmp wide {bits}": (bmp_of(WIDE, bits), 3) for bits in (16, 24, 32)},
     "webp large": (encoded(LARGE, "WEBP", lossless=True, method=0), 3),
 }
 
