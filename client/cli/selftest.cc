@@ -11,7 +11,6 @@
 #include <utility>
 #include <vector>
 
-#include <absl/strings/escaping.h>
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_split.h>
 #include <nlohmann/json.hpp>
@@ -47,8 +46,10 @@ static_assert(std::size(kAnswers) == std::size(kCases), "run scripts/record-self
 
 // A grey PNG of one row: 10, 20, 30, 40.
 constexpr char kPng[] =
-    "89504e470d0a1a0a0000000d4948445200000004000000010800000000dc5750110000"
-    "000d49444154789c63e01291d3000000cd00656a9984420000000049454e44ae426082";
+    "\x89\x50\x4e\x47\x0d\x0a\x1a\x0a\x00\x00\x00\x0d\x49\x48\x44\x52\x00\x00"
+    "\x00\x04\x00\x00\x00\x01\x08\x00\x00\x00\x00\xdc\x57\x50\x11\x00\x00\x00"
+    "\x0d\x49\x44\x41\x54\x78\x9c\x63\xe0\x12\x91\xd3\x00\x00\x00\xcd\x00\x65"
+    "\x6a\x99\x84\x42\x00\x00\x00\x00\x49\x45\x4e\x44\xae\x42\x60\x82";
 
 // Noise, in a scan that a GPU's decoder spreads over several blocks of threads.
 absl::StatusOr<TensorList> MakeJpeg(std::mt19937& random) {
@@ -60,7 +61,7 @@ absl::StatusOr<TensorList> MakeJpeg(std::mt19937& random) {
 
 // From "png", "jpeg", DTYPE:SHAPE or DTYPE:SHAPE:HIGH, with values from 0 up to HIGH, or 256.
 absl::StatusOr<TensorList> MakeTensor(const std::string& text, std::mt19937& random) {
-  if (text == "png") return EncodedFiles({absl::HexStringToBytes(kPng)});
+  if (text == "png") return EncodedFiles({std::string(kPng, sizeof(kPng) - 1)});
   if (text == "jpeg") return MakeJpeg(random);
   const std::vector<std::string> parts = absl::StrSplit(text, ':');
   Shape shape = {2};
