@@ -12,7 +12,11 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
 endif()
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   # Each vector target compiles every kernel once more. These leave AVX-512, AVX2 and plain C++.
-  target_compile_definitions(opwell_cpu PUBLIC "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4)")
+  set(disabled "(HWY_SSSE3|HWY_SSE4)")
+  if(hwy_VERSION VERSION_GREATER 1.0.3)
+    set(disabled "~(HWY_AVX3|HWY_AVX2|HWY_EMU128|HWY_SCALAR)")
+  endif()
+  target_compile_definitions(opwell_cpu PUBLIC "HWY_DISABLED_TARGETS=${disabled}")
 else()
   # The kernels keep vectors in structs, which scalable vectors do not allow.
   target_compile_definitions(opwell_cpu PUBLIC
