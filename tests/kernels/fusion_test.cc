@@ -88,6 +88,20 @@ TEST(Fusion, StartsAnotherColourProgramForASecondMeasurementOrAfterATable) {
   EXPECT_THAT(StepsInEachLaunch(DType::kUint8, std::vector(9, hue)), ElementsAre(8, 1));
 }
 
+TEST(Fusion, GivesSeparableFiltersEpilogues) {
+  const TestStep blur = {"gaussian_blur", {{2}}, {{"kernel_size", std::vector<int64_t>{23, 23}}}};
+  const TestStep gaussian = {"gaussian_filter2d", {{1}}}, planes = {"channels_first"};
+  for (const TestStep& filter : {blur, gaussian, {"mean_filter2d"}, {"dilate"}, {"erode"}}) {
+    for (const DType dtype : {DType::kUint8, DType::kFloat32}) {
+      EXPECT_THAT(StepsInEachLaunch(dtype, {filter, kFlip, kHsv, kNormalize, planes}),
+                  ElementsAre(5));
+    }
+    EXPECT_THAT(StepsInEachLaunch(DType::kUint8, {filter, kNormalize, kCrop}), ElementsAre(2, 1));
+  }
+  EXPECT_THAT(StepsInEachLaunch(DType::kFloat16, {blur, kNormalize}), ElementsAre(2));
+  EXPECT_THAT(StepsInEachLaunch(DType::kUint16, {gaussian, kNormalize}), ElementsAre(1, 1));
+}
+
 TEST(Fusion, LeavesAloneTheKernelsThatHaveNoEpilogue) {
   EXPECT_THAT(StepsInEachLaunch(DType::kInt32, {kRotate, kFlip, kHsv}), ElementsAre(1, 1, 1));
   EXPECT_THAT(StepsInEachLaunch(DType::kFloat32, {{"rotate_gradient", {{0.3}}}, kFlip, kNormalize}),

@@ -1,5 +1,5 @@
-// Separable filters: down the columns, then along the rows. Every path fuses its multiply-adds, in
-// the order of the taps, so that all devices agree to the bit.
+// Linear separable filters: down the columns, then along the rows. Every path fuses its
+// multiply-adds, and takes the taps in the same order, so that all devices agree to the bit.
 #pragma once
 
 #include <cmath>
@@ -8,31 +8,37 @@
 
 #include "kernels/core/element.h"
 #include "kernels/core/launch.h"
-#include "kernels/ops/filter/window.h"
+#include "kernels/ops/filter/separable.h"
 
 namespace opwelld::filter {
 
 inline constexpr char kLinearKernel[] = "linear_filter";
 
-// These have one GPU kernel for both passes, for square windows of 3, 5, 7 and 9.
+// These have one GPU kernel for both passes.
 using FusedTypes = ElementTypes<uint8_t, Float16, Bfloat16, float>;
-inline constexpr int kMostFusedChannels = 4;
-inline constexpr int kLargestFusedSide = 9;
 
 // The type of the sums. A float's error would show in 16-bit integers.
 template <class T>
 using Sum = std::conditional_t<std::is_integral_v<T> && sizeof(T) == 2, double, Wide<T>>;
 
 // Followed by the weights as Sum: those down, then those across.
-struct LinearParams {
-  Window window;
+struct LinearParams : SeparableParams {
   // Bools travel as uint8, and any sum but zero is true.
   bool boolean;
-  // What is added to a sum before it is truncated to uint8.
+  // A mean's weights down are one power of two, and its weights across are 1.
+  bool is_mean;
+  // Whether the padding's value, if it has one, is a uint8.
+  bool pads_with_bytes;
+  // What is added to a scaled sum before it is truncated to uint8.
   float byte_offset;
+  // What the sums are multiplied by at the end.
+  double scale;
   // The padding's value, and what the first pass makes of a column of it.
   double constant, constant_column;
 };
+
+// A mean sums an axis with more taps than this in the parts that separable.h describes.
+inline constexpr int kMostUngroupedMeanTaps = 14;
 
 template <class Real>
 OPWELL_HOST_DEVICE Real MultiplyAdd(Real a, Real b, Real c) {
@@ -42,24 +48,6 @@ OPWELL_HOST_DEVICE Real MultiplyAdd(Real a, Real b, Real c) {
     return fma(a, b, c);
   }
 }
-
-// One axis's weights, for code that keeps them in registers.
-template <int kTaps>
-struct Weights {
-  float of_tap[kTaps];
-
-  OPWELL_HOST_DEVICE explicit Weights(const float* weights) {
-    OPWELL_UNROLL
-    for (int tap = 0; tap < kTaps; ++tap) of_tap[tap] = weights[tap];
-  }
-
-  OPWELL_HOST_DEVICE float Dot(const float* values, int stride) const {
-    float sum = 0;
-    OPWELL_UNROLL
-    for (int tap = 0; tap < kTaps; ++tap) sum = fmaf(of_tap[tap], values[tap * stride], sum);
-    return sum;
-  }
-};
 
 // See Finish.
 inline constexpr float kByteNudge = 0x1p-7F;
@@ -74,9 +62,9 @@ struct LinearImage {
   Real* between;
   const Real* weights;
   Window window;
-  bool boolean;
+  bool boolean, is_mean, weighs_edges;
   float byte_offset;
-  Real constant, constant_column;
+  Real scale, constant, constant_column;
 
   OPWELL_HOST_DEVICE const Real* weights_across() const { return weights + window.down.taps; }
 
@@ -84,8 +72,8 @@ struct LinearImage {
   // a flat image stays flat.
   OPWELL_HOST_DEVICE T Finish(Real sum) const {
     if constexpr (std::is_same_v<T, uint8_t>) {
-      return boolean ? sum != 0 : Narrow<T>(sum + byte_offset);
-    } else if constexpr (std::is_same_v<T, int8_t>) {
+      return boolean ? sum != 0 : Narrow<T>(MultiplyAdd(sum, scale, byte_offset));
+    } else if constexpr (sum *= scale; std::is_same_v<T, int8_t>) {
       return Narrow<T>(sum + (sum < 0 ? -kByteNudge : kByteNudge));
     } else if constexpr (std::is_integral_v<T>) {
       return Narrow<T>(sum + fmin(fmax(sum * 0x1p-43, -0.5), 0.5));
@@ -104,12 +92,16 @@ LinearImage<T> LinearImageOf(const Item& item) {
           reinterpret_cast<const Sum<T>*>(params + 1),
           params->window,
           params->boolean,
+          params->is_mean,
+          params->weighs_edges,
           params->byte_offset,
+          static_cast<Sum<T>>(params->scale),
           static_cast<Sum<T>>(params->constant),
           static_cast<Sum<T>>(params->constant_column)};
 }
 
-// The two passes of the gradient, for one element. They gather, so they are deterministic.
+// The two passes of a gradient that the filter itself cannot give, for one element. They gather, so
+// they are deterministic.
 struct AdjointDown {
   template <class T>
   OPWELL_HOST_DEVICE static void Apply(const LinearImage<T>& image, int y, int element) {

@@ -1,5 +1,6 @@
-// The median filter. The image is first copied, with its padding, as unsigned keys that sort as its
-// values do. The rest then needs no borders, and one set of code for each size of element.
+// The median filter. It compares unsigned keys that sort as the image's values do, so that one set
+// of code serves each size of element. Where a kernel has no tile of its own, the image is first
+// copied as keys, with its padding, and the rest needs no borders.
 #pragma once
 
 #include <cstdint>
@@ -18,6 +19,8 @@ struct MedianParams {
   DType dtype;
   // The padding's value, as the image's bits.
   uint64_t constant;
+  // See MedianImage.
+  uint64_t sign_flip, negative_flip;
 };
 
 // Which taps, counted row by row, gave an element its median. They differ only for an even area.
@@ -25,22 +28,32 @@ struct Chosen {
   uint16_t upper, lower;
 };
 
-// Rows of keys are whole words, so that the GPU can take bytes four at a time. Its loads also reach
-// up to a word past the last row.
 template <class Int>
 OPWELL_HOST_DEVICE Int KeyRowLength(const Window& window) {
-  return ((Int{window.across.size} + window.across.taps - 1) * window.channels + 3) / 4 * 4;
+  return (Int{window.across.size} + window.across.taps - 1) * window.channels;
 }
 
 inline int64_t KeyBytes(const Window& window, int key_size) {
   const int64_t rows = int64_t{window.down.size} + window.down.taps - 1;
-  return rows * KeyRowLength<int64_t>(window) * key_size + 4;
+  return rows * KeyRowLength<int64_t>(window) * key_size;
 }
 
 // The comparisons that it takes to find one element's median a bit at a time.
 inline int64_t SelectionCost(const Window& window, int key_size) {
   const int64_t area = int64_t{window.down.taps} * window.across.taps;
   return area * 8 * key_size * (area % 2 != 0 ? 1 : 2);
+}
+
+// The most pixels that a GPU block can sort.
+inline constexpr int kMostRankedPixels = 7680;
+
+// Whether a GPU sorts tiles, and picks the medians from their ranks.
+inline bool SuitsRanking(const Window& window, int key_size) {
+  // A tile of fewer outputs on a side is nearly all padding. A padded side must fit a byte.
+  constexpr int kLeastSide = 12, kLeastSelectionCost = 160;
+  const int height = window.down.taps + kLeastSide - 1, width = window.across.taps + kLeastSide - 1;
+  return key_size <= 4 && height * width <= kMostRankedPixels && height < 256 && width < 256 &&
+         SelectionCost(window, key_size) >= kLeastSelectionCost;
 }
 
 // A pass that calls MedianImage::Select for each element.
@@ -99,6 +112,17 @@ struct MedianImage {
     return found;
   }
 
+  // The tap, which holds `value`, that a stable sort from greatest to least puts at `place`.
+  OPWELL_HOST_DEVICE uint16_t TapOf(int y, int element, Key value, int place) const {
+    ForEachTap(y, element, [&](Key key) { place -= key > value ? 1 : 0; });
+    int tap = 0, found = 0;
+    ForEachTap(y, element, [&](Key key) {
+      if (key == value && place-- == 0) found = tap;
+      ++tap;
+    });
+    return static_cast<uint16_t>(found);
+  }
+
   // The bits of the value halfway between two keys; integers truncate.
   OPWELL_HOST_DEVICE Key Midpoint(Key low, Key high) const {
     if (negative_flip == 0) {
@@ -120,23 +144,32 @@ struct MedianImage {
   }
 };
 
+// An image without scratch memory.
 template <class Key>
-MedianImage<Key> MedianImageOf(const Item& item) {
-  const auto& params = *static_cast<const MedianParams*>(item.params);
-  const bool is_float = params.dtype >= DType::kFloat16;
-  const bool is_unsigned = NameOf(params.dtype)[0] == 'u';
-  constexpr Key kTopBit = MedianImage<Key>::kTopBit;
-  return {static_cast<const Key*>(item.inputs[0].data),
-          static_cast<Key*>(item.outputs[0].data),
-          static_cast<Key*>(item.scratch),
-          item.input_count > 1 ? item.inputs[1].data : nullptr,
-          reinterpret_cast<Chosen*>(static_cast<char*>(item.scratch) +
-                                    KeyBytes(params.window, sizeof(Key))),
+OPWELL_HOST_DEVICE MedianImage<Key> MedianImageFrom(const MedianParams& params, const Key* in,
+                                                    Key* out) {
+  return {in,
+          out,
+          nullptr,
+          nullptr,
+          nullptr,
           params.window,
           params.dtype,
           static_cast<Key>(params.constant),
-          is_unsigned ? Key{0} : kTopBit,
-          is_float ? static_cast<Key>(kTopBit - 1) : Key{0}};
+          static_cast<Key>(params.sign_flip),
+          static_cast<Key>(params.negative_flip)};
+}
+
+template <class Key>
+MedianImage<Key> MedianImageOf(const Item& item) {
+  MedianImage<Key> image = MedianImageFrom(*static_cast<const MedianParams*>(item.params),
+                                           static_cast<const Key*>(item.inputs[0].data),
+                                           static_cast<Key*>(item.outputs[0].data));
+  image.keys = static_cast<Key*>(item.scratch);
+  image.gradient = item.input_count > 1 ? item.inputs[1].data : nullptr;
+  image.chosen = reinterpret_cast<Chosen*>(static_cast<char*>(item.scratch) +
+                                           KeyBytes(image.window, sizeof(Key)));
+  return image;
 }
 
 // Calls visit(image), with the item's keys.
@@ -191,19 +224,12 @@ OPWELL_HOST_DEVICE Value MedianOfSortedRows(const Value (*rows)[kSide]) {
   }
 }
 
-// The gradient's first pass. Ties go as a stable sort from greatest to least puts them.
+// The gradient's first pass.
 struct ChooseTaps : SelectingPass {
   template <class Key>
   OPWELL_HOST_DEVICE static void Apply(const MedianImage<Key>& image, int y, int element) {
     const auto tap_at = [&](int place) {
-      const Key value = image.Select(y, element, image.area() - 1 - place);
-      image.ForEachTap(y, element, [&](Key key) { place -= key > value ? 1 : 0; });
-      int tap = 0, found = 0;
-      image.ForEachTap(y, element, [&](Key key) {
-        if (key == value && place-- == 0) found = tap;
-        ++tap;
-      });
-      return static_cast<uint16_t>(found);
+      return image.TapOf(y, element, image.Select(y, element, image.area() - 1 - place), place);
     };
     const uint16_t upper = tap_at((image.area() - 1) / 2);
     image.chosen[y * image.window.row_length() + element] = {

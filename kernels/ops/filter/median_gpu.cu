@@ -1,9 +1,10 @@
-#include <type_traits>
 #include <vector>
 
-#include "kernels/ops/filter/byte_median.cuh"
 #include "kernels/ops/filter/median.h"
+#include "kernels/ops/filter/median_histogram.cuh"
+#include "kernels/ops/filter/median_masks.cuh"
 #include "kernels/ops/filter/passes.cuh"
+#include "kernels/ops/filter/small_order.cuh"
 #include "kernels/ops/gpu_kernels.cuh"
 
 namespace opwelld::filter {
@@ -11,7 +12,7 @@ namespace {
 
 using gpu::LoadReadOnly;
 
-// In these two kernels a thread takes a short column.
+// A thread takes a short column.
 constexpr int kThreads = 96;
 constexpr int kRows = 16;
 
@@ -43,55 +44,27 @@ __global__ void __launch_bounds__(kThreads)
   }
 }
 
-// How the networks read and write a key, or for bytes, four.
+// The Filter of the median's SmallOrderKernel.
 template <class Key>
-struct Access {
-  static constexpr int kElements = 1;
-  using Value = std::conditional_t<sizeof(Key) == 8, uint64_t, uint32_t>;
+struct SortingNetworks : MedianImage<Key> {
+  using Params = MedianParams;
+  using Element = Key;
 
-  OPWELL_DEVICE static Value Load(const Key* row, int element) {
-    return LoadReadOnly(row + element);
+  OPWELL_DEVICE explicit SortingNetworks(const MedianParams& params)
+      : MedianImage<Key>(MedianImageFrom<Key>(params, nullptr, nullptr)) {}
+
+  OPWELL_DEVICE Key Encode(Key bits) const { return this->KeyOf(bits); }
+  OPWELL_DEVICE Key Decode(Key key) const { return this->BitsOf(key); }
+
+  template <class Value, int kSide>
+  OPWELL_DEVICE static void ReduceRow(Value (&row)[kSide]) {
+    Sort(row);
   }
-  OPWELL_DEVICE static void Store(const MedianImage<Key>& image, Key* out, int, Value key) {
-    *out = image.BitsOf(static_cast<Key>(key));
+  template <class Value, int kSide>
+  OPWELL_DEVICE static Value ReduceWindow(const Value (&rows)[kSide][kSide]) {
+    return MedianOfSortedRows(rows);
   }
 };
-template <>
-struct Access<uint8_t> : byte_median::Access {};
-
-// Each row of taps is sorted once, for all the windows down the column that hold it.
-template <class Key, int kSide>
-__global__ void __launch_bounds__(kThreads)
-    NetworkKernel(const gpu::Tiled<MedianImage<Key>>* __restrict__ items) {
-  using Value = typename Access<Key>::Value;
-  const auto tile = gpu::TileOfBlock(items);
-  const MedianImage<Key> image = tile.work;
-  const int length = image.window.row_length(), channels = image.window.channels;
-  const int element = (tile.x * kThreads + threadIdx.x) * Access<Key>::kElements;
-  const int top = tile.y * kRows;
-  if (element >= length || top >= image.window.rows()) return;
-  const Key* keys = image.keys + top * image.key_row_length() + element;
-  Key* out = gpu::AsGlobal(image.out) + top * length + element;
-
-  Value rows[kSide][kSide];
-  const auto read_next = [&](Value(&row)[kSide]) {
-#pragma unroll
-    for (int j = 0; j < kSide; ++j) row[j] = Access<Key>::Load(keys, j * channels);
-    keys += image.key_row_length();
-    Sort(row);
-  };
-#pragma unroll
-  for (int i = 1; i < kSide; ++i) read_next(rows[i]);
-  // The order of the rows does not matter, so each new one replaces the oldest.
-  for (int left = min(kRows, image.window.rows() - top); left > 0;) {
-#pragma unroll
-    for (int i = 0; i < kSide; ++i, out += length) {
-      if (left-- <= 0) break;
-      read_next(rows[i]);
-      Access<Key>::Store(image, out, length - element, MedianOfSortedRows(rows));
-    }
-  }
-}
 
 struct SelectMedian : SelectingPass {
   template <class Key>
@@ -102,23 +75,50 @@ struct SelectMedian : SelectingPass {
   }
 };
 
-template <class Key>
-constexpr gpu::Extent kTile = {kThreads* Access<Key>::kElements, kRows};
+// The gradient's first pass where the output already holds the medians, of an odd area.
+struct ChooseTapOfMedian {
+  template <class Key>
+  static int64_t Cost(const MedianImage<Key>& image) {
+    return 8 * int64_t{image.area()};
+  }
+
+  template <class Key>
+  OPWELL_DEVICE static void Apply(const MedianImage<Key>& image, int y, int element) {
+    const int index = y * image.window.row_length() + element;
+    const uint16_t tap = image.TapOf(y, element, image.KeyOf(image.out[index]), image.area() / 2);
+    image.chosen[index] = {tap, tap};
+  }
+};
 
 template <class Key>
-std::vector<MedianImage<Key>> EnqueueKeys(gpu::Launcher& launcher, const Launch& launch) {
+std::vector<MedianImage<Key>> EnqueueKeys(gpu::Launcher& launcher, const ItemList& items) {
   std::vector<MedianImage<Key>> images;
-  std::vector<gpu::Tiled<MedianImage<Key>>> items;
-  for (int i = 0; i < launch.count; ++i) {
-    const MedianImage<Key>& image = images.emplace_back(MedianImageOf<Key>(launch.items[i]));
-    items.push_back(gpu::Cover(image, {image.key_row_length(), image.key_rows()}, kTile<Key>));
+  std::vector<gpu::Tiled<MedianImage<Key>>> tiled;
+  for (const Item* item : items) {
+    const MedianImage<Key>& image = images.emplace_back(MedianImageOf<Key>(*item));
+    tiled.push_back(
+        gpu::Cover(image, {image.key_row_length(), image.key_rows()}, {kThreads, kRows}));
+  }
+  launcher.Run(WriteKeys<Key>, tiled, kThreads);
+  return images;
+}
+
+template <class Key>
+void FindMedians(gpu::Launcher& launcher, ItemList items) {
+  RunSmallOrder<SortingNetworks<Key>, 5>(launcher, items, [](const Item&) { return true; });
+  if constexpr (sizeof(Key) <= 4) {
+    median_masks::Run<Key>(launcher, TakeIf(items, [](const Item* item) {
+                             return SuitsRanking(WindowOf(*item), sizeof(Key));
+                           }));
   }
   if constexpr (sizeof(Key) == 1) {
-    launcher.Run(byte_median::WriteKeys<kThreads, kRows>, items, kThreads);
-  } else {
-    launcher.Run(WriteKeys<Key>, items, kThreads);
+    // In a smaller window the median jumps too far from one row to the next.
+    const ItemList large = TakeIf(items, [](const Item* item) {
+      return WindowOf(*item).down.taps * WindowOf(*item).across.taps > 25;
+    });
+    median_histogram::Run(launcher, EnqueueKeys<Key>(launcher, large));
   }
-  return images;
+  RunPass<SelectMedian>(launcher, EnqueueKeys<Key>(launcher, items));
 }
 
 struct Forward {
@@ -127,15 +127,7 @@ struct Forward {
 
   template <class Key>
   void operator()(Key) const {
-    auto images = EnqueueKeys<Key>(launcher, launch);
-    const int side = BitCast<Variant>(launch.variant).side;
-    if constexpr (sizeof(Key) == 1) {
-      byte_median::RunHistograms(launcher, TakeIf(images, byte_median::SuitsHistogram));
-    }
-    if (side == 0) return RunPass<SelectMedian>(launcher, images);
-    auto items = CoverOutputs(images, kTile<Key>);
-    if (side == 3) launcher.Run(NetworkKernel<Key, 3>, items, kThreads);
-    if (side == 5) launcher.Run(NetworkKernel<Key, 5>, items, kThreads);
+    FindMedians<Key>(launcher, ItemsWithPixels(launch));
   }
 };
 
@@ -145,7 +137,16 @@ struct Backward {
 
   template <class T>
   void operator()(T) const {
-    const auto images = EnqueueKeys<KeyFor<T>>(launcher, launch);
+    using Key = KeyFor<T>;
+    ItemList even = ItemsWithPixels(launch);
+    const ItemList odd = TakeIf(even, [](const Item* item) {
+      return WindowOf(*item).down.taps * WindowOf(*item).across.taps % 2 != 0;
+    });
+    FindMedians<Key>(launcher, odd);
+    auto images = EnqueueKeys<Key>(launcher, odd);
+    RunPass<ChooseTapOfMedian>(launcher, images);
+    RunPass<CollectGradient<T>>(launcher, images);
+    images = EnqueueKeys<Key>(launcher, even);
     RunPass<ChooseTaps>(launcher, images);
     RunPass<CollectGradient<T>>(launcher, images);
   }

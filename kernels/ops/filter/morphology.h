@@ -7,15 +7,11 @@
 #include "kernels/core/element.h"
 #include "kernels/core/launch.h"
 #include "kernels/ops/filter/keys.h"
-#include "kernels/ops/filter/window.h"
+#include "kernels/ops/filter/separable.h"
 
 namespace opwelld::filter {
 
 inline constexpr char kMorphologyKernel[] = "morphology";
-
-// Byte images with a square window of 3, 5, 7 or 9 have one GPU kernel for both axes.
-inline constexpr int kLargestPackedSide = 9;
-inline constexpr int kMostPackedChannels = 4;
 
 // Maps an element's bits to a key and back. -0 sorts below +0. Every NaN gets the greatest key,
 // which maps back to a quiet NaN.
@@ -45,8 +41,7 @@ struct KeyCodec {
   }
 };
 
-struct MorphologyParams {
-  Window window;
+struct MorphologyParams : SeparableParams {
   // Only the low bits of these count, as many as an element has.
   KeyCodec<uint64_t> codec;
   // The padding's value, as the image's bits.
@@ -65,11 +60,15 @@ struct MorphologyImage {
 };
 
 template <class Key>
+OPWELL_HOST_DEVICE KeyCodec<Key> CodecOf(const MorphologyParams& params) {
+  return {static_cast<Key>(params.codec.flip), static_cast<Key>(params.codec.negative_flip),
+          static_cast<Key>(params.codec.infinity)};
+}
+
+template <class Key>
 MorphologyImage<Key> MorphologyImageOf(const Item& item) {
   const auto& params = *static_cast<const MorphologyParams*>(item.params);
-  const KeyCodec<Key> codec{static_cast<Key>(params.codec.flip),
-                            static_cast<Key>(params.codec.negative_flip),
-                            static_cast<Key>(params.codec.infinity)};
+  const KeyCodec<Key> codec = CodecOf<Key>(params);
   return {static_cast<const Key*>(item.inputs[0].data),
           static_cast<Key*>(item.outputs[0].data),
           static_cast<Key*>(item.scratch),

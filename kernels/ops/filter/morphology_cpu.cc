@@ -63,7 +63,9 @@ HWY_NOINLINE HWY_FLATTEN void FilterAcross(const MorphologyImage<Key> image, Key
 // Takes the rows in runs of the window's height. Each window of a run is a suffix of the run's
 // first window, plus a prefix of the rows below that.
 template <class Key>
-void FilterRows(const MorphologyImage<Key> image, int begin, int end) {
+void FilterRows(const Item& item, int begin, int end) {
+  const MorphologyImage<Key> image = MorphologyImageOf<Key>(item);
+  RowWriter<Key> writer(item);
   const Window& window = image.window;
   const int length = window.row_length(), taps = window.down.taps;
   const size_t padded_length = length + size_t{1} * (window.across.taps - 1) * window.channels;
@@ -91,7 +93,8 @@ void FilterRows(const MorphologyImage<Key> image, int begin, int end) {
         MaxOfRows(suffix_of(row), prefix.data(), length, columns);
       }
       PadRow(window, image.constant_key, padded.data());
-      FilterAcross(image, padded.data(), spare.data(), image.out + (top + row) * length);
+      FilterAcross(image, padded.data(), spare.data(), writer.Row(top + row));
+      writer.Store(top + row);
     }
   }
 }
@@ -100,7 +103,7 @@ void FilterRows(const MorphologyImage<Key> image, int begin, int end) {
 
 void MorphologyBand(const Item& item, Variant variant, int begin, int end) {
   KeyTypes::Visit(static_cast<DType>(variant.dtype),
-                  [&]<class Key>(Key) { FilterRows(MorphologyImageOf<Key>(item), begin, end); });
+                  [&]<class Key>(Key) { FilterRows<Key>(item, begin, end); });
 }
 
 }  // namespace opwelld::filter::HWY_NAMESPACE
@@ -114,20 +117,10 @@ HWY_EXPORT(MorphologyBand);
 
 // Bands are whole runs, since a shorter one would still read a full window of rows.
 void RunForward(ThreadPool& pool, const Launch& launch, Variant variant) {
-  pool.ForEachBand(
-      launch.count,
-      [&](int item) {
-        const Window& window = WindowOf(launch.items[item]);
-        const int64_t run_elements = int64_t{window.down.taps} * window.row_length();
-        const int64_t runs =
-            run_elements > 0 ? DivideRoundingUp(window.rows(), window.down.taps) : 0;
-        return ThreadPool::Rows{static_cast<int>(runs), run_elements};
-      },
-      [&](int index, int first_run, int end_run) {
-        const Item& item = launch.items[index];
-        const Axis& down = WindowOf(item).down;
-        const int end = std::min(end_run * down.taps, down.size);
-        HWY_DYNAMIC_DISPATCH(MorphologyBand)(item, variant, first_run * down.taps, end);
+  ForEachBandOfUnits(
+      pool, launch, [](const Item& item) { return WindowOf(item).down.taps; },
+      [&](const Item& item, int begin, int end) {
+        HWY_DYNAMIC_DISPATCH(MorphologyBand)(item, variant, begin, end);
       });
 }
 

@@ -1,5 +1,5 @@
-// Dilation and erosion on a GPU: van Herk/Gil-Werman down the columns, in O(1) per pixel, then
-// doubling along the rows, in O(log width). Small windows over bytes take one kernel for both.
+// Dilation and erosion on a GPU. What no kernel can do in one pass takes two kernels: van
+// Herk/Gil-Werman down the columns, then doubling along the rows.
 #include <algorithm>
 #include <vector>
 
@@ -7,13 +7,83 @@
 #include "kernels/ops/filter/morphology.h"
 #include "kernels/ops/filter/morphology_gradient.h"
 #include "kernels/ops/filter/passes.cuh"
-#include "kernels/ops/filter/quads.cuh"
+#include "kernels/ops/filter/separable.cuh"
+#include "kernels/ops/filter/small_order.cuh"
 #include "kernels/ops/gpu_kernels.cuh"
 
 namespace opwelld::filter {
 namespace {
 
 using gpu::LoadReadOnly;
+
+// The Op of morphology's SeparableKernel.
+template <class Key>
+struct GreatestKey {
+  using Params = MorphologyParams;
+  using Element = Key;
+  // The only dtypes that take an epilogue.
+  using Pixel = std::conditional_t<sizeof(Key) == 1, uint8_t, float>;
+  using Value = uint32_t;
+  static constexpr int kMostUngroupedTaps = kHead - 1;
+  static constexpr bool kHasEpilogue = sizeof(Key) != 2;
+  static constexpr bool kHasAdjoint = false;
+
+  const MorphologyParams& params;
+
+  OPWELL_DEVICE static uint32_t AddTap(float /*weight*/, uint32_t key, uint32_t greatest) {
+    return max(key, greatest);
+  }
+  OPWELL_DEVICE static uint32_t Merge(uint32_t a, uint32_t b) { return max(a, b); }
+
+  OPWELL_DEVICE bool IsGrouped(int taps) const { return taps > kMostUngroupedTaps; }
+  OPWELL_DEVICE EqualWeights weights_down() const { return {}; }
+  OPWELL_DEVICE EqualWeights weights_across() const { return {}; }
+  OPWELL_DEVICE float OperandOf(int /*y*/) const { return 0; }
+  OPWELL_DEVICE uint32_t constant_column() const {
+    return CodecOf<Key>(params).Encode(params.constant);
+  }
+
+  template <int kIndex>
+  OPWELL_DEVICE uint32_t Decode(uint32_t word, const RowSource& /*row*/) const {
+    if constexpr (sizeof(Key) == 1) {
+      const uint32_t flip = CodecOf<Key>(params).flip * 0x01010101U;
+      return gpu::PickBytes<0x4440 + kIndex>(word ^ flip, 0);
+    } else {
+      return CodecOf<Key>(params).Encode(word >> 8 * sizeof(Key) * kIndex);
+    }
+  }
+
+  OPWELL_DEVICE void Finish(Four<uint32_t> (&/*keys*/)[kRun]) const {}
+  OPWELL_DEVICE uint32_t ToBits(uint32_t key) const { return CodecOf<Key>(params).Decode(key); }
+  OPWELL_DEVICE float ToPixel(uint32_t key) const {
+    return sizeof(Key) == 1 ? static_cast<float>(ToBits(key)) : BitCast<float>(ToBits(key));
+  }
+};
+
+// The Filter of morphology's SmallOrderKernel.
+template <class Key>
+struct GreatestOfSmall : KeyCodec<Key> {
+  using Params = MorphologyParams;
+  using Element = Key;
+
+  Key constant;
+
+  OPWELL_DEVICE explicit GreatestOfSmall(const MorphologyParams& params)
+      : KeyCodec<Key>(CodecOf<Key>(params)), constant(static_cast<Key>(params.constant)) {}
+
+  template <class Value, int kSide>
+  OPWELL_DEVICE static void ReduceRow(Value (&row)[kSide]) {
+#pragma unroll
+    for (int i = 1; i < kSide; ++i) row[0] = Greatest(row[0], row[i]);
+  }
+  template <class Value, int kSide>
+  OPWELL_DEVICE static Value ReduceWindow(const Value (&rows)[kSide][kSide]) {
+    Value greatest = rows[0][0];
+#pragma unroll
+    for (int i = 1; i < kSide; ++i) greatest = Greatest(greatest, rows[i][0]);
+    return greatest;
+  }
+};
 
 // A thread takes a run of one column, as long as the window is high. Each window of the run is a
 // suffix of the run's first window, plus a prefix of the rows below that.
@@ -100,79 +170,23 @@ __global__ void __launch_bounds__(kAcrossThreads)
   }
 }
 
-constexpr int kPackedThreads = 64;
-// On each side of a tile.
-constexpr int kHaloQuads = kLargestPackedSide / 2 * kMostPackedChannels / kQuad;
-constexpr int kPackedWidth = (kPackedThreads - 2 * kHaloQuads) * kQuad;
-constexpr int kPackedHeight = 16;
-
-// A thread filters four columns of the tile or its halo in registers, and leaves them in shared
-// memory for the pass along the rows.
-template <int kSide>
-__global__ void __launch_bounds__(kPackedThreads)
-    PackedKernel(const gpu::Tiled<MorphologyImage<uint8_t>>* __restrict__ items) {
-  constexpr int kRowsRead = kPackedHeight + kSide - 1;
-  // The last word of a row is loaded with the one before it, and then shifted out.
-  __shared__ uint32_t columns[kPackedHeight][kPackedThreads + 1];
-  __shared__ int row_starts[kRowsRead];
-  const auto tile = gpu::TileOfBlock(items);
-  const MorphologyImage<uint8_t> image = tile.work;
-  const Window& window = image.window;
-  const int length = window.row_length(), top = tile.y * kPackedHeight, thread = threadIdx.x;
-  if (top >= window.rows()) return;
-  FindRowStarts(window, top, row_starts);
-
-  const uint32_t flip = QuadOf(image.codec.flip);
-  const int element = tile.x * kPackedWidth + thread * kQuad;
-  uint32_t quads[kRowsRead];
-  LoadPaddedQuads(image.in, window, image.codec.Decode(image.constant_key), row_starts,
-                  element - kHaloQuads * kQuad, quads);
-#pragma unroll
-  for (int row = 0; row < kPackedHeight; ++row) {
-    FourKeys keys = UnpackQuad(quads[row] ^ flip);
-#pragma unroll
-    for (int tap = 1; tap < kSide; ++tap)
-      keys = Greatest(keys, UnpackQuad(quads[row + tap] ^ flip));
-    columns[row][thread] = PackQuad(keys);
-  }
-  __syncthreads();
-
-  if (thread * kQuad >= kPackedWidth || element >= length) return;
-  uint8_t* out = gpu::AsGlobal(image.out) + top * length + element;
-  const int rows = min(kPackedHeight, window.rows() - top);
-  for (int row = 0; row < rows; ++row) {
-    FourKeys keys = {0, 0};
-#pragma unroll
-    for (int tap = 0; tap < kSide; ++tap) {
-      const uint32_t byte = kHaloQuads * kQuad + (tap - kSide / 2) * window.channels;
-      const uint32_t* word = &columns[row][thread + byte / kQuad];
-      keys = Greatest(keys, UnpackQuad(__funnelshift_r(word[0], word[1], 8 * byte)));
-    }
-    StoreQuad(out + row * length, length - element, PackQuad(keys) ^ flip);
-  }
-}
-
-void EnqueuePacked(gpu::Launcher& launcher, const Launch& launch, int side) {
-  using Kernel = void (*)(const gpu::Tiled<MorphologyImage<uint8_t>>*);
-  const Kernel kernels[] = {PackedKernel<3>, PackedKernel<5>, PackedKernel<7>, PackedKernel<9>};
-  auto items = CoverOutputs(DescribeItems(launch, MorphologyImageOf<uint8_t>),
-                            {kPackedWidth, kPackedHeight});
-  launcher.Run(kernels[side / 2 - 1], items, kPackedThreads);
-}
-
 struct Forward {
   gpu::Launcher& launcher;
   const Launch& launch;
 
   template <class Key>
   void operator()(Key) const {
+    ItemList items = ItemsWithPixels(launch);
+    if constexpr (sizeof(Key) <= 4) {
+      RunSmallOrder<GreatestOfSmall<Key>, sizeof(Key) == 1 ? 7 : 5>(
+          launcher, items,
+          [](const Item& item) { return SeparableParamsOf(item).epilogue_offset == 0; });
+      RunSeparable<GreatestKey<Key>>(launcher, items);
+    }
     std::vector<gpu::Tiled<MorphologyImage<Key>>> down;
     std::vector<gpu::Tiled<AcrossWork<Key>>> across;
-    down.reserve(launch.count);
-    across.reserve(launch.count);
-    for (int i = 0; i < launch.count; ++i) {
-      if (ElementsOf(*launch.items[i].inputs[0].spec) == 0) continue;
-      const MorphologyImage<Key> image = MorphologyImageOf<Key>(launch.items[i]);
+    for (const Item* item : items) {
+      const MorphologyImage<Key> image = MorphologyImageOf<Key>(*item);
       const Window& window = image.window;
       down.push_back(gpu::Cover(image, {window.row_length(), window.rows()},
                                 {kPassWidth, kPassHeight * window.down.taps}));
@@ -205,7 +219,6 @@ void Enqueue(gpu::Launcher& launcher, const Launch& launch) {
   const auto variant = BitCast<Variant>(launch.variant);
   const auto dtype = static_cast<DType>(variant.dtype);
   if (variant.gradient != 0) return FloatTypes::Visit(dtype, Backward{launcher, launch});
-  if (variant.side != 0) return EnqueuePacked(launcher, launch, variant.side);
   KeyTypes::Visit(dtype, Forward{launcher, launch});
 }
 

@@ -1,7 +1,6 @@
 // Launching a filter's pass that needs a thread for each element, and nothing else.
 #pragma once
 
-#include <algorithm>
 #include <vector>
 
 #include "kernels/gpu/launcher.cuh"
@@ -29,15 +28,6 @@ std::vector<gpu::Tiled<Image>> CoverOutputs(const std::vector<Image>& images, gp
     items.push_back(gpu::Cover(image, {image.window.row_length(), image.window.rows()}, tile));
   }
   return items;
-}
-
-// Removes and returns the images that a kernel of their own can do.
-template <class Image, class Predicate>
-std::vector<Image> TakeIf(std::vector<Image>& images, Predicate suits) {
-  const auto others = std::partition(images.begin(), images.end(), suits);
-  std::vector<Image> taken(images.begin(), others);
-  images.erase(images.begin(), others);
-  return taken;
 }
 
 // Calls Pass::Apply(image, y, element) for every element of every image.

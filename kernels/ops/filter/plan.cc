@@ -1,3 +1,4 @@
+#include <bit>
 #include <cmath>
 #include <limits>
 #include <numeric>
@@ -8,6 +9,7 @@
 #include "kernels/core/device.h"
 #include "kernels/core/schemas.h"
 #include "kernels/ops/filter/filter.h"
+#include "kernels/ops/filter/fusion.h"
 #include "kernels/ops/filter/linear.h"
 #include "kernels/ops/filter/median.h"
 #include "kernels/ops/filter/morphology.h"
@@ -19,8 +21,6 @@ namespace {
 constexpr KernelDef kLinear{kLinearKernel, RunLinearOnCpu};
 constexpr KernelDef kMedian{kMedianKernel, RunMedianOnCpu};
 constexpr KernelDef kMorphology{kMorphologyKernel, RunMorphologyOnCpu};
-// A tap's number must fit 8 bits along one axis, and 16 in the whole window.
-constexpr int kLargestWindow = 255;
 
 Window WindowOf(const PlanRequest& request) {
   const auto axis = [&](int index) {
@@ -46,11 +46,6 @@ int64_t WorkAlongBothAxes(const TensorSpec& input, const Window& window) {
   return ElementsOf(input) * (window.down.taps + window.across.taps);
 }
 
-std::vector<double> BoxWeights(const Axis& axis) {
-  std::vector<double> weights(axis.taps, 1.0 / axis.taps);
-  return weights;
-}
-
 // Also narrows the window to the taps that have weight: the others must not spread a NaN.
 std::vector<double> GaussianWeights(Axis& axis, double sigma, double least_weight = 0x1p-100) {
   std::vector<double> weights;
@@ -67,39 +62,86 @@ std::vector<double> GaussianWeights(Axis& axis, double sigma, double least_weigh
   return weights;
 }
 
+// What a linear filter does besides weighting its taps.
+struct LinearOptions {
+  bool gradient = false;
+  bool is_mean = false;
+  double scale = 1;
+  float byte_offset = kByteNudge;
+};
+
+template <class T>
+void SetConstant(LinearParams& params, Sum<T> constant, const std::vector<double>& down) {
+  using Real = Sum<T>;
+  Real column = 0;
+  for (const double weight : down)
+    column = MultiplyAdd(static_cast<Real>(weight), constant, column);
+  params.constant = constant;
+  params.constant_column = column;
+  params.pads_with_bytes = constant == Narrow<uint8_t>(constant);
+  // A float type may not hold the value, so a kernel loads ones, and multiplies by it.
+  if constexpr (std::is_same_v<T, uint8_t>) params.constant_word = Narrow<uint8_t>(constant);
+  if constexpr (std::is_same_v<T, float>) params.constant_word = BitCast<uint32_t>(1.0F);
+  if constexpr (!std::is_arithmetic_v<T>) params.constant_word = Narrow<T>(1.0F).bits * 0x10001U;
+}
+
+// Whether the filter's own kernel can give its gradient. With a symmetric window, a filter is its
+// own adjoint, except that reflected padding needs SeparableParams::weighs_edges.
+bool IsSelfAdjoint(const Window& window, DType dtype) {
+  const auto is_symmetric = [](const Axis& axis) { return axis.taps == 2 * axis.before + 1; };
+  return is_symmetric(window.down) && is_symmetric(window.across) &&
+         TilingOf(window, SizeOf(dtype)).width != 0;
+}
+
 Plan PlanLinear(const PlanRequest& request, const Window& window, const std::vector<double>& down,
-                const std::vector<double>& across, bool gradient, float byte_offset = kByteNudge) {
+                const std::vector<double>& across, const LinearOptions& options) {
   const bool boolean = request.input.dtype == DType::kBool;
   const DType dtype = boolean ? DType::kUint8 : request.input.dtype;
   const int side = window.down.taps;
-  const bool fused = !gradient && std::ranges::count(FusedTypes::kDTypes, dtype) > 0 &&
-                     window.channels <= kMostFusedChannels &&
-                     window.IsOddSquareUpTo(kLargestFusedSide);
-  Plan plan{.kernel = &kLinear,
-            .variant = VariantOf(dtype, fused ? side : 0, gradient),
-            .outputs = {request.input}};
+  const bool gathers = options.gradient && !IsSelfAdjoint(window, dtype);
+  const bool is_tuned = !gathers && FusedTypes::Has(dtype);
+  Plan plan{
+      .kernel = &kLinear, .variant = VariantOf(dtype, 0, gathers), .outputs = {request.input}};
+  LinearParams params{{window, is_tuned ? TilingOf(window, SizeOf(dtype)) : Tiling{}}};
+  params.weighs_edges = options.gradient && window.down.padding == Padding::kReflect;
+  params.boolean = boolean;
+  params.is_mean = options.is_mean;
+  params.byte_offset = options.byte_offset;
+  params.scale = options.scale;
   RealTypes::Visit(dtype, [&]<class T>(T) {
     using Real = Sum<T>;
-    const bool has_constant = !gradient && window.down.padding == Padding::kConstant;
-    const auto constant =
-        static_cast<Real>(has_constant ? request.attrs.Float("constant_values") : 0);
-    Real column = 0;
-    for (const double weight : down)
-      column = MultiplyAdd(static_cast<Real>(weight), constant, column);
-    plan.params.Append(LinearParams{window, boolean, byte_offset, constant, column});
+    const bool has_constant = !options.gradient && window.down.padding == Padding::kConstant;
+    const double constant = has_constant ? request.attrs.Float("constant_values") : 0;
+    SetConstant<T>(params, static_cast<Real>(constant), down);
+    plan.params.Reserve(sizeof(params) + (down.size() + across.size()) * sizeof(Real));
+    plan.params.Append(params);
     for (const auto* weights : {&down, &across}) {
       for (const double weight : *weights) plan.params.Append(static_cast<Real>(weight));
     }
-    if (!fused) plan.scratch_bytes = ElementsOf(request.input) * int64_t{sizeof(Real)};
-    if (!gradient) plan.cpu_buffers = PaddedRows(window, 2, sizeof(Real));
+    if (params.tiling.width == 0) {
+      plan.scratch_bytes = ElementsOf(request.input) * int64_t{sizeof(Real)};
+    }
+    const bool groups = options.is_mean && side > kMostUngroupedMeanTaps;
+    const int rows = (options.is_mean ? 3 : 2) + (groups ? kRun + 1 + GroupsIn(side) : 0);
+    if (!gathers) plan.cpu_buffers = PaddedRows(window, rows, sizeof(Real));
   });
   plan.work = WorkAlongBothAxes(request.input, window);
+  if (!boolean && !options.gradient) AllowEpilogue(plan);
   return plan;
 }
 
 absl::StatusOr<Plan> PlanMean(const PlanRequest& request, bool gradient) {
   const Window window = WindowOf(request);
-  return PlanLinear(request, window, BoxWeights(window.down), BoxWeights(window.across), gradient);
+  const int height = window.down.taps, width = window.across.taps;
+  if (gradient && !IsSelfAdjoint(window, request.input.dtype)) {
+    return PlanLinear(request, window, std::vector(height, 1.0 / height),
+                      std::vector(width, 1.0 / width), {.gradient = true});
+  }
+  // With this weight the sum of floats cannot overflow, and the sum of bytes is exact.
+  const double weight = 1.0 / std::bit_ceil(static_cast<uint32_t>(height * width));
+  return PlanLinear(
+      request, window, std::vector(height, weight), std::vector(width, 1.0),
+      {.gradient = gradient, .is_mean = true, .scale = 1 / (weight * height * width)});
 }
 
 absl::Status CheckSigma(std::span<const double> sigma) {
@@ -119,7 +161,7 @@ absl::StatusOr<Plan> PlanGaussian(const PlanRequest& request, bool gradient) {
   const std::vector<double> down = GaussianWeights(window.down, static_cast<float>(sigma.front()));
   const std::vector<double> across =
       GaussianWeights(window.across, static_cast<float>(sigma.back()));
-  return PlanLinear(request, window, down, across, gradient);
+  return PlanLinear(request, window, down, across, {.gradient = gradient});
 }
 
 absl::StatusOr<Plan> PlanGaussianBlur(const PlanRequest& request) {
@@ -137,7 +179,7 @@ absl::StatusOr<Plan> PlanGaussianBlur(const PlanRequest& request) {
   constexpr double kLeastWeight = 0x1p-24;
   const std::vector<double> down = GaussianWeights(window.down, sigma.front(), kLeastWeight);
   const std::vector<double> across = GaussianWeights(window.across, sigma.back(), kLeastWeight);
-  return PlanLinear(request, window, down, across, /*gradient=*/false, /*byte_offset=*/0.5F);
+  return PlanLinear(request, window, down, across, {.byte_offset = 0.5F});
 }
 
 // The dtype of the keys that stand for the elements of `dtype`.
@@ -184,11 +226,15 @@ absl::StatusOr<Plan> PlanMedian(const PlanRequest& request, bool gradient) {
   // Bytes slide a histogram down each column, and the CPU slides a window for any dtype.
   const bool has_histograms = !gradient && SizeOf(input.dtype) == 1;
   const bool is_on_cpu = request.device != nullptr && request.device->info().shares_host_memory;
-  const bool slides = has_histograms || network || (!gradient && is_on_cpu);
+  const bool ranks = !gradient && SuitsRanking(window, SizeOf(input.dtype));
+  const bool slides = has_histograms || network || ranks || (!gradient && is_on_cpu);
   plan.work = slides ? 4 * WorkAlongBothAxes(input, window)
                      : ElementsOf(input) * SelectionCost(window, SizeOf(input.dtype));
   if (has_histograms) OPWELL_RETURN_IF_ERROR(CheckUndividedWork(request, plan.work));
-  plan.params.Append(MedianParams{window, input.dtype, constant});
+  const uint64_t sign = uint64_t{1} << (8 * SizeOf(input.dtype) - 1);
+  const bool is_unsigned = NameOf(input.dtype)[0] == 'u';
+  plan.params.Append(MedianParams{window, input.dtype, constant, is_unsigned ? 0 : sign,
+                                  FloatTypes::Has(input.dtype) ? sign - 1 : 0});
   return plan;
 }
 
@@ -216,12 +262,8 @@ absl::StatusOr<Plan> PlanMorphology(const PlanRequest& request, bool gradient) {
   const Window window = WindowOf(request);
   OPWELL_ASSIGN_OR_RETURN(const uint64_t constant, ConstantBitsOf(request));
   OPWELL_RETURN_IF_ERROR(PaddedBytesOf(input, window).status());
-  const int side = window.down.taps;
-  const bool packed = SizeOf(input.dtype) == 1 && window.channels <= kMostPackedChannels &&
-                      window.IsOddSquareUpTo(kLargestPackedSide);
   Plan plan{.kernel = &kMorphology,
-            .variant = VariantOf(gradient ? input.dtype : KeyDTypeOf(input.dtype),
-                                 packed ? side : 0, gradient),
+            .variant = VariantOf(gradient ? input.dtype : KeyDTypeOf(input.dtype), 0, gradient),
             .outputs = {input},
             .scratch_bytes = BytesOf(input)};
   if (gradient) {
@@ -232,7 +274,12 @@ absl::StatusOr<Plan> PlanMorphology(const PlanRequest& request, bool gradient) {
   } else {
     plan.cpu_buffers = PaddedRows(window, 4, SizeOf(input.dtype));
   }
-  plan.params.Append(MorphologyParams{window, CodecOf(input.dtype, kOp), constant});
+  const Tiling tiling = gradient ? Tiling{} : TilingOf(window, SizeOf(input.dtype));
+  auto word = static_cast<uint32_t>(constant);
+  for (int bits = 8 * SizeOf(input.dtype); bits < 32; bits *= 2) word |= word << bits;
+  plan.params.Append(MorphologyParams{{window, tiling, word}, CodecOf(input.dtype, kOp), constant});
+  // An epilogue would not keep the bits of a narrower float's NaN.
+  if (input.dtype == DType::kUint8 || input.dtype == DType::kFloat32) AllowEpilogue(plan);
   return plan;
 }
 

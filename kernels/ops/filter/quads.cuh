@@ -36,16 +36,6 @@ OPWELL_DEVICE FourKeys Greatest(FourKeys a, FourKeys b) {
   return {gpu::GreatestHalves(a.even, b.even), gpu::GreatestHalves(a.odd, b.odd)};
 }
 
-// Where the rows of a block's windows start in the image, from those of output row `top` on.
-// Negative for the constant. The whole block must call it.
-template <int kRows>
-OPWELL_DEVICE void FindRowStarts(const Window& window, int top, int (&shared_starts)[kRows]) {
-  if (const int row = threadIdx.x; row < kRows) {
-    shared_starts[row] = window.down.Source(top - window.down.before + row) * window.row_length();
-  }
-  __syncthreads();
-}
-
 OPWELL_DEVICE uint32_t LoadQuad(const uint8_t* bytes, uint32_t first) {
   const gpu::WordAt<uint32_t> at(bytes, first);
   const uint32_t next = at.skew() != 0 ? gpu::LoadReadOnly(at.word + 1) : 0;
@@ -53,11 +43,11 @@ OPWELL_DEVICE uint32_t LoadQuad(const uint8_t* bytes, uint32_t first) {
   return __funnelshift_r(gpu::LoadReadOnly(at.word), next, 8 * at.index);
 }
 
-// The four elements from `first` on in each of those rows. They may lie in the padding.
+// The four elements from `first` on in each row. They may lie in the padding, and a row that
+// starts at a negative place is the constant.
 template <int kRows>
 OPWELL_DEVICE void LoadPaddedQuads(const uint8_t* in, const Window& window, uint8_t constant,
-                                   const int (&row_starts)[kRows], int first,
-                                   uint32_t (&quads)[kRows]) {
+                                   const int* row_starts, int first, uint32_t (&quads)[kRows]) {
   // In place of the constant, the image's first row or column is loaded.
   const auto start_of = [&](int row) { return static_cast<uint32_t>(max(row_starts[row], 0)); };
   uint32_t from_image = ~0U;
@@ -99,15 +89,6 @@ OPWELL_DEVICE void StoreQuad(uint8_t* out, int room, uint32_t quad) {
   for (int i = 0; i < kQuad; ++i) {
     if (i < room) out[i] = quad >> 8 * i;
   }
-}
-
-OPWELL_DEVICE void StoreQuads(uint8_t* out, int room, const uint32_t (&quads)[4]) {
-  if (room >= 4 * kQuad && reinterpret_cast<uintptr_t>(out) % sizeof(uint4) == 0) {
-    *reinterpret_cast<uint4*>(out) = {quads[0], quads[1], quads[2], quads[3]};
-    return;
-  }
-#pragma unroll
-  for (int i = 0; i < 4; ++i) StoreQuad(out + i * kQuad, room - i * kQuad, quads[i]);
 }
 
 }  // namespace opwelld::filter

@@ -2,10 +2,14 @@
 #pragma once
 
 #include <algorithm>
+#include <optional>
+#include <vector>
 
+#include "kernels/core/spec.h"
 #include "kernels/cpu/interruption.h"
 #include "kernels/cpu/thread_pool.h"
-#include "kernels/ops/filter/window.h"
+#include "kernels/epilogue/row_epilogue.h"
+#include "kernels/ops/filter/separable.h"
 
 namespace opwelld::filter {
 
@@ -24,8 +28,70 @@ inline void PadRow(const Window& window, Value constant, Value* padded) {
   }
 }
 
-// Every filter's params start with its window.
-inline const Window& WindowOf(const Item& item) { return *static_cast<const Window*>(item.params); }
+// The epilogue in a separable filter's params, or null.
+inline const Epilogue* EpilogueOf(const void* params) {
+  const int offset = static_cast<const SeparableParams*>(params)->epilogue_offset;
+  if (offset == 0) return nullptr;
+  return reinterpret_cast<const Epilogue*>(static_cast<const char*>(params) + offset);
+}
+
+// Takes a separable filter's rows to its output, through its epilogue if it has one.
+template <class T>
+class RowWriter {
+ public:
+  explicit RowWriter(const Item& item)
+      : out_(static_cast<T*>(item.outputs[0].data)), length_(WindowOf(item).row_length()) {
+    if (const Epilogue* epilogue = EpilogueOf(item.params)) {
+      epilogue_.emplace(
+          EpilogueTarget{*epilogue, reinterpret_cast<const Moments*>(epilogue + 1), out_});
+      row_.resize(length_);
+    }
+  }
+
+  // The caller fills this, and then calls Store.
+  T* Row(int y) { return epilogue_ ? row_.data() : out_ + y * length_; }
+
+  void Store(int y) {
+    if (!epilogue_) return;
+    const T* row = row_.data();
+    float* pixels = epilogue_->row();
+    for (int i = 0, length = length_; i < length; ++i) {
+      // Morphology handles float32 as its bits.
+      if constexpr (sizeof(T) == sizeof(float)) {
+        pixels[i] = BitCast<float>(row[i]);
+      } else {
+        pixels[i] = static_cast<float>(Widen(row[i]));
+      }
+    }
+    epilogue_->Store(y);
+  }
+
+ private:
+  T* out_;
+  int length_;
+  std::optional<RowEpilogue> epilogue_;
+  std::vector<T> row_;
+};
+
+// Calls body(item, first row, end row) for bands that start at multiples of unit_of(item) rows.
+inline void ForEachBandOfUnits(ThreadPool& pool, const Launch& launch,
+                               absl::FunctionRef<int(const Item&)> unit_of,
+                               absl::FunctionRef<void(const Item&, int, int)> body) {
+  pool.ForEachBand(
+      launch.count,
+      [&](int index) {
+        const Window& window = WindowOf(launch.items[index]);
+        const int unit = unit_of(launch.items[index]);
+        const int64_t elements = int64_t{unit} * window.row_length();
+        const int64_t units = elements > 0 ? DivideRoundingUp(window.rows(), unit) : 0;
+        return ThreadPool::Rows{static_cast<int>(units), elements};
+      },
+      [&](int index, int first, int end) {
+        const Item& item = launch.items[index];
+        const int unit = unit_of(item);
+        body(item, first * unit, std::min(end * unit, WindowOf(item).rows()));
+      });
+}
 
 // Calls body(item, first row, end row). `padded` adds the rows of the padding.
 inline void ForEachBand(ThreadPool& pool, const Launch& launch, bool padded,

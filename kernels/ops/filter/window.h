@@ -8,13 +8,16 @@
 
 namespace opwelld::filter {
 
+// A tap's number must fit 8 bits along one axis, and 16 in the whole window.
+inline constexpr int kLargestWindow = 255;
+
 // In the order of the schema's choices.
 enum class Padding : int32_t { kReflect, kSymmetric, kConstant };
 
 // What selects code, and so must agree within a launch.
 struct Variant {
   uint8_t dtype;
-  // The side of a square window that has code of its own, or zero.
+  // The side of a median's square window that has a sorting network, or zero.
   uint8_t side;
   uint16_t gradient;
 };
@@ -36,6 +39,8 @@ struct Axis {
     }
     return last > 0 ? position : 0;
   }
+
+  OPWELL_HOST_DEVICE bool IsEdge(int pixel) const { return pixel == 0 || pixel == size - 1; }
 
   // Calls visit(output, tap) for every tap of every window that falls on `pixel` or on a copy of
   // it.
@@ -68,6 +73,12 @@ struct Window {
     return across.taps == down.taps && down.taps % 2 == 1 && down.taps >= 3 && down.taps <= side;
   }
 };
+
+// The size of the parts when `whole` is cut, as evenly as it can be, into parts of at most `most`.
+inline int EvenPart(int whole, int most) { return (whole - 1) / ((whole - 1) / most + 1) + 1; }
+
+// Every filter's params start with its window.
+inline const Window& WindowOf(const Item& item) { return *static_cast<const Window*>(item.params); }
 
 // The operations that a pass takes for one element. Unless it states them, it works along one axis.
 template <class Pass, class Image>

@@ -1,52 +1,14 @@
-// What the median does differently for keys of one byte.
+// A GPU's median of bytes, for windows that are too large for a block to sort.
 #pragma once
 
 #include <vector>
 
 #include "kernels/ops/filter/median.h"
 #include "kernels/ops/filter/passes.cuh"
-#include "kernels/ops/filter/quads.cuh"
 
-namespace opwelld::filter::byte_median {
+namespace opwelld::filter::median_histogram {
 
 using Image = MedianImage<uint8_t>;
-
-template <int kThreads, int kRows>
-__global__ void __launch_bounds__(kThreads) WriteKeys(const gpu::Tiled<Image>* __restrict__ items) {
-  __shared__ int row_starts[kRows];
-  const auto tile = gpu::TileOfBlock(items);
-  const Image image = tile.work;
-  const Window& window = image.window;
-  const int element = (tile.x * kThreads + threadIdx.x) * kQuad, top = tile.y * kRows;
-  if (top >= image.key_rows()) return;
-  FindRowStarts(window, top, row_starts);
-  if (element >= image.key_row_length()) return;
-  uint32_t quads[kRows];
-  LoadPaddedQuads(image.in, window, image.constant, row_starts,
-                  element - window.across.before * window.channels, quads);
-  auto* words = reinterpret_cast<uint32_t*>(gpu::AsGlobal(image.keys) + element);
-#pragma unroll
-  for (int row = 0; row < kRows; ++row) {
-    if (top + row >= image.key_rows()) break;
-    words[(top + row) * (image.key_row_length() / kQuad)] = quads[row] ^ QuadOf(image.sign_flip);
-  }
-}
-
-struct Access {
-  static constexpr int kElements = kQuad;
-  using Value = FourKeys;
-
-  // `row` is aligned.
-  OPWELL_DEVICE static FourKeys Load(const uint8_t* row, uint32_t element) {
-    const uint32_t* word = reinterpret_cast<const uint32_t*>(row) + element / kQuad;
-    const uint32_t quad =
-        __funnelshift_r(gpu::LoadReadOnly(word), gpu::LoadReadOnly(word + 1), 8 * element);
-    return UnpackQuad(quad);
-  }
-  OPWELL_DEVICE static void Store(const Image& image, uint8_t* out, int room, FourKeys keys) {
-    StoreQuad(out, room, PackQuad(keys) ^ QuadOf(image.sign_flip));
-  }
-};
 
 inline constexpr int kHistogramThreads = 64;
 
@@ -123,13 +85,10 @@ __global__ void __launch_bounds__(kHistogramThreads)
   }
 }
 
-// In a smaller window the median jumps too far from one row to the next.
-inline bool SuitsHistogram(const Image& image) { return image.area() > 25; }
-
-inline void RunHistograms(gpu::Launcher& launcher, const std::vector<Image>& images) {
+inline void Run(gpu::Launcher& launcher, const std::vector<Image>& images) {
   constexpr int kRows = 64;
   auto items = CoverOutputs(images, {kHistogramThreads, kRows});
   launcher.Run(HistogramKernel<kRows>, items, kHistogramThreads);
 }
 
-}  // namespace opwelld::filter::byte_median
+}  // namespace opwelld::filter::median_histogram
