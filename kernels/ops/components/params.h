@@ -1,5 +1,6 @@
-// Both devices build a union-find forest in which every link points to an earlier pixel. A root is
-// then its component's first pixel, and a label is the root's rank among the roots.
+// Both devices build a union-find forest over the runs of equal, non-zero pixels, in which every
+// link points to an earlier run. A root is then its component's first run, and a label is the
+// root's rank among the roots.
 #pragma once
 
 #include <cstdint>
@@ -32,25 +33,20 @@ struct Params {
   }
 };
 
-inline constexpr int32_t kBackground = -1;
-
 struct Image {
   const void* in;
   int32_t* labels;
   int32_t* count;
-  // One for each pixel, and then the device's own tallies of roots.
-  int32_t* parents;
+  void* scratch;
   Params params;
   int height, width;
-
-  OPWELL_HOST_DEVICE int pixels() const { return height * width; }
 };
 
-// The CPU keeps a tally for each row, and a bit for each pixel. The GPU keeps two tallies for 32
-// pixels, and one for 1024.
+// Each device keeps a parent for as many runs as there can be, and a few masks for 32 or 64 pixels.
 constexpr int64_t ScratchBytes(int64_t height, int64_t width) {
-  const int64_t pixels = height * width;
-  return pixels == 0 ? 0 : (pixels + 2 * height + pixels / 15 + 128) * int64_t{sizeof(int32_t)};
+  const int64_t words = height * ((width + 31) / 32);
+  const int64_t runs = words * (width < 32 ? width : 32);
+  return runs == 0 ? 0 : runs * int64_t{sizeof(int32_t)} + 17 * words + 20 * height + 128;
 }
 
 inline Image ImageOf(const Item& item) {
@@ -59,15 +55,15 @@ inline Image ImageOf(const Item& item) {
   return {item.inputs[0].data,
           static_cast<int32_t*>(item.outputs[0].data),
           static_cast<int32_t*>(item.outputs[1].data),
-          static_cast<int32_t*>(item.scratch),
+          item.scratch,
           *static_cast<const Params*>(item.params),
           empty ? 0 : static_cast<int>(dims[0]),
           empty ? 0 : static_cast<int>(dims[1])};
 }
 
 // Also halves the path. Safe beside other finds: any value that it reads or writes is an ancestor.
-template <class Parent>
-OPWELL_HOST_DEVICE int FindRoot(Parent* parents, int node) {
+template <class Parents>
+OPWELL_HOST_DEVICE int FindRoot(const Parents& parents, int node) {
   for (int parent = parents[node]; parent != node; parent = parents[node]) {
     const int grandparent = parents[parent];
     if (grandparent == parent) return parent;
