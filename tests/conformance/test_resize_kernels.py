@@ -17,7 +17,7 @@ def assert_equal_the_cpus(client, cpu_client, images, *chain):
         assert_array_equal(result.astype(np.float32), wanted.astype(np.float32))
 
 
-@pytest.mark.parametrize("dtype", ["uint8", "float32", "uint16"])
+@pytest.mark.parametrize("dtype", ["uint8", "float16", "float32", "uint16"])
 @pytest.mark.parametrize(("method", "antialias"), FILTERS)
 def test_mixed_sizes_and_crops(guarded, cpu_client, method, antialias, dtype):
     random = rng("sizes")
@@ -47,10 +47,37 @@ def test_every_kind_of_result(guarded, cpu_client, method, antialias, resized):
         assert_equal_the_cpus(guarded, cpu_client, images, *start, *end)
 
 
-@pytest.mark.parametrize("boxes", [[3, 2, 30, 41], [[3, 2, 30, 41]] * 4 + [[3, 1, 30, 41]]])
-def test_a_dense_batch(client, cpu_client, boxes):
-    chain = [steps.crop(boxes), steps.resize((35, 36), dtype="uint8")]
-    assert_equal_the_cpus(client, cpu_client, noise((5, 37, 51, 3)), *chain)
+@pytest.mark.parametrize("convention", ["tensorflow", "torchvision"])
+@pytest.mark.parametrize("dtype", ["uint8", "float16", "float32", "uint16"])
+@pytest.mark.parametrize(("method", "antialias"), FILTERS[::3])
+def test_a_stack_of_like_images(client, cpu_client, method, antialias, dtype, convention):
+    images = noise((5, 37, 51, 3), dtype)
+    for boxes in ([3, 2, 30, 41], [[3, 2, 30, 41]] * 4 + [[3, 1, 30, 41]]):
+        for size in ((13, 17), (70, 72)):
+            resize = steps.resize(size, method, False, antialias, dtype, convention)
+            assert_equal_the_cpus(client, cpu_client, images, steps.crop(boxes), resize)
+
+
+@pytest.mark.parametrize(("method", "antialias"), [*FILTERS, ("lanczos", True)])
+def test_tiles_of_the_fixed_point_resize(guarded, cpu_client, method, antialias):
+    """Several tiles each way, filters of every length, and some too long for a tile."""
+    shapes = [(150, 411, 3), (330, 90, 1), (70, 301, 4), (9, 11, 3), (7, 9000, 3), (3000, 5, 2)]
+    images = [noise(shape) for shape in [*shapes, (20, 30, 70)]]
+    ends = [[], [steps.flip(1, 1), steps.normalize(3, 7, 0.5, "float16", channels_first=True)]]
+    for size in ((77, 100), (5, 3)):
+        resize = steps.resize(size, method, False, antialias, convention="torchvision")
+        for end in ends:
+            assert_equal_the_cpus(guarded, cpu_client, images, resize, *end)
+        assert_equal_the_cpus(guarded, cpu_client, images[:1], resize, steps.adjust_hsv_in_yiq(0.3))
+
+
+@pytest.mark.parametrize("channels", [1, 2, 3, 4, 5])
+@pytest.mark.parametrize("width", [3, 17, 90, 400])
+def test_bytes_interpolate_as_their_floats_do(guarded, channels, width):
+    images = noise((2, 9, 90, channels))
+    for dtype in ("uint8", "float32"):
+        chain = [steps.crop([1, 2, 7, 88]), steps.resize((11, width), dtype=dtype)]
+        assert_array_equal(guarded.apply(images, *chain), guarded.apply(np.float32(images), *chain))
 
 
 def test_an_infinity_reaches_only_the_rows_that_have_it_as_a_tap(guarded, cpu_client):

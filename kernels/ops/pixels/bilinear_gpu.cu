@@ -1,216 +1,184 @@
-// Plain bilinear resizing of three channels of bytes. A thread makes several pixels of a column,
-// and loads each pair of neighbours as whole words.
+// Plain bilinear resizing. A thread goes down a band of rows with one quad.
 #include "kernels/ops/pixels/gpu_parts.cuh"
+#include "kernels/ops/pixels/rgb_bilinear.cuh"
 
 namespace opwelld::pixels {
 namespace {
 
-constexpr int kLanes = gpu::kGroupLanes;
-constexpr int kGroups = 4;
-constexpr int kRowsPerThread = 8;
-constexpr int kTileRows = kGroups * kRowsPerThread;
-// With fewer, the compiler keeps too few loads in flight.
-[[maybe_unused]] constexpr int kRegisters = 64;
+// The rows that go through an epilogue together.
+constexpr int kRows = 4;
 
-// Stores bytes that need no epilogue, in rows of whole, aligned words.
-struct ByteRows {
-  uint32_t* out;
-  int height, width;
-
-  static bool Suits(const EpilogueTarget& target) {
-    return target.out_dtype == DType::kUint8 && !target.changes_values() && !target.flips_rows &&
-           !target.flips_columns && !target.channels_first && target.width % 4 == 0 &&
-           reinterpret_cast<uintptr_t>(target.out) % 4 == 0;
-  }
-
-  // Three lanes of every four each store a word of the four pixels.
-  OPWELL_DEVICE void Store(int y, int x, float (&values)[3]) const {
-    const auto rounded = [&](int c) {
-      return BitCast<uint32_t>(fmaf(values[c], kSecondScale, 0x1p23F));
-    };
-    const uint32_t own =
-        gpu::PickBytes<0x4210>(gpu::PickBytes<0x0400>(rounded(0), rounded(1)), rounded(2));
-    const uint32_t next = gpu::GroupShuffle(static_cast<int>(own), (x + 1) % kLanes);
-    if (x % 4 == 3 || x >= width || y >= height) return;
-    gpu::AsGlobal(out)[y * (3 * width / 4) + x - x / 4] =
-        __funnelshift_r(own, next >> 8, 8 + x % 4 * 8);
-  }
-};
-
-struct EpilogueRows : EpilogueTarget {
-  OPWELL_DEVICE void Store(int y, int x, float (&values)[3]) const {
-    for (float& value : values) value *= kSecondScale;
-    if (x < width && y < height) StoreResized(*this, y, x, 0, values);
-  }
-};
-
-template <class Rows>
-struct BilinearWork {
-  const uint8_t* in;
+struct BilinearJob {
+  EpilogueTarget target;
+  Stack stack;
+  Bands bands;
   Axis down, across;
   int pitch;
-  Rows rows;
+  const void* in;
 };
 
-// Two neighbouring pixels: six bytes, which start `skew` bytes into `words`.
-class PixelPair {
+// Where an output row's two source rows start, the lower one's share, and where the row starts.
+struct alignas(16) RowEntry {
+  uint32_t upper, lower;
+  float share;
+  uint32_t out;
+};
+
+// Keeps a quad's last two source rows, interpolated across, since the next row often shares them.
+template <class T>
+class Interpolator {
  public:
-  PixelPair() = default;
-  OPWELL_DEVICE PixelPair(const uint32_t* words, uint32_t skew) : shift_(8 * skew) {
-    words_[0] = gpu::LoadReadOnly(words);
-    words_[1] = gpu::LoadReadOnly(words + 1);
-    words_[2] = skew == 3 ? gpu::LoadReadOnly(words + 2) : 0;
+  // Bytes are not converted, and so what Make gives has only the first scale.
+  static constexpr bool kScaled = std::is_same_v<T, uint8_t>;
+
+  OPWELL_DEVICE Interpolator(const BilinearJob& job, const Quad& quad)
+      : in_(static_cast<const T*>(job.in)) {
+    const Axis across = job.across;
+    OPWELL_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      const Pair pair(across, quad[i].x);
+      lefts_[i] = pair.low * job.target.channels + quad[i].channel;
+      rights_[i] = pair.high * job.target.channels + quad[i].channel;
+      shares_[i] = pair.share * (kScaled ? kFirstScale : 1);
+    }
   }
 
-  // `share` and the result have the first scale.
-  OPWELL_DEVICE void Mix(float share, float (&mixed)[3]) const {
-    const uint32_t low = __funnelshift_r(words_[0], words_[1], shift_);
-    const uint32_t high = __funnelshift_r(words_[1], words_[2], shift_);
-    const float left[] = {ByteOf(low, 0), ByteOf(low, 1), ByteOf(low, 2)};
-    const float right[] = {ByteOf(low, 3), ByteOf(high, 0), ByteOf(high, 1)};
+  OPWELL_DEVICE void Make(const RowEntry& entry, float (&values)[4]) {
+    if (entry.upper != upper_at_ || entry.lower != lower_at_) {
+      const bool moves_up = entry.upper == lower_at_;
+      Row above = {};
+      if (!moves_up) above = Load(entry.upper);
+      const Row below = Load(entry.lower);
+      if (moves_up) {
+        OPWELL_UNROLL
+        for (int i = 0; i < 4; ++i) upper_[i] = lower_[i];
+      } else {
+        Mix(above, upper_);
+      }
+      Mix(below, lower_);
+      upper_at_ = entry.upper;
+      lower_at_ = entry.lower;
+    }
     OPWELL_UNROLL
-    for (int c = 0; c < 3; ++c) mixed[c] = fmaf(left[c], kFirstScale, (right[c] - left[c]) * share);
+    for (int i = 0; i < 4; ++i) values[i] = upper_[i] + (lower_[i] - upper_[i]) * entry.share;
   }
 
  private:
-  uint32_t words_[3], shift_;
-};
-
-// If kAligned, the pitch is a multiple of four, and a column has the same skew in every row.
-template <bool kAligned, class Rows>
-OPWELL_DEVICE void ResizeTile(const BilinearWork<Rows>& work, int tile_x, int tile_y) {
-  const int x = tile_x * kLanes + static_cast<int>(threadIdx.x);
-  const int top = tile_y * kTileRows + static_cast<int>(threadIdx.y) * kRowsPerThread;
-  if (top >= work.rows.height) return;
-
-  Pair across(work.across, min(x, work.rows.width - 1));
-  if (across.low == across.high) {
-    // One pixel is all of it. Its neighbour must lie in the window, and counts for nothing.
-    across.share = across.low > work.across.start ? 1 : 0;
-    across.low -= static_cast<int>(across.share);
-  }
-  const gpu::WordAt<uint32_t> column(work.in, 3 * across.low);
-  const uint32_t skew = column.skew();
-  // Each of the first lanes works out one row for the group.
-  const Pair down(work.down, min(top + x % kRowsPerThread, work.rows.height - 1));
-  const int pitch = kAligned ? work.pitch / 4 : work.pitch;
-  const auto load = [&](int own_row, int lane) {
-    const uint32_t offset = gpu::GroupShuffle(own_row * pitch, lane);
-    return kAligned ? PixelPair(column.word + offset, skew)
-                    : PixelPair(column.word + (offset + skew) / 4, (offset + skew) % 4);
+  struct Row {
+    std::conditional_t<kScaled, uint32_t, T> left[4], right[4];
   };
 
-  // Their loads are in flight together. The epilogue's code is too long to repeat.
-  constexpr int kUnrolled = std::is_same_v<Rows, ByteRows> ? kRowsPerThread : 1;
-#pragma unroll 1
-  for (int first = 0; first < kRowsPerThread; first += kUnrolled) {
-    PixelPair upper[kUnrolled], lower[kUnrolled];
+  OPWELL_DEVICE Row Load(uint32_t start) const {
+    const T* in = in_ + start;
+    Row row;
     OPWELL_UNROLL
-    for (int i = 0; i < kUnrolled; ++i) {
-      upper[i] = load(down.low, first + i);
-      lower[i] = load(down.high, first + i);
+    for (int i = 0; i < 4; ++i) {
+      row.left[i] = gpu::LoadReadOnly(in + lefts_[i]);
+      row.right[i] = gpu::LoadReadOnly(in + rights_[i]);
     }
+    return row;
+  }
+
+  OPWELL_DEVICE void Mix(const Row& row, float (&mixed)[4]) const {
     OPWELL_UNROLL
-    for (int i = 0; i < kUnrolled; ++i) {
-      const auto share = BitCast<float>(gpu::GroupShuffle(BitCast<int>(down.share), first + i));
-      float above[3], below[3];
-      upper[i].Mix(across.share * kFirstScale, above);
-      lower[i].Mix(across.share * kFirstScale, below);
-      OPWELL_UNROLL
-      for (int c = 0; c < 3; ++c) above[c] += (below[c] - above[c]) * share;
-      work.rows.Store(top + first + i, x, above);
+    for (int i = 0; i < 4; ++i) {
+      if constexpr (kScaled) {
+        const auto left = BitCast<float>(row.left[i]);
+        const auto right = BitCast<float>(row.right[i]);
+        mixed[i] = fmaf(left, kFirstScale, (right - left) * shares_[i]);
+      } else {
+        mixed[i] = Widen(row.left[i]) + (Widen(row.right[i]) - Widen(row.left[i])) * shares_[i];
+      }
     }
   }
-}
 
-template <class Rows>
-OPWELL_DEVICE void ResizeTile(const BilinearWork<Rows>& work, int tile_x, int tile_y) {
-  work.pitch % 4 == 0 ? ResizeTile<true>(work, tile_x, tile_y)
-                      : ResizeTile<false>(work, tile_x, tile_y);
-}
-
-template <class Rows>
-__global__ void OPWELL_LAUNCH_BOUNDS(kLanes* kGroups, kRegisters)
-    BilinearKernel(const gpu::Tiled<BilinearWork<Rows>>* __restrict__ items) {
-  const auto tile = gpu::TileOfBlock(items);
-  const BilinearWork<Rows> work = tile.work;
-  ResizeTile(work, tile.x, tile.y);
-}
-
-// Items that are alike and evenly spaced need no table, whose upload takes about 5 us.
-struct DenseBatch {
-  BilinearWork<ByteRows> first;
-  // Between items: bytes of input, and words of output.
-  int64_t in_step, out_step;
+  const T* in_;
+  uint32_t lefts_[4], rights_[4];
+  float shares_[4], upper_[4] = {}, lower_[4] = {};
+  uint32_t upper_at_ = ~0U, lower_at_ = ~0U;
 };
 
-__global__ void OPWELL_LAUNCH_BOUNDS(kLanes* kGroups, kRegisters)
-    DenseBilinearKernel(const DenseBatch batch) {
-  BilinearWork<ByteRows> work = batch.first;
-  work.in += blockIdx.z * batch.in_step;
-  work.rows.out += blockIdx.z * batch.out_step;
-  ResizeTile(work, static_cast<int>(blockIdx.x), static_cast<int>(blockIdx.y));
-}
+// If kPlain, the output is of type T, and has no epilogue that changes values.
+template <class T, bool kPlain>
+__global__ void OPWELL_LAUNCH_BOUNDS(Bands::kThreads, kPlain ? 56 : 80)
+    BilinearKernel(const gpu::Tiled<BilinearJob>* __restrict__ items) {
+  const auto tile = gpu::TileOfBlock(items);
+  if (tile.y > 0) return;
+  const BilinearJob& job = tile.work;
+  const auto band = job.bands.Tabulate<RowEntry>(tile.x, [&](int image, int y) {
+    const Pair pair(job.down, y);
+    const auto start = static_cast<uint32_t>(image * job.stack.in_step / sizeof(T));
+    return RowEntry{start + pair.low * job.pitch, start + pair.high * job.pitch, pair.share,
+                    OutputRow(job.target, job.stack, image, y)};
+  });
+  const Quad quad(job.target, job.bands.layout, 0, band.quad);
+  Interpolator<T> interpolator(job, quad);
+  __syncthreads();
 
-template <class Rows>
-BilinearWork<Rows> BilinearWorkOf(const Work& work, const Rows& rows) {
-  return {static_cast<const uint8_t*>(work.in), work.geometry.down, work.geometry.across,
-          work.IndexOf(1, 0), rows};
-}
-
-template <class Rows>
-void EnqueueWithTable(gpu::Launcher& launcher, const std::vector<BilinearWork<Rows>>& works) {
-  std::vector<gpu::Tiled<BilinearWork<Rows>>> items;
-  items.reserve(works.size());
-  for (const BilinearWork<Rows>& work : works) {
-    items.push_back(gpu::Cover(work, {work.rows.width, work.rows.height}, {kLanes, kTileRows}));
-  }
-  launcher.Run(BilinearKernel<Rows>, items, dim3(kLanes, kGroups));
-}
-
-// False if they are not a dense batch.
-bool EnqueueDense(gpu::Launcher& launcher, const std::vector<BilinearWork<ByteRows>>& works) {
-  constexpr int kMaxGridSide = 65535;
-  if (works.empty() || works.size() > kMaxGridSide) return false;
-  const BilinearWork<ByteRows>&first = works[0], &second = works[works.size() > 1 ? 1 : 0];
-  const DenseBatch batch{first, second.in - first.in, second.rows.out - first.rows.out};
-  int64_t index = 0;
-  for (const BilinearWork<ByteRows>& work : works) {
-    if (work.in - first.in != index * batch.in_step ||
-        work.rows.out - first.rows.out != index * batch.out_step || work.down != first.down ||
-        work.across != first.across || work.pitch != first.pitch ||
-        work.rows.height != first.rows.height || work.rows.width != first.rows.width) {
-      return false;
+  constexpr int kAtOnce = kPlain ? 1 : kRows;
+#pragma unroll 1
+  for (const RowEntry* entries = band.begin; entries < band.end; entries += kAtOnce) {
+    float values[kAtOnce][4];
+    uint32_t rows[kAtOnce];
+    OPWELL_UNROLL
+    for (int r = 0; r < kAtOnce; ++r) {
+      const RowEntry entry = entries[r];
+      interpolator.Make(entry, values[r]);
+      rows[r] = entry.out;
     }
-    ++index;
+    if constexpr (kPlain) {
+      uint32_t bits[1][4];
+      OPWELL_UNROLL
+      for (int i = 0; i < 4; ++i) {
+        if constexpr (std::is_same_v<T, Float16>) {
+          bits[0][i] = ToFloat16(values[0][i]).bits;
+        } else {
+          bits[0][i] = BitCast<uint32_t>(sizeof(T) == 1 ? fmaf(values[0][i], kSecondScale, 0x1p23F)
+                                                        : values[0][i]);
+        }
+      }
+      quad.Write<UnsignedOfSize<T>>(rows, bits);
+    } else {
+      for (auto& row : values) {
+        for (float& value : row) value = Interpolator<T>::kScaled ? value * kSecondScale : value;
+      }
+      quad.Store(rows, values, true);
+    }
   }
-  const dim3 grid((first.rows.width - 1) / kLanes + 1, (first.rows.height - 1) / kTileRows + 1,
-                  static_cast<uint32_t>(works.size()));
-  if (grid.y > kMaxGridSide) return false;
-  launcher.Start(DenseBilinearKernel, batch, grid, dim3(kLanes, kGroups));
-  return true;
 }
 
 }  // namespace
 
-std::vector<Work> EnqueueByteBilinear(gpu::Launcher& launcher, const std::vector<Work>& works) {
-  std::vector<BilinearWork<ByteRows>> plain;
-  std::vector<BilinearWork<EpilogueRows>> with_epilogue;
+std::vector<Work> EnqueueBilinear(gpu::Launcher& launcher, const Works& works) {
+  constexpr int kKernels = 6;
+  void (*const kernels[kKernels])(const gpu::Tiled<BilinearJob>*) = {
+      BilinearKernel<uint8_t, false>, BilinearKernel<uint8_t, true>, BilinearKernel<Float16, false>,
+      BilinearKernel<Float16, true>,  BilinearKernel<float, false>,  BilinearKernel<float, true>};
+  Tiles<BilinearJob> tiles[kKernels];
   std::vector<Work> others;
-  for (const Work& work : works) {
-    const EpilogueTarget& target = work.target;
-    if (work.geometry.source_dtype != DType::kUint8 || target.channels != 3 ||
-        work.geometry.across.size < 2) {
-      others.push_back(work);
-    } else if (ByteRows::Suits(target)) {
-      plain.push_back(BilinearWorkOf(
-          work, ByteRows{static_cast<uint32_t*>(target.out), target.height, target.width}));
-    } else {
-      with_epilogue.push_back(BilinearWorkOf(work, EpilogueRows{target}));
+  std::vector<const Works::Stacked*> rgb;
+  for (const Works::Stacked& stacked : works.stacks) {
+    const Work& work = stacked.work;
+    if (IsEmpty(work.target)) continue;
+    const Geometry& geometry = work.geometry;
+    const int type = IndexOfTuned(geometry.source_dtype);
+    if (type < 0) {
+      works.Unstack(stacked, others);
+      continue;
     }
+    if (rgb_bilinear::Suits(stacked)) {
+      rgb.push_back(&stacked);
+      continue;
+    }
+    const bool is_plain =
+        work.target.out_dtype == geometry.source_dtype && !work.target.changes_values();
+    const Bands bands(work.target, stacked.stack, kRows, works.items());
+    tiles[2 * type + (is_plain ? 1 : 0)].AddBands({work.target, stacked.stack, bands, geometry.down,
+                                                   geometry.across, work.IndexOf(1, 0), work.in},
+                                                  sizeof(RowEntry), works.stacks.size());
   }
-  if (!EnqueueDense(launcher, plain)) EnqueueWithTable(launcher, plain);
-  EnqueueWithTable(launcher, with_epilogue);
+  for (int i = 0; i < kKernels; ++i) tiles[i].Run(launcher, kernels[i], Bands::kThreads);
+  rgb_bilinear::Enqueue(launcher, works, rgb);
   return others;
 }
 

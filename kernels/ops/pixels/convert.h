@@ -103,12 +103,9 @@ struct ConvertElements {
   }
 };
 
-template <class Runner>
-void RunConvert(Runner& runner, const Launch& launch) {
-  runner.template Run<ConvertElements>(DescribeItems(launch, [](const Item& item) {
-    return ConvertWork{*static_cast<const Conversion*>(item.params), item.inputs[0].data,
-                       item.outputs[0].data, static_cast<int>(ElementsOf(*item.outputs[0].spec))};
-  }));
+inline ConvertWork ConvertWorkOf(const Item& item) {
+  return {*static_cast<const Conversion*>(item.params), item.inputs[0].data, item.outputs[0].data,
+          static_cast<int>(ElementsOf(*item.outputs[0].spec))};
 }
 
 }  // namespace opwelld::pixels

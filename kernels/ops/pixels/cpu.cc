@@ -2,6 +2,7 @@
 // it.
 #include <algorithm>
 #include <cstring>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -58,6 +59,78 @@ HWY_INLINE Vector AddTap(float weight, const float* tap, Vector sum) {
   }
 }
 
+// Interpolates along a row of bytes. Up to four output elements at a time take their source
+// elements out of one vector, so only the bytes that are needed are converted.
+class ByteStretcher {
+ public:
+  static constexpr int kBytes = 16;
+
+  static bool Suits(const Work& work) {
+    return HWY_TARGET != HWY_SCALAR && work.geometry.source_dtype == DType::kUint8 &&
+           work.target.channels <= 4 && work.geometry.across.size * work.target.channels >= kBytes;
+  }
+
+  explicit ByteStretcher(const Work& work) {
+    const Axis& across = work.geometry.across;
+    const int channels = work.target.channels;
+    const int last_start = (across.start + across.size) * channels - kBytes;
+    groups_.reserve(work.target.width);
+    for (int x = 0; x < work.target.width; ++x) {
+      const Pair pair(across, x);
+      for (int c = 0; c < channels; ++c) {
+        const int low = pair.low * channels + c, high = pair.high * channels + c;
+        if (groups_.empty() || groups_.back().count == 4 || high >= groups_.back().start + kBytes) {
+          groups_.push_back({.start = std::min(pair.low * channels, last_start)});
+        }
+        Group& group = groups_.back();
+        group.lows[group.count] += low - group.start;
+        group.highs[group.count] += high - group.start;
+        group.shares[group.count++] = pair.share;
+      }
+    }
+  }
+
+  // It may write three floats past the row's end.
+  void Stretch([[maybe_unused]] const uint8_t* row, [[maybe_unused]] float* out) const {
+#if HWY_TARGET != HWY_SCALAR
+    constexpr hn::Full128<uint8_t> kSource;
+    constexpr hn::Full128<int32_t> kWhole;
+    constexpr hn::Full128<float> kFloats;
+    for (const Group& group : groups_) {
+      const auto bytes = hn::LoadU(kSource, row + group.start);
+      const auto pick = [&](const int32_t* order) HWY_ATTR {
+        return hn::ConvertTo(kFloats, hn::TableLookupBytesOr0(bytes, hn::LoadU(kWhole, order)));
+      };
+      const auto low = pick(group.lows), high = pick(group.highs);
+      const int count = group.count;
+      hn::StoreU(low + (high - low) * hn::LoadU(kFloats, group.shares), kFloats, out);
+      out += count;
+    }
+#endif
+  }
+
+ private:
+  // With a byte's index added, this picks that byte and three zeros.
+  static constexpr auto kZeros = static_cast<int32_t>(0x80808000);
+
+  struct Group {
+    int32_t lows[4] = {kZeros, kZeros, kZeros, kZeros}, highs[4] = {kZeros, kZeros, kZeros, kZeros};
+    float shares[4] = {};
+    int start = 0, count = 0;
+  };
+
+  std::vector<Group> groups_;
+};
+
+// The values are between two bytes, and so need no clamping.
+HWY_NOINLINE void MixIntoBytes(const Pair down, const float* HWY_RESTRICT top,
+                               const float* HWY_RESTRICT bottom, int count,
+                               uint8_t* HWY_RESTRICT out) {
+  for (int i = 0; i < count; ++i) {
+    out[i] = static_cast<uint8_t>(BitCast<uint32_t>(down.Mix(top[i], bottom[i]) + 0x1p23F));
+  }
+}
+
 class RowMaker {
  public:
   explicit RowMaker(const Work& work)
@@ -68,10 +141,16 @@ class RowMaker {
         window_length_(across_.size * channels_) {
     const Method method = work.geometry.method;
     if (method == Method::kNone) return;
+    if (method == Method::kBilinear) {
+      for (Line* line : {&top_, &bottom_}) line->values.resize(size_t{kPixelLanes} + length_);
+      if (ByteStretcher::Suits(work)) {
+        byte_stretcher_.emplace(work);
+        return;
+      }
+    }
     source_.resize(size_t{kPixelLanes} + window_length_);
     if (method >= Method::kBicubic) sums_.resize(source_.size());
     if (method != Method::kBilinear) return;
-    for (Line* line : {&top_, &bottom_}) line->values.resize(size_t{kPixelLanes} + length_);
     for (int x = 0; x < work.target.width; ++x) {
       Pair& pair = pairs_.emplace_back(across_, x);
       pair.low = InWindow(pair.low);
@@ -90,6 +169,12 @@ class RowMaker {
     for (int x = 0; x < work_.target.width; ++x) {
       row = std::copy_n(source_.data() + InWindow(geometry.NearestColumn(x)), channels_, row);
     }
+  }
+
+  // For a bilinear resize of bytes.
+  void MakeBytes(int y, uint8_t* row) {
+    const Pair down = StretchAround(y);
+    MixIntoBytes(down, top_.values.data(), bottom_.values.data(), length_, row);
   }
 
  private:
@@ -114,6 +199,10 @@ class RowMaker {
 
   void Stretch(int y, Line& line) {
     if (std::exchange(line.y, y) == y) return;
+    if (byte_stretcher_) {
+      const uint8_t* row = static_cast<const uint8_t*>(work_.in) + work_.IndexOf(y, 0);
+      return byte_stretcher_->Stretch(row, line.values.data());
+    }
     ReadWindow(y);
     const float* HWY_RESTRICT source = source_.data();
     float* HWY_RESTRICT out = line.values.data();
@@ -130,11 +219,16 @@ class RowMaker {
     }
   }
 
-  void Interpolate(int y, float* HWY_RESTRICT row) {
+  Pair StretchAround(int y) {
     const Pair down(work_.geometry.down, y);
     if (bottom_.y == down.low) std::swap(top_, bottom_);
     Stretch(down.low, top_);
     Stretch(down.high, bottom_);
+    return down;
+  }
+
+  void Interpolate(int y, float* HWY_RESTRICT row) {
+    const Pair down = StretchAround(y);
     const float *top = top_.values.data(), *bottom = bottom_.values.data();
     for (int i = 0; i < length_; ++i) row[i] = down.Mix(top[i], bottom[i]);
   }
@@ -172,6 +266,7 @@ class RowMaker {
   const int channels_, length_, window_length_;
   // Their places count elements of the window.
   std::vector<Pair> pairs_;
+  std::optional<ByteStretcher> byte_stretcher_;
   std::vector<float> source_, sums_;
   int source_y_ = -1;
   Line top_, bottom_;
@@ -183,6 +278,12 @@ void ComputeRows(const Work& work, int begin, int end) {
   const EpilogueTarget& target = work.target;
   const bool rounds = work.geometry.method != Method::kNone && target.dtype != DType::kFloat32;
   RowMaker maker(work);
+  if (work.geometry.method == Method::kBilinear && work.geometry.source_dtype == DType::kUint8 &&
+      StoresPlainBytes(target) && !target.flips_columns && !target.channels_first) {
+    auto* out = static_cast<uint8_t*>(target.out);
+    for (int y = begin; y < end; ++y) maker.MakeBytes(y, out + target.RowStart(y));
+    return;
+  }
   RowEpilogue epilogue(target);
   for (int y = begin; y < end; ++y) {
     maker.Make(y, epilogue.row());
@@ -265,7 +366,8 @@ void RunRows(const Variant& variant, const Work& work, int begin, int end) {
 void RunOnCpu(ThreadPool& pool, const Launch& launch) {
   const auto variant = BitCast<Variant>(launch.variant);
   CpuRunner runner(pool);
-  const std::vector<Work> works = WorksOf(runner, launch);
+  const std::vector<Work> works =
+      DescribeItems(launch, [&](const Item& item) { return WorkOf(runner, item); });
   if (variant.mode == Mode::kTwoPasses) return ResizeInTwoPasses(runner, variant, works);
   if (variant.mode == Mode::kFixedPoint) return ResizeInFixedPoint(pool, works);
   if (variant.mode == Mode::kTaps) MakeFloatTaps(runner, variant, works);

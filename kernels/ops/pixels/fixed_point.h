@@ -15,19 +15,34 @@ namespace opwelld::pixels {
 
 // Up to here no sum overflows, and a float places a tap to well within a pixel.
 inline constexpr int kLongestFixedAxis = 1 << 20;
-// The rows that every device filters across together, so that they share their weights.
+// The rows that the CPU filters across together, so that they share their weights.
 inline constexpr int kRowsAtOnce = 4;
 
 // The bits of fraction in an axis' weights, which the largest weight of the whole axis decides. A
 // crop of the result does not change them. They follow the taps in scratch memory.
 struct alignas(4) Precisions {
-  static constexpr int kParts = 32;
+  static constexpr int kParts = 32, kMostBits = 22;
   // The first index is 0 for down and 1 for across.
   uint8_t of_part[2][kParts];
   uint8_t of_axis[2];
 
   OPWELL_HOST_DEVICE static Precisions& Of(const Work& work) {
     return *reinterpret_cast<Precisions*>(work.AfterTaps());
+  }
+
+  // The bits that suit every `step`-th pixel of a resized axis, from `first` on.
+  OPWELL_HOST_DEVICE static int OfEvery(const Work& work, bool is_down, int first, int step) {
+    Axis axis = work.geometry.across;
+    if (is_down) axis = work.geometry.down;
+    const int room = (is_down ? work.down_words : work.across_words) - 2;
+    double largest = 0;
+    for (int at = first; at < axis.resized; at += step) {
+      const double weight = TorchTaps<double>(work.geometry, axis, at, room).LargestWeight();
+      if (weight > largest) largest = weight;
+    }
+    int bits = kMostBits;
+    while (bits > 1 && largest * (1 << bits) + 0.5 >= 1 << 15) --bits;
+    return bits;
   }
 };
 
@@ -49,12 +64,10 @@ OPWELL_HOST_DEVICE int MostSourceRows(const Geometry& geometry, int height) {
   return rows < down.size ? rows : down.size;
 }
 
-// A GPU keeps the rows that it has filtered across after the Precisions, with RGB in whole words.
-OPWELL_HOST_DEVICE int FilteredPixelBytes(int channels) { return channels == 3 ? 4 : channels; }
-
+// With very long filters, a GPU keeps the rows that it has filtered across after the Precisions.
 inline int64_t FixedPointScratchBytes(const Geometry& geometry, const Epilogue& epilogue) {
-  return int64_t{sizeof(Precisions)} + int64_t{MostSourceRows(geometry, epilogue.height)} *
-                                           epilogue.width * FilteredPixelBytes(epilogue.channels);
+  return int64_t{sizeof(Precisions)} +
+         int64_t{MostSourceRows(geometry, epilogue.height)} * epilogue.width * epilogue.channels;
 }
 
 struct FindPrecisions {
@@ -66,31 +79,26 @@ struct FindPrecisions {
   }
 
   OPWELL_HOST_DEVICE static void Apply(const Work& work, int i) {
-    constexpr int kMostBits = 22;
     const int which = i / Precisions::kParts, part = i % Precisions::kParts;
-    Axis axis = work.geometry.across;
-    if (which == 0) axis = work.geometry.down;
-    const int room = (which == 0 ? work.down_words : work.across_words) - 2;
-    double largest = 0;
-    for (int at = part; at < axis.resized; at += Precisions::kParts) {
-      const double weight = TorchTaps<double>(work.geometry, axis, at, room).LargestWeight();
-      if (weight > largest) largest = weight;
-    }
-    int bits = kMostBits;
-    while (bits > 1 && largest * (1 << bits) + 0.5 >= 1 << 15) --bits;
-    Precisions::Of(work).of_part[which][part] = static_cast<uint8_t>(bits);
+    Precisions::Of(work).of_part[which][part] =
+        static_cast<uint8_t>(Precisions::OfEvery(work, which == 0, part, Precisions::kParts));
   }
 };
 
 struct MakeFixedTaps : MakeTaps {
   OPWELL_HOST_DEVICE static void Apply(const Work& work, int i) {
     const EntrySlot slot(work, i);
-    Precisions& precisions = Precisions::Of(work);
-    const int which = slot.is_row ? 0 : 1;
     uint8_t bits = UINT8_MAX;
-    for (const uint8_t part : precisions.of_part[which]) bits = part < bits ? part : bits;
-    if (slot.index == 0) precisions.of_axis[which] = bits;
+    for (const uint8_t part : Precisions::Of(work).of_part[slot.is_row ? 0 : 1]) {
+      bits = part < bits ? part : bits;
+    }
+    Fill(work, slot, bits);
+  }
 
+  OPWELL_HOST_DEVICE static void Fill(const Work& work, const EntrySlot& slot, int bits) {
+    if (slot.index == 0) {
+      Precisions::Of(work).of_axis[slot.is_row ? 0 : 1] = static_cast<uint8_t>(bits);
+    }
     const auto taps = slot.Place<double>(work.geometry);
     uint32_t pair = 0;
     for (int k = taps.count - 1; k >= 0; --k) {

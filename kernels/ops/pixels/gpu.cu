@@ -1,5 +1,5 @@
-// The family's launches, and the general kernels: a thread makes a pixel, adding up its taps in the
-// order in which the CPU does.
+// The family's launches, and the kernels for the dtypes and the filters that have no tuned one: a
+// thread makes a pixel, adding up its taps in the order in which the CPU does.
 #include "kernels/ops/gpu_kernels.cuh"
 #include "kernels/ops/jpeg/decoder.cuh"
 #include "kernels/ops/pixels/gpu_parts.cuh"
@@ -17,20 +17,20 @@ struct PixelPass {
   }
 };
 
-template <class T>
+// For elements of eight bytes.
 struct CopyPixel : PixelPass {
   OPWELL_HOST_DEVICE static void Apply(const Work& work, int i) {
     const EpilogueTarget& target = work.target;
     const int y = i / target.width, x = i % target.width;
-    const T* in = static_cast<const T*>(work.in) +
-                  work.IndexOf(work.geometry.NearestRow(y), work.geometry.NearestColumn(x));
-    T* out = static_cast<T*>(target.out) + target.PixelStart(y, x);
+    const uint64_t* in = static_cast<const uint64_t*>(work.in) +
+                         work.IndexOf(work.geometry.NearestRow(y), work.geometry.NearestColumn(x));
+    uint64_t* out = static_cast<uint64_t*>(target.out) + target.PixelStart(y, x);
     const int stride = target.channel_stride();
     for (int c = 0; c < target.channels; ++c) out[c * stride] = in[c];
   }
 };
 
-template <class T, Mode kMode>
+template <Mode kMode>
 struct ComputePixel : PixelPass {
   OPWELL_HOST_DEVICE static void Apply(const Work& work, int i) {
     const int y = i / work.target.width, x = i % work.target.width;
@@ -42,7 +42,7 @@ struct ComputePixel : PixelPass {
   OPWELL_HOST_DEVICE static void Channels(const Work& work, int y, int x, int first) {
     const Geometry& geometry = work.geometry;
     const auto load = [&](int row, int column, int c) {
-      return Load<T>(work, work.IndexOf(row, column) + first + c);
+      return Load<AnyType>(work, work.IndexOf(row, column) + first + c);
     };
     float values[kCount] = {};
     if constexpr (kMode == Mode::kPoint) {
@@ -73,47 +73,38 @@ struct ComputePixel : PixelPass {
   }
 };
 
-struct Enqueuer {
-  gpu::GpuRunner& runner;
-  const std::vector<Work>& works;
-  Mode mode;
-
-  template <class T>
-  void operator()(T) const {
-    if (mode == Mode::kPoint) runner.Run<ComputePixel<T, Mode::kPoint>>(works);
-    if (mode == Mode::kBilinear) runner.Run<ComputePixel<T, Mode::kBilinear>>(works);
-    if (mode == Mode::kTaps) runner.Run<ComputePixel<T, Mode::kTaps>>(works);
-  }
-};
-
-void EnqueueWorks(gpu::Launcher& launcher, const Variant& variant, std::vector<Work> works) {
+void EnqueueWorks(gpu::Launcher& launcher, const Variant& variant, const Works& works) {
   gpu::GpuRunner runner(launcher);
-  if (variant.mode == Mode::kTwoPasses) return ResizeInTwoPasses(runner, variant, works);
-  if (variant.mode == Mode::kFixedPoint) return EnqueueFixedPoint(launcher, works);
-  if (variant.mode == Mode::kBilinear) works = EnqueueByteBilinear(launcher, works);
-  if (variant.mode == Mode::kTaps) {
-    MakeFloatTaps(runner, variant, works);
-    works = EnqueueTiledTaps(launcher, variant, works);
+  switch (variant.mode) {
+    case Mode::kCopy:
+      return runner.Run<CopyPixel>(EnqueueGather(launcher, variant, works));
+    case Mode::kPoint:
+      return runner.Run<ComputePixel<Mode::kPoint>>(EnqueueGather(launcher, variant, works));
+    case Mode::kBilinear:
+      return runner.Run<ComputePixel<Mode::kBilinear>>(EnqueueBilinear(launcher, works));
+    case Mode::kTaps:
+      return runner.Run<ComputePixel<Mode::kTaps>>(EnqueueTiledTaps(launcher, variant, works));
+    case Mode::kTwoPasses: {
+      std::vector<Work> each;
+      for (const Works::Stacked& stacked : works.stacks) works.Unstack(stacked, each);
+      return ResizeInTwoPasses(runner, variant, each);
+    }
+    case Mode::kFixedPoint:
+      return EnqueueFixedPoint(launcher, works);
   }
-  if (variant.mode != Mode::kCopy)
-    return VisitSource(variant, Enqueuer{runner, works, variant.mode});
-  if (variant.dtype == 1) runner.Run<CopyPixel<uint8_t>>(works);
-  if (variant.dtype == 2) runner.Run<CopyPixel<uint16_t>>(works);
-  if (variant.dtype == 4) runner.Run<CopyPixel<uint32_t>>(works);
-  if (variant.dtype == 8) runner.Run<CopyPixel<uint64_t>>(works);
 }
 
 void Enqueue(gpu::Launcher& launcher, const Launch& launch) {
   gpu::GpuRunner runner(launcher);
-  EnqueueWorks(launcher, BitCast<Variant>(launch.variant), WorksOf(runner, launch));
+  EnqueueWorks(launcher, BitCast<Variant>(launch.variant), Works(runner, launch, true));
 }
 
 void EnqueueWithJpeg(gpu::Launcher& launcher, const Launch& launch) {
-  // ResampleParams itself is not staged, and one of the kernels after the decoder needs a Work.
-  static_assert(jpeg::kTableBytesPerFile + sizeof(gpu::Tiled<Work>) + 32 <=
+  // ResampleParams itself is not staged, and one of the kernels after the decoder needs its table.
+  static_assert(jpeg::kTableBytesPerFile + kTableBytesPerItem + 16 <=
                 kTableBytesPerItem + sizeof(ResampleParams) + sizeof(jpeg::Params));
   gpu::GpuRunner runner(launcher);
-  std::vector<Work> works = WorksOf(runner, launch);
+  Works works(runner, launch, false);
   const std::vector<jpeg::File> files = DescribeItems(launch, [](const Item& item) {
     return jpeg::File{jpeg::ParamsAtEnd(item.params, item.params_bytes),
                       static_cast<const uint8_t*>(item.inputs[0].data),
@@ -122,12 +113,13 @@ void EnqueueWithJpeg(gpu::Launcher& launcher, const Launch& launch) {
   for (size_t i = 0; i < files.size(); ++i) {
     const jpeg::File& file = files[i];
     const jpeg::Window picture = file.Picture();
-    works[i].geometry.MoveSource(picture.top, picture.left, picture.width);
-    works[i].in = file.scratch + file.picture_offset;
-    works[i].taps = reinterpret_cast<int32_t*>(file.scratch + file.scratch_bytes);
+    Work& work = works.stacks[i].work;
+    work.geometry.MoveSource(picture.top, picture.left, picture.width);
+    work.in = file.scratch + file.picture_offset;
+    work.taps = reinterpret_cast<int32_t*>(file.scratch + file.scratch_bytes);
   }
   jpeg::EnqueueDecode(launcher, files);
-  EnqueueWorks(launcher, BitCast<Variant>(launch.variant), std::move(works));
+  EnqueueWorks(launcher, BitCast<Variant>(launch.variant), works);
 }
 
 }  // namespace

@@ -91,12 +91,10 @@ struct PadPixels {
 };
 
 template <class Runner>
-void RunPad(Runner& runner, const Launch& launch) {
-  runner.template Run<PadPixels>(DescribeItems(launch, [&](const Item& item) {
-    const auto* params = static_cast<const PadParams*>(item.params);
-    const void* fill = runner.Stage(params + 1, item.params_bytes - int64_t{sizeof(PadParams)});
-    return PadWork{*params, item.inputs[0].data, fill, item.outputs[0].data};
-  }));
+PadWork PadWorkOf(Runner& runner, const Item& item) {
+  const auto* params = static_cast<const PadParams*>(item.params);
+  const void* fill = runner.Stage(params + 1, item.params_bytes - int64_t{sizeof(PadParams)});
+  return {*params, item.inputs[0].data, fill, item.outputs[0].data};
 }
 
 }  // namespace opwelld::pixels

@@ -112,6 +112,11 @@ struct alignas(8) Geometry {
   }
 };
 
+// Whether only bytes are stored, with no change to their values.
+OPWELL_HOST_DEVICE bool StoresPlainBytes(const Epilogue& epilogue) {
+  return epilogue.out_dtype == DType::kUint8 && !epilogue.changes_values();
+}
+
 struct ResampleParams {
   Geometry geometry;
   Epilogue epilogue;
@@ -155,18 +160,16 @@ struct Work {
 };
 
 template <class Runner>
-std::vector<Work> WorksOf(Runner& runner, const Launch& launch) {
-  return DescribeItems(launch, [&](const Item& item) {
-    const ResampleParams& params = *static_cast<const ResampleParams*>(item.params);
-    const Geometry& geometry = params.geometry;
-    const bool has_taps = geometry.method >= Method::kBicubic;
-    return Work{geometry,
-                TargetOf(runner, params.epilogue, item),
-                item.inputs[geometry.staged ? 1 : 0].data,
-                static_cast<int32_t*>(item.scratch),
-                has_taps ? geometry.EntryWords(geometry.down) : 0,
-                has_taps ? geometry.EntryWords(geometry.across) : 0};
-  });
+Work WorkOf(Runner& runner, const Item& item) {
+  const ResampleParams& params = *static_cast<const ResampleParams*>(item.params);
+  const Geometry& geometry = params.geometry;
+  const bool has_taps = geometry.method >= Method::kBicubic;
+  return {geometry,
+          TargetOf(runner, params.epilogue, item),
+          item.inputs[geometry.staged ? 1 : 0].data,
+          static_cast<int32_t*>(item.scratch),
+          has_taps ? geometry.EntryWords(geometry.down) : 0,
+          has_taps ? geometry.EntryWords(geometry.across) : 0};
 }
 
 // The two source pixels either side of an output pixel.

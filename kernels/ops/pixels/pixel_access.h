@@ -37,6 +37,8 @@ OPWELL_HOST_DEVICE float Load(const Work& work, int index) {
         return as(Float16{});
       case DType::kBfloat16:
         return as(Bfloat16{});
+      case DType::kFloat32:
+        return as(float{});
       case DType::kFloat64:
         return as(double{});
       default:

@@ -11,8 +11,7 @@ namespace opwelld::pixels {
 namespace {
 
 void ConvertOnCpu(ThreadPool& pool, const Launch& launch) {
-  CpuRunner runner(pool);
-  RunConvert(runner, launch);
+  CpuRunner(pool).Run<ConvertElements>(DescribeItems(launch, ConvertWorkOf));
 }
 
 constexpr KernelDef kConvertKernel{kConvertKernelName, ConvertOnCpu};

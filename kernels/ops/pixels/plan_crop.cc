@@ -34,7 +34,8 @@ struct Margins {
 
 void PadOnCpu(ThreadPool& pool, const Launch& launch) {
   CpuRunner runner(pool);
-  RunPad(runner, launch);
+  runner.Run<PadPixels>(
+      DescribeItems(launch, [&](const Item& item) { return PadWorkOf(runner, item); }));
 }
 
 constexpr KernelDef kPadKernel{kPadKernelName, PadOnCpu};

@@ -53,7 +53,7 @@ int64_t CpuBufferBytes(Mode mode, const Geometry& geometry, const EpilogueBuilde
   }
   int64_t words = source_row;
   if (mode == Mode::kTaps) words += source_row;
-  if (mode == Mode::kBilinear) words += 2 * width * (channels + 3);
+  if (mode == Mode::kBilinear) words += 2 * width * (channels + 7);
   return kWord * words + epilogue.RowBufferBytes();
 }
 

@@ -1,214 +1,273 @@
-// Bicubic and antialiased resizing, in tiles of four output rows. A block first sums down the
-// source's columns into shared memory, and then along those sums, in the CPU's order.
-#include "kernels/epilogue/rgb_column.cuh"
+// Bicubic and antialiased resizing. A block goes down its tile four output rows at a time. It sums
+// down the source's columns into shared memory, and then along those sums, in the CPU's order.
 #include "kernels/ops/pixels/gpu_parts.cuh"
+#include "kernels/ops/pixels/rgb_taps.cuh"
+#include "kernels/ops/pixels/torch_taps.h"
 
 namespace opwelld::pixels {
 namespace {
 
 constexpr int kThreads = 128;
-constexpr int kRows = kRgbColumnRows;
-// The most elements of a source row that a tile reads.
-constexpr int kSpan = 1024;
-constexpr int kMaxSourceRows = 512;
+constexpr int kRows = 4;
+// The elements of a source row that the block sums down at once, and how often it may do so.
+constexpr int kSweep = kThreads / gpu::kGroupLanes * ByteColumns::kPerGroup, kMostSweeps = 4;
+constexpr int kMostListed = 512, kMostSteps = 8;
 
-struct TapsWork : Work {
-  int tile_width;
+// A tile has several steps of four rows.
+struct TapsJob : TiledWork {
+  // At least one more than the source rows that a step reads.
+  int listed;
+
+  OPWELL_HOST_DEVICE int all_listed() const { return tile_height / kRows * listed; }
 };
 
-// For each element of the span, its sum for each of the tile's rows.
-struct ColumnSums {
-  float4 vectors[kSpan + kSpan / 8];
+// The source rows that each step reads, with the weight of each in the step's four rows. Every
+// element is then loaded and unpacked once for the four.
+struct RowList {
+  float4* weights;
+  // In elements, from the source's first row. A step's last word is its count of rows.
+  uint32_t* offsets;
 
-  // Threads store four elements each, and the gaps spread them over the banks.
-  OPWELL_DEVICE float4& operator[](uint32_t element) { return vectors[element + element / 8]; }
+  OPWELL_HOST_DEVICE static int BytesFor(int rows) {
+    return rows * int{sizeof(float4)} + (rows + 3) / 4 * int{sizeof(uint4)};
+  }
 };
 
-// Rows past the image's last repeat it.
-OPWELL_DEVICE TapsEntry RowTaps(const Work& work, int y) {
-  return InGlobal(work.RowEntry(min(y, work.target.height - 1)));
+// A weight of zero would spread an infinity, so floats skip the taps that a row does not have.
+template <class T>
+OPWELL_DEVICE float AbsentWeight() {
+  return std::is_same_v<T, uint8_t> ? 0 : BitCast<float>(~0U);
 }
 
+template <class T>
 OPWELL_DEVICE void AddWeighted(const float4& weights, float value, float4& sums) {
-  sums = {fmaf(weights.x, value, sums.x), fmaf(weights.y, value, sums.y),
-          fmaf(weights.z, value, sums.z), fmaf(weights.w, value, sums.w)};
+  const auto add = [&](float weight, float& sum) {
+    if (std::is_same_v<T, uint8_t> || !IsNan(weight)) sum = fmaf(weight, value, sum);
+  };
+  add(weights.x, sums.x);
+  add(weights.y, sums.y);
+  add(weights.z, sums.z);
+  add(weights.w, sums.w);
 }
 
-// The source rows that a tile reads, and the weight of each in each output row. Most are zero, but
-// every byte is then loaded and unpacked once.
-struct RowWeights {
-  int first, count;
-  const float4* weights;
+template <class T>
+OPWELL_DEVICE void ListRows(const TapsJob& job, int top, const RowList& list) {
+  for (int i = static_cast<int>(threadIdx.x); i < job.all_listed(); i += kThreads) {
+    const int step = i / job.listed, place = i % job.listed;
+    float weights[kRows];
+    // A row's taps are listed from `start` on. Rows past the image's last repeat it.
+    int start = 0, first = 0, count = 0, source_row = 0;
+    OPWELL_UNROLL
+    for (int r = 0; r < kRows; ++r) {
+      const TapsEntry down =
+          InGlobal(job.RowEntry(min(top + kRows * step + r, job.target.height - 1)));
+      start += min(down.first() - first, count);
+      first = down.first();
+      count = down.count();
+      const int k = place - start;
+      if (k >= 0) source_row = first + min(k, count - 1);
+      weights[r] = AbsentWeight<T>();
+      if (k >= 0 && k < count) {
+        weights[r] = down.weight(k) * (std::is_same_v<T, uint8_t> ? kFirstScale : 1);
+      }
+    }
+    list.weights[i] = {weights[0], weights[1], weights[2], weights[3]};
+    list.offsets[i] = place + 1 < job.listed ? job.IndexOf(source_row, 0) : start + count;
+  }
+}
 
-  // By all the threads of a block.
-  static OPWELL_DEVICE RowWeights Gather(const Work& work, int top, float4* storage) {
-    const TapsEntry last = RowTaps(work, top + kRows - 1);
-    const int first = RowTaps(work, top).first(), count = last.first() + last.count() - first;
-    const TapsEntry own = RowTaps(work, top + static_cast<int>(threadIdx.x % kRows));
-    const int skipped = own.first() - first, taps = own.count();
-    for (int i = static_cast<int>(threadIdx.x); i < kRows * count; i += kThreads) {
-      const int k = i / kRows - skipped;
-      reinterpret_cast<float*>(storage)[i] = k >= 0 && k < taps ? own.weight(k) * kFirstScale : 0;
+// Sums `span` elements of the listed rows, from element `begin` of a row on.
+template <class T>
+OPWELL_DEVICE void SumDown(const T* in, const RowList& rows, int count, int begin, int span,
+                           float4* sums) {
+  // The rows whose loads are in flight together.
+  constexpr int kAtOnce = sizeof(T) == 1 ? 10 : 4;
+  float4 totals[4] = {};
+  if constexpr (std::is_same_v<T, uint8_t>) {
+    if (!ByteColumns::GroupHasAny(span)) return;
+    const ByteColumns source(in, begin, rows.offsets[count - 1] + begin + span - 1);
+    for (int first = 0; first < count; first += kAtOnce) {
+      uint32_t words[kAtOnce];
+      OPWELL_UNROLL
+      for (int r = 0; r < kAtOnce; ++r) {
+        if (first + r >= count) break;
+        words[r] = source.Load(rows.offsets[first + r]);
+      }
+      OPWELL_UNROLL
+      for (int r = 0; r < kAtOnce; ++r) {
+        if (first + r >= count) break;
+        const uint32_t word = source.Align(words[r], rows.offsets[first + r]);
+        const float4 weights = rows.weights[first + r];
+        OPWELL_UNROLL
+        for (int i = 0; i < 4; ++i) AddWeighted<T>(weights, ByteOf(word, i), totals[i]);
+      }
+    }
+    if (ByteColumns::OnlyHelps()) return;
+    OPWELL_UNROLL
+    for (int i = 0; i < 4; ++i) sums[Spaced(ByteColumns::Column()) + i] = totals[i];
+  } else {
+    const int own = static_cast<int>(4 * threadIdx.x - 3 * (threadIdx.x % gpu::kGroupLanes));
+    span = min(span, kSweep);
+    if (own >= span) return;
+    const T* columns[4];
+    OPWELL_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      columns[i] = in + (begin + min(own + i * gpu::kGroupLanes, span - 1));
+    }
+    for (int first = 0; first < count; first += kAtOnce) {
+      T values[kAtOnce][4];
+      OPWELL_UNROLL
+      for (int r = 0; r < kAtOnce; ++r) {
+        if (first + r >= count) break;
+        const uint32_t offset = rows.offsets[first + r];
+        OPWELL_UNROLL
+        for (int i = 0; i < 4; ++i) values[r][i] = gpu::LoadReadOnly(columns[i] + offset);
+      }
+      OPWELL_UNROLL
+      for (int r = 0; r < kAtOnce; ++r) {
+        if (first + r >= count) break;
+        const float4 weights = rows.weights[first + r];
+        OPWELL_UNROLL
+        for (int i = 0; i < 4; ++i) AddWeighted<T>(weights, Widen(values[r][i]), totals[i]);
+      }
+    }
+    OPWELL_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      const int element = own + i * gpu::kGroupLanes;
+      if (element < span) sums[Spaced(element)] = totals[i];
+    }
+  }
+}
+
+template <class T>
+__global__ void OPWELL_LAUNCH_BOUNDS(kThreads, 80)
+    TapsKernel(const gpu::Tiled<TapsJob>* __restrict__ items) {
+  static_assert(kSweep % 8 == 0);
+  const auto tile = gpu::TileOfBlock(items);
+  const TapsJob& job = tile.work;
+  const TiledWork::Place place = job.PlaceOf(tile.x, tile.y);
+  if (place.image >= job.stack.count) return;
+  const int top = place.top, left = place.left;
+  const int listed = job.all_listed(), channels = job.target.channels;
+  auto* memory = static_cast<float4*>(gpu::DynamicSharedMemory());
+  RowList list{memory, reinterpret_cast<uint32_t*>(memory + listed)};
+  float4* sums = memory + RowList::BytesFor(listed) / sizeof(float4);
+  ListRows<T>(job, top, list);
+
+  const StripColumns columns(job.target, job.layout, left);
+  const TapsEntry last = InGlobal(job.ColumnEntry(columns.last));
+  const int begin = InGlobal(job.ColumnEntry(columns.first)).first() * channels;
+  const int span = (last.first() + last.count()) * channels - begin;
+  const Quad quad(job.target, job.layout, left, static_cast<int>(threadIdx.x));
+  // For each element of the quad: its column, where its taps start in `sums`, and their count.
+  uint32_t xs[4], starts[4];
+  int counts[4];
+  OPWELL_UNROLL
+  for (int i = 0; i < 4; ++i) {
+    const TapsEntry across = InGlobal(job.ColumnEntry(quad[i].x));
+    xs[i] = quad[i].x;
+    starts[i] = across.first() * channels + quad[i].channel - begin;
+    counts[i] = across.count();
+  }
+
+  const int end = min(top + job.tile_height, job.target.height);
+#pragma unroll 1
+  for (int y = top; y < end; y += kRows, list.weights += job.listed, list.offsets += job.listed) {
+    __syncthreads();
+#pragma unroll 1
+    for (int done = 0; done < span; done += kSweep) {
+      SumDown(static_cast<const T*>(place.in), list, list.offsets[job.listed - 1], begin + done,
+              span - done, sums + Spaced(done));
     }
     __syncthreads();
-    return {first, count, storage};
-  }
-};
-
-// A thread sums four neighbouring bytes. `begin` and `end` count elements of a row. If kAligned,
-// `begin` starts a word in every row.
-template <bool kAligned>
-OPWELL_DEVICE void SumByteColumns(const Work& work, const RowWeights& rows, int begin, int end,
-                                  ColumnSums& sums) {
-  const int pitch = work.IndexOf(1, 0);
-  const uint8_t* corner = static_cast<const uint8_t*>(work.in) + (rows.first * pitch + begin);
-  for (int at = 4 * static_cast<int>(threadIdx.x); at < end - begin; at += 4 * kThreads) {
-    const int wanted = end - begin - at;
-    const uint8_t* address = corner + at;
-    float4 totals[4] = {};
-#pragma unroll 4
-    for (int row = 0; row < rows.count; ++row, address += pitch) {
-      const int skew = kAligned ? 0 : reinterpret_cast<uintptr_t>(address) % 4;
-      const auto* words = reinterpret_cast<const uint32_t*>(address - skew);
-      uint32_t word = gpu::LoadReadOnly(words);
-      if (!kAligned) {
-        const bool needs_next = skew > 0 && skew + wanted > 4;
-        word = __funnelshift_r(word, needs_next ? gpu::LoadReadOnly(words + 1) : 0, 8 * skew);
-      }
-      const float4 weights = rows.weights[row];
+    if (quad.is_empty()) continue;
+    float values[kRows][4] = {};
+    const int32_t* weights = &job.ColumnEntry(0).Word(2);
+    const int most = max(max(counts[0], counts[1]), max(counts[2], counts[3]));
+#pragma unroll 1
+    for (int k = 0; k < most; ++k, weights += job.target.width) {
       OPWELL_UNROLL
-      for (int i = 0; i < 4; ++i) AddWeighted(weights, ByteOf(word, i), totals[i]);
-    }
-    OPWELL_UNROLL
-    for (int i = 0; i < 4; ++i) sums[at + i] = totals[i];
-  }
-}
-
-// Returns the element of a row at which the sums start: `begin`, or a little before.
-template <class T>
-OPWELL_DEVICE int SumColumns(const Work& work, int top, int begin, int end, ColumnSums& sums) {
-  const int pitch = work.IndexOf(1, 0);
-  if constexpr (std::is_same_v<T, uint8_t>) {
-    const RowWeights rows =
-        RowWeights::Gather(work, top, static_cast<float4*>(gpu::DynamicSharedMemory()));
-    if (pitch % 4 != 0) {
-      SumByteColumns<false>(work, rows, begin, end, sums);
-      return begin;
-    }
-    begin -= static_cast<int>((reinterpret_cast<uintptr_t>(work.in) + begin) % 4);
-    SumByteColumns<true>(work, rows, begin, end, sums);
-  } else {
-    // A weight of zero would spread an infinity, so each row takes only its own taps.
-    for (int at = static_cast<int>(threadIdx.x); at < end - begin; at += kThreads) {
-      float totals[kRows] = {};
-      OPWELL_UNROLL
-      for (int row = 0; row < kRows; ++row) {
-        const TapsEntry down = RowTaps(work, top + row);
-        const int start = down.first() * pitch + begin + at;
-        for (int k = 0, count = down.count(); k < count; ++k) {
-          totals[row] = fmaf(down.weight(k), Load<T>(work, start + k * pitch), totals[row]);
-        }
+      for (int i = 0; i < 4; ++i) {
+        if (k >= counts[i]) continue;
+        const auto weight = BitCast<float>(gpu::LoadReadOnly(weights + xs[i]));
+        const float4 tap = sums[Spaced(starts[i] + k * channels)];
+        values[0][i] = fmaf(weight, tap.x, values[0][i]);
+        values[1][i] = fmaf(weight, tap.y, values[1][i]);
+        values[2][i] = fmaf(weight, tap.z, values[2][i]);
+        values[3][i] = fmaf(weight, tap.w, values[3][i]);
       }
-      sums[at] = {totals[0], totals[1], totals[2], totals[3]};
     }
-  }
-  return begin;
-}
-
-// Makes kCount channels of column `x`, in each of the tile's rows.
-template <class T, int kCount>
-OPWELL_DEVICE void SumAcross(const Work& work, ColumnSums& sums, int begin, int top, int x,
-                             int first_channel) {
-  const int channels = kCount == 3 ? 3 : work.target.channels;
-  const TapsEntry across = InGlobal(work.ColumnEntry(x));
-  float4 totals[kCount] = {};
-  int element = across.first() * channels + first_channel - begin;
-#pragma unroll 2
-  for (int k = 0, count = across.count(); k < count; ++k, element += channels) {
-    const float weight = across.weight(k) * (std::is_same_v<T, uint8_t> ? kSecondScale : 1);
-    OPWELL_UNROLL
-    for (int c = 0; c < kCount; ++c) AddWeighted(sums[element + c], weight, totals[c]);
-  }
-  const EpilogueTarget target = work.target;
-  if constexpr (kCount == 3) {
-    if (TryStoreRgbColumn(target, top, x, totals)) return;
-  }
-  StoreColumn(target, top, x, first_channel, totals);
-}
-
-template <class T>
-__global__ void __launch_bounds__(kThreads)
-    TapsKernel(const gpu::Tiled<TapsWork>* __restrict__ items) {
-  __shared__ ColumnSums sums;
-  const auto tile = gpu::TileOfBlock(items);
-  const TapsWork& work = tile.work;
-  const int top = tile.y * kRows, left = tile.x * work.tile_width, channels = work.target.channels;
-  if (top >= work.target.height) return;
-  const int right = min(left + work.tile_width, work.target.width);
-  const TapsEntry first = InGlobal(work.ColumnEntry(left)),
-                  last = InGlobal(work.ColumnEntry(right - 1));
-  const int begin = SumColumns<T>(work, top, first.first() * channels,
-                                  (last.first() + last.count()) * channels, sums);
-  __syncthreads();
-  for (int x = left + static_cast<int>(threadIdx.x); x < right; x += kThreads) {
-    if (channels == 3) {
-      SumAcross<T, 3>(work, sums, begin, top, x, 0);
-    } else {
-      for (int c = 0; c < channels; ++c) SumAcross<T, 1>(work, sums, begin, top, x, c);
+    if constexpr (std::is_same_v<T, uint8_t>) {
+      for (auto& row : values) {
+        for (float& value : row) value *= kSecondScale;
+      }
     }
+    uint32_t rows[kRows];
+    job.FindRows(place.image, y, rows);
+    quad.Store(rows, values, true);
   }
 }
 
-// At most.
-float SourceRowsOf(const Work& work) {
-  return (kRows - 1) * work.geometry.down.scale() + static_cast<float>(work.down_words);
-}
-
-// Zero if one output pixel's taps are more than a tile can hold.
-int TileWidthOf(const Work& work) {
-  // Up to here a float places the taps to well within a pixel.
-  constexpr int kLongestAxis = 1 << 20;
+// False if the filters are too long for any tile.
+bool AddTiles(const Works::Stacked& stacked, const Works& works, Tiles<TapsJob>& tiles) {
+  const Work& work = stacked.work;
   const Axis &down = work.geometry.down, &across = work.geometry.across;
-  if (std::max({down.size, down.resized, across.size, across.resized}) > kLongestAxis ||
-      SourceRowsOf(work) > kMaxSourceRows || work.target.channels == 0) {
-    return 0;
-  }
-  const int spare_columns = (kSpan - 4) / work.target.channels - work.across_words;
-  if (spare_columns < 0) return 0;
-  const int widest = std::min(static_cast<int>(spare_columns / across.scale()) + 1, 2 * kThreads);
-  const int tiles = (work.target.width + widest - 1) / widest;
-  return (work.target.width + tiles - 1) / tiles;
+  const EpilogueTarget& target = work.target;
+  const float new_rows = std::min(down.scale(), static_cast<float>(work.down_words - 2));
+  const int listed = static_cast<int>((kRows - 1) * new_rows) + work.down_words + 1;
+  // Neighbouring strips both sum the columns that they share, so long filters get wide strips.
+  constexpr int kFiltersPerStrip = 6;
+  const int64_t filter = int64_t{work.across_words} * target.channels;
+  const int span = kSweep * static_cast<int>(std::min<int64_t>(
+                                kFiltersPerStrip * filter / kSweep + 1, kMostSweeps));
+  if (listed > kMostListed || filter > span) return false;
+  const int spare_columns = span / target.channels - work.across_words;
+  const int widest = std::min(target.has_color_matrix ? kThreads : kThreads / target.channels * 4,
+                              static_cast<int>(spare_columns / across.scale()) + 1);
+  if (widest < 1) return false;
+  const int width = QuadLayout::EvenWidth(target.width, widest);
+  const int all_steps = (target.height - 1) / kRows + 1, strips = (target.width - 1) / width + 1;
+  const int64_t wanted = int64_t{all_steps} * strips * works.items() / kBlocksToFillACard;
+  const auto most_steps = static_cast<int>(
+      std::max<int64_t>(std::min<int64_t>({wanted, kThreads / listed, kMostSteps}), 1));
+  const int steps = (all_steps - 1) / ((all_steps - 1) / most_steps + 1) + 1;
+  const TapsJob job{{stacked, width, steps * kRows}, listed};
+  tiles.Add(TiledWork::Cover(job),
+            RowList::BytesFor(job.all_listed()) + Spaced(span) * sizeof(float4),
+            works.stacks.size());
+  return true;
 }
-
-struct Enqueuer {
-  gpu::Launcher& launcher;
-  std::vector<gpu::Tiled<TapsWork>>& items;
-  int most_rows;
-
-  template <class T>
-  void operator()(T) const {
-    launcher.Run(TapsKernel<T>, items, kThreads, most_rows * sizeof(float4));
-  }
-};
 
 }  // namespace
 
 std::vector<Work> EnqueueTiledTaps(gpu::Launcher& launcher, const Variant& variant,
-                                   const std::vector<Work>& works) {
-  std::vector<gpu::Tiled<TapsWork>> items;
-  std::vector<Work> others;
-  items.reserve(works.size());
-  int most_rows = 0;
-  for (const Work& work : works) {
-    if (const int width = TileWidthOf(work); width > 0) {
-      most_rows = std::max(most_rows, static_cast<int>(SourceRowsOf(work)));
-      items.push_back(gpu::Cover(TapsWork{work, width}, {work.target.width, work.target.height},
-                                 {width, kRows}));
+                                   const Works& works) {
+  Tiles<TapsJob> tiles[3];
+  Tiles<rgb_taps::TapsWork> rgb;
+  std::vector<Work> with_taps, others;
+  with_taps.reserve(works.stacks.size());
+  for (const Works::Stacked& stacked : works.stacks) {
+    if (IsEmpty(stacked.work.target)) continue;
+    // Up to here a float places the taps to well within a pixel.
+    constexpr int kLongestAxis = 1 << 20;
+    const Axis &down = stacked.work.geometry.down, &across = stacked.work.geometry.across;
+    const int kernel = IndexOfTuned(stacked.work.geometry.source_dtype);
+    if (kernel >= 0 &&
+        std::max({down.size, down.resized, across.size, across.resized}) <= kLongestAxis &&
+        (rgb_taps::AddTiles(stacked, works.stacks.size(), rgb) ||
+         AddTiles(stacked, works, tiles[kernel]))) {
+      with_taps.push_back(stacked.work);
     } else {
-      others.push_back(work);
+      works.Unstack(stacked, others);
     }
   }
-  VisitSource(variant, Enqueuer{launcher, items, most_rows});
+  with_taps.insert(with_taps.end(), others.begin(), others.end());
+  gpu::GpuRunner runner(launcher);
+  MakeFloatTaps(runner, variant, with_taps);
+  rgb.Run(launcher, rgb_taps::RgbKernel, rgb_taps::kThreads);
+  tiles[0].Run(launcher, TapsKernel<uint8_t>, kThreads);
+  tiles[1].Run(launcher, TapsKernel<Float16>, kThreads);
+  tiles[2].Run(launcher, TapsKernel<float>, kThreads);
   return others;
 }
 
