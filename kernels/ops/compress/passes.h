@@ -1,8 +1,8 @@
 // A JPEG round trip without the entropy coding, which loses nothing. The arithmetic is libjpeg's.
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
+#include <vector>
 
 #include "kernels/core/passes.h"
 #include "kernels/ops/compress/block.h"
@@ -40,63 +40,59 @@ OPWELL_HOST_DEVICE int Clamp(int value, int most) {
   return value < 0 ? 0 : (value > most ? most : value);
 }
 
-// A pass over the 2x2 squares of the luma plane, each of which has one sample of Cb and of Cr.
-template <class Square>
-struct SquarePass {
-  OPWELL_HOST_DEVICE static int Count(const Work& work) { return work.rows() * work.pitch() / 4; }
-  OPWELL_HOST_DEVICE static int64_t Cost(const Work& work) { return 4 * work.channels; }
-  OPWELL_HOST_DEVICE static void Apply(const Work& work, int i) {
-    const int row = i / (work.pitch() / 2), column = i % (work.pitch() / 2);
-    if (work.channels == 1) return Square::template ApplyAt<1>(work, row, column);
-    Square::template ApplyAt<3>(work, row, column);
+// Returns a pixel's luma, and adds its chroma to the sums of its 2x2 square.
+OPWELL_HOST_DEVICE int SplitPixel(int red, int green, int blue, int& cb, int& cr) {
+  constexpr int kChromaBias = (128 << 16) + 32767;
+  cb += (32768 * blue - 11059 * red - 21709 * green + kChromaBias) >> 16;
+  cr += (32768 * red - 27439 * green - 5329 * blue + kChromaBias) >> 16;
+  return (19595 * red + 38470 * green + 7471 * blue + 32768) >> 16;
+}
+
+// Where a square's sums start, so that their quarter rounds up and down in turn.
+OPWELL_HOST_DEVICE int ChromaBias(int column) { return 1 + column % 2; }
+
+// The rows of the image under a row of squares. The padding repeats the last row of each plane.
+struct SquareRows {
+  int upper, lower;
+  bool is_padding;
+
+  OPWELL_HOST_DEVICE SquareRows(const Planes& planes, int row)
+      : upper(2 * Clamp(row, (planes.height - 1) / 2)),
+        lower(Clamp(upper + 1, planes.height - 1)),
+        is_padding(2 * row >= planes.height) {}
+};
+
+// Upsampling mixes a sample of chroma with the next nearest, 3 to 1 along each axis, except that a
+// plane of one or two columns is only repeated.
+struct Upsampler {
+  int last_row, last_column, reach;
+
+  OPWELL_HOST_DEVICE explicit Upsampler(const Planes& planes)
+      : last_row((planes.height - 1) / 2),
+        last_column((planes.width - 1) / 2),
+        reach(last_column >= 2 ? 1 : 0) {}
+
+  // For the pixels on `side` 0 or 1 of a square.
+  OPWELL_HOST_DEVICE int NextRow(int row, int side) const {
+    return Clamp(row + (2 * side - 1) * reach, last_row);
   }
-  // A row at a time, so that what its squares share is worked out once.
-  static void ApplyToRange(const Work& work, int begin, int end) {
-    const int across = work.pitch() / 2;
-    for (int row = begin / across; row * across < end; ++row) {
-      const int stop = std::min(end - row * across, across);
-      int column = std::max(begin - row * across, 0);
-      if (work.channels == 1) {
-        for (; column < stop; ++column) Square::template ApplyAt<1>(work, row, column);
-      } else {
-        for (; column < stop; ++column) Square::template ApplyAt<3>(work, row, column);
-      }
-    }
+  OPWELL_HOST_DEVICE int NextColumn(int column, int side) const {
+    return Clamp(column + (2 * side - 1) * reach, last_column);
+  }
+
+  OPWELL_HOST_DEVICE static int MixDown(int nearest, int next) { return 3 * nearest + next; }
+  // The result is less 128.
+  OPWELL_HOST_DEVICE static int MixAcross(int nearest, int next, int side) {
+    return ((3 * nearest + next + 8 - side) >> 4) - 128;
   }
 };
 
-// Converts to YCbCr, and averages the chroma of each square.
-struct Split {
-  template <int kChannels>
-  OPWELL_HOST_DEVICE static void ApplyAt(const Work& work, int row, int column) {
-    // The padding repeats the last column of pixels, and the last row of each plane.
-    const int last_row = (work.height - 1) / 2;
-    int luma[4], cb = 1 + column % 2, cr = cb;
-    OPWELL_UNROLL
-    for (int i = 0; i < 4; ++i) {
-      const int y = Clamp(2 * Clamp(row, last_row) + i / 2, work.height - 1);
-      const int x = Clamp(2 * column + i % 2, work.width - 1);
-      const uint8_t* pixel = work.in + (y * work.width + x) * kChannels;
-      luma[i] = pixel[0];
-      if (kChannels == 1) continue;
-      const int red = luma[i], green = pixel[1], blue = pixel[2];
-      constexpr int kChromaBias = (128 << 16) + 32767;
-      luma[i] = (19595 * red + 38470 * green + 7471 * blue + 32768) >> 16;
-      cb += (32768 * blue - 11059 * red - 21709 * green + kChromaBias) >> 16;
-      cr += (32768 * red - 27439 * green - 5329 * blue + kChromaBias) >> 16;
-    }
-    uint8_t* square = work.luma + 2 * (row * work.pitch() + column);
-    OPWELL_UNROLL
-    for (int i = 0; i < 2; ++i) {
-      square[i] = static_cast<uint8_t>(row > last_row ? luma[2 + i] : luma[i]);
-      square[work.pitch() + i] = static_cast<uint8_t>(luma[2 + i]);
-    }
-    if (kChannels == 1) return;
-    const int at = row * (work.pitch() / 2) + column;
-    work.chroma(0)[at] = static_cast<uint8_t>(cb >> 2);
-    work.chroma(1)[at] = static_cast<uint8_t>(cr >> 2);
-  }
-};
+// A channel of a pixel, before it is clamped.
+OPWELL_HOST_DEVICE int MergedChannel(int channel, int luma, int cb, int cr) {
+  const int offset =
+      channel == 0 ? 91881 * cr : (channel == 1 ? -22554 * cb - 46802 * cr : 116130 * cb);
+  return luma + ((offset + 32768) >> 16);
+}
 
 // Quantizes each block of the planes in place.
 struct Quantize {
@@ -136,67 +132,18 @@ struct Quantize {
   }
 };
 
-// Upsamples the chroma, and converts back to RGB.
-struct Merge {
-  // The square's four values, less 128. Each mixes its nearest sample with the next nearest, 3 to 1
-  // along each axis, except that a plane of one or two columns is only repeated.
-  OPWELL_HOST_DEVICE static void Upsample(const Work& work, int plane, int row, int column,
-                                          int (&values)[4]) {
-    const int last_row = (work.height - 1) / 2, last_column = (work.width - 1) / 2;
-    const int reach = last_column >= 2 ? 1 : 0, pitch = work.pitch() / 2;
-    const uint8_t* nearest = work.chroma(plane) + row * pitch;
-    OPWELL_UNROLL
-    for (int y = 0; y < 2; ++y) {
-      const uint8_t* next = work.chroma(plane) + Clamp(row + (2 * y - 1) * reach, last_row) * pitch;
-      const int own = 3 * nearest[column] + next[column];
-      OPWELL_UNROLL
-      for (int x = 0; x < 2; ++x) {
-        const int beside = Clamp(column + (2 * x - 1) * reach, last_column);
-        values[2 * y + x] = ((3 * own + 3 * nearest[beside] + next[beside] + 8 - x) >> 4) - 128;
-      }
-    }
-  }
-
-  template <int kChannels>
-  OPWELL_HOST_DEVICE static void ApplyAt(const Work& work, int row, int column) {
-    if (2 * row >= work.height || 2 * column >= work.width) return;
-    int cb[4] = {}, cr[4] = {};
-    if (kChannels == 3) {
-      Upsample(work, 0, row, column, cb);
-      Upsample(work, 1, row, column, cr);
-    }
-    OPWELL_UNROLL
-    for (int i = 0; i < 4; ++i) {
-      const int y = 2 * row + i / 2, x = 2 * column + i % 2;
-      if (y >= work.height || x >= work.width) continue;
-      const int luma = work.luma[y * work.pitch() + x];
-      const auto plus = [luma](int offset) {
-        return static_cast<uint8_t>(Clamp(luma + ((offset + 32768) >> 16), 255));
-      };
-      uint8_t* pixel = work.out + (y * work.width + x) * kChannels;
-      pixel[0] = plus(91881 * cr[i]);
-      if (kChannels == 1) continue;
-      pixel[1] = plus(-22554 * cb[i] - 46802 * cr[i]);
-      pixel[2] = plus(116130 * cb[i]);
-    }
-  }
-};
-
 inline Planes PlanesOf(const TensorSpec& image) {
   return {static_cast<int>(image.dims[0]), static_cast<int>(image.dims[1]),
           static_cast<int>(image.dims[2])};
 }
 
 template <class Runner>
-void RunPasses(Runner runner, const Launch& launch) {
-  const auto works = DescribeItems(launch, [&](const Item& item) {
+std::vector<Work> WorksOf(Runner& runner, const Launch& launch) {
+  return DescribeItems(launch, [&](const Item& item) {
     return Work{PlanesOf(*item.inputs[0].spec), static_cast<const uint8_t*>(item.inputs[0].data),
                 static_cast<uint8_t*>(item.outputs[0].data), static_cast<uint8_t*>(item.scratch),
                 static_cast<const Params*>(runner.Params(item))};
   });
-  runner.template Run<SquarePass<Split>>(works);
-  runner.template Run<Quantize>(works);
-  runner.template Run<SquarePass<Merge>>(works);
 }
 
 }  // namespace opwelld::compress
