@@ -1,4 +1,4 @@
-"""The CPU device, called through shared memory, against OpenCV in process on as many threads."""
+"""The CPU device, called through shared memory, against OpenCV and SciPy on as many threads."""
 
 import functools
 import os
@@ -10,7 +10,8 @@ from typing import Any
 
 import cv2
 import numpy as np
-from scipy import ndimage
+import scipy
+from scipy import fft, ndimage
 
 import opwell
 from bench.calls import median_seconds
@@ -46,12 +47,12 @@ def _cases() -> Iterator[_Case]:
     blur = functools.partial(cv2.GaussianBlur, ksize=(7, 7), sigmaX=1.5)
     yield _Case("Gaussian 7x7, train", train, steps.gaussian_filter2d(7, 1.5), blur, tolerance=1)
     blur = functools.partial(cv2.blur, ksize=(5, 5))
-    yield _Case("mean 5x5, train", train, steps.mean_filter2d(5), blur, tolerance=1)
+    yield _Case("mean 5x5, train", train, steps.mean_filter2d(5), blur, 1, tolerance=1)
 
     photos = random.integers(0, 256, (64, 375, 500, 3), np.uint8)
     resize = functools.partial(cv2.resize, dsize=(224, 224))
     what = "bilinear resize, 64 images of 500x375 to 224x224"
-    yield _Case(what, photos, steps.resize(224, dtype="uint8"), resize, tolerance=1)
+    yield _Case(what, photos, steps.resize(224, dtype="uint8"), resize, 1, tolerance=1)
 
     smooth = ndimage.gaussian_filter(random.random((64, 512, 512, 1), np.float32), (0, 4, 4, 0))
     masks = (smooth > 0.5).astype(np.uint8)
@@ -68,7 +69,7 @@ def _cases() -> Iterator[_Case]:
         masks,
         steps.connected_components(),
         lambda x: cv2.connectedComponents(x, connectivity=4)[1],
-        target=0.5,
+        target=1,
     )
 
 
@@ -89,6 +90,25 @@ def _row(case: _Case, client: opwell.Client, threads: int) -> Row:
     return Row(case.what, 1e3 * ours, peer_name, 1e3 * theirs, "ms", theirs / ours, case.target)
 
 
+def _fft_rows(client: opwell.Client) -> Iterator[Row]:
+    transforms = [
+        ("fft", (256, 16384), np.complex64, steps.fft(), fft.fft),
+        ("rfft", (256, 32768), np.float32, steps.rfft(), fft.rfft),
+        ("fft", (16, 512, 512), np.complex64, steps.fft(2), fft.fft2),
+    ]
+    for name, shape, dtype, step, transform in transforms:
+        what = f"{name}, {' x '.join(map(str, shape))}"
+        signals = client.empty(shape, dtype)
+        parts = signals.view(np.float32)
+        parts[:] = np.random.default_rng(0).standard_normal(parts.shape, np.float32)
+        peer = functools.partial(transform, signals, workers=-1)
+        expected = peer()
+        error = np.abs(client.apply(signals, step) - expected).max()
+        require(error <= 1e-5 * np.abs(expected).max(), what)
+        ours, theirs = median_seconds(functools.partial(client.run, signals, [step]), peer)
+        yield Row(what, 1e3 * ours, f"SciPy {scipy.__version__}", 1e3 * theirs, "ms", theirs / ours)
+
+
 def measure(programs: Path) -> Iterator[Row]:
     threads = len(os.sched_getaffinity(0))
     # An image to each thread, which suits OpenCV better than its own threads do.
@@ -97,3 +117,4 @@ def measure(programs: Path) -> Iterator[Row]:
     with opwell.serve("cpu", flags=flags, executable=programs / "opwelld") as client:
         for case in _cases():
             yield _row(case, client, threads)
+        yield from _fft_rows(client)
