@@ -277,7 +277,7 @@ __global__ void __launch_bounds__(kThreads) WriteLabels(Items items) {
     place = {word.foreground, word.starts, y * forest.width + x, forest.width - x};
   }
   places[threadIdx.x] = place;
-  for (int k = 0; k < __popc(place.starts); ++k) {
+  for (int k = 0, runs = __popc(place.starts); k < runs; ++k) {
     const int root = FindRoot(parents, parents.Run(own, k)), word = parents.WordOf(root);
     const Tally tally = forest.tally(word);
     labels[threadIdx.x][k] = forest.of_chunk()[word / kThreads] + tally.before +

@@ -218,8 +218,10 @@ bool AddTiles(const Works::Stacked& stacked, const Works& works, Tiles<TapsJob>&
   // Neighbouring strips both sum the columns that they share, so long filters get wide strips.
   constexpr int kFiltersPerStrip = 6;
   const int64_t filter = int64_t{work.across_words} * target.channels;
-  const int span = kSweep * static_cast<int>(std::min<int64_t>(
-                                kFiltersPerStrip * filter / kSweep + 1, kMostSweeps));
+  // A shrinking strip needs two sweeps to have a quad for most threads.
+  const int64_t sweeps =
+      kFiltersPerStrip * filter / kSweep + (across.size > across.resized ? 2 : 1);
+  const int span = kSweep * static_cast<int>(std::min<int64_t>(sweeps, kMostSweeps));
   if (listed > kMostListed || filter > span) return false;
   const int spare_columns = span / target.channels - work.across_words;
   const int widest = std::min(target.has_color_matrix ? kThreads : kThreads / target.channels * 4,
