@@ -228,7 +228,8 @@ void RunOnCpu(ThreadPool& pool, const Launch& launch) {
   std::vector<std::atomic<int>> rows_built(launch.count);
   for_each_band([&](int item, const Image& image, int begin, int end) {
     HWY_DYNAMIC_DISPATCH(BuildBand)(image, static_cast<DType>(launch.variant), begin, end);
-    if ((rows_built[item] += end - begin) == image.height) HWY_DYNAMIC_DISPATCH(NumberRuns)(image);
+    const int built = rows_built[item] += end - begin;
+    if (built == image.height) HWY_DYNAMIC_DISPATCH(NumberRuns)(image);
   });
   for_each_band([&](int /*item*/, const Image& image, int begin, int end) {
     HWY_DYNAMIC_DISPATCH(WriteLabels)(image, begin, end);
