@@ -79,15 +79,25 @@ def is_copyleft(expression: str) -> bool:
     return "GPL" in re.sub(r"GPL-3\.0-\S+ WITH GCC-exception-3\.1", "", expression)
 
 
-def write_licences(packages: Iterable[Package], folder: Path) -> None:
+def info_of(package: Package) -> Path:
+    return Path(package["extracted_package_dir"], "info")
+
+
+def write_licences(packages: list[Package], names: set[str], folder: Path) -> None:
+    by_name = {package["name"]: package for package in packages}
     rows = ["| Library | Version | Licence | Source |", "|---|---|---|---|"]
-    for package in packages:
-        name, licence = package["name"], package["license"]
+    for name in sorted(names):
+        package, licence = by_name[name], by_name[name]["license"]
         if is_copyleft(licence):
             sys.exit(f"The wheel may not hold {name}, which is under {licence}.")
-        info = Path(package["extracted_package_dir"], "info")
-        shutil.copytree(info / "licenses", folder / name)
-        home = json.loads((info / "about.json").read_text())["home"]
+        if "GCC-exception" in licence:
+            # These packages hold only the exception. Binutils has the text that it amends.
+            shutil.copytree(CONDA / "share/licenses/libstdc++", folder / name)
+            binutils = next(x for x in packages if x["name"].startswith("binutils_impl"))
+            shutil.copy(info_of(binutils) / "licenses/COPYING3", folder / name)
+        else:
+            shutil.copytree(info_of(package) / "licenses", folder / name)
+        home = json.loads((info_of(package) / "about.json").read_text())["home"]
         version = f"{package['version']}, conda-forge's build {package['build']}"
         rows.append(f"| {name} | {version} | {licence} | {home} |")
     runtime = next(Path(sysconfig.get_path("purelib")).glob("nvidia_cuda_runtime-*.dist-info"))
@@ -108,7 +118,7 @@ def main(folder: Path, daemon: Path, cli: Path, *modules: Path) -> None:
         place_module(module, contents / "lib/opwell")
     packages = [json.loads(path.read_text()) for path in sorted(CONDA.glob("conda-meta/*.json"))]
     names = place_libraries([daemon, cli, *modules], packages, contents / "lib") | {*HEADER_ONLY}
-    write_licences([x for x in packages if x["name"] in names], folder / "third-party")
+    write_licences(packages, names, folder / "third-party")
     (folder / "VERSION").write_text(output(contents / "bin/opwelld", "--version").split()[-1])
 
 

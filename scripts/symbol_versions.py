@@ -10,8 +10,8 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-_DYNAMIC, _VERNEED, _VERSYM = 6, 0x6FFFFFFE, 0x6FFFFFFF
-_DT_VERNEEDNUM = 0x6FFFFFFF
+_DYNAMIC, _VERDEF, _VERNEED, _VERSYM = 6, 0x6FFFFFFD, 0x6FFFFFFE, 0x6FFFFFFF
+_DT_VERSYM, _DT_VERNEED, _DT_VERNEEDNUM = 0x6FFFFFF0, 0x6FFFFFFE, 0x6FFFFFFF
 _UNVERSIONED = 1
 _SECTION = struct.Struct("<IIQQQQIIQQ")
 # Elf64_Verneed is (version, count, file, first Vernaux, next), and Elf64_Vernaux is
@@ -64,8 +64,6 @@ def drop_version_needs(path: Path, libraries: Collection[str]) -> None:
             dropped.update(version[2] for version in versions)
         else:
             kept.append((file, versions))
-    if not kept:
-        raise ValueError(f"{path} needs no version of the C library")
 
     table = b""
     for i, (file, versions) in enumerate(kept, 1):
@@ -76,9 +74,16 @@ def drop_version_needs(path: Path, libraries: Collection[str]) -> None:
     elf[needs.start : needs.start + needs.size] = table.ljust(needs.size, b"\0")
     # The section's sh_info, and the dynamic section, both count the records.
     struct.pack_into("<I", elf, needs.header + 44, len(kept))
-    for at in range(dynamic.start, dynamic.start + dynamic.size, 16):
-        if struct.unpack_from("<Q", elf, at) == (_DT_VERNEEDNUM,):
-            struct.pack_into("<Q", elf, at + 8, len(kept))
+    # The loader cannot take an empty table, nor versions of symbols with no table at all.
+    gone = [] if kept else [_DT_VERNEED, _DT_VERNEEDNUM]
+    if not kept and _VERDEF not in by_type:
+        gone.append(_DT_VERSYM)
+    entries = slice(dynamic.start, dynamic.start + dynamic.size)
+    elf[entries] = b"".join(
+        struct.pack("<QQ", tag, len(kept) if tag == _DT_VERNEEDNUM else value)
+        for tag, value in struct.iter_unpack("<QQ", elf[entries])
+        if tag not in gone
+    ).ljust(dynamic.size, b"\0")
     for at in range(symbols.start, symbols.start + symbols.size, 2):
         if struct.unpack_from("<H", elf, at)[0] & 0x7FFF in dropped:
             struct.pack_into("<H", elf, at, _UNVERSIONED)
