@@ -17,6 +17,12 @@ trap 'rm -rf "$elsewhere"' EXIT
 deploy/make-bundle.sh build "$elsewhere"
 PYTHON=$PWD/.venv/bin/python "$elsewhere/verify.sh" --device cpu tests
 
+# CI compiles the kernels for only one card of each vendor.
+OPWELL_ALL_GPUS=1 need_gpu_compilers
+cmake -S . -B build-modules -G Ninja -DOPWELL_MODULES_ONLY=ON -DOPWELL_BUILD_TESTS=OFF \
+  -DOPWELL_CUDA=ON -DOPWELL_HIP=ON -DOPWELL_WARNINGS_AS_ERRORS=ON
+cmake --build build-modules --parallel "$(job_count)"
+
 # The newest compiler, gRPC, protobuf, abseil and Eigen, and then the wheel that is made of them.
 (
   rm -rf .venv-conda build-conda

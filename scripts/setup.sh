@@ -2,6 +2,7 @@
 # Sourced by the other scripts: installs what they need, and builds.
 #
 # OPWELL_ALL_GPUS=1 gets both GPU compilers and builds both modules, whatever cards are here.
+# OPWELL_ONE_TARGET=1, with that, builds each module for one kind of card, in a third of the time.
 # OPWELL_CONDA=1 takes the compiler and libraries from conda-forge, whatever the system has.
 
 cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
@@ -242,6 +243,8 @@ build() {
   shift
   if [[ -n ${OPWELL_ALL_GPUS:-} && $preset == release ]]; then
     options=(-DOPWELL_CUDA=ON -DOPWELL_HIP=ON -DOPWELL_WARNINGS_AS_ERRORS=ON)
+    [[ -z ${OPWELL_ONE_TARGET:-} ]] ||
+      options+=(-DCMAKE_CUDA_ARCHITECTURES=90 -DOPWELL_HIP_ARCHITECTURES=gfx90a)
   fi
   for argument; do
     if [[ $argument == -D* ]]; then options+=("$argument"); else targets+=(--target "$argument"); fi

@@ -272,8 +272,12 @@ void RunSpline(Runner& runner, const Launch& launch, Task task) {
   constexpr int kLanes = Runner::kOnGpu ? 1 : 32;
   const auto splines =
       DescribeItems(launch, [&](const Item& item) { return SplineOf<T>(item, task); });
-  if (task == Task::kInterpolate) return runner.template Run<Evaluate<T, kLanes, 0, 4>>(splines);
-  if (task == Task::kWarp) return runner.template Run<Evaluate<T, kLanes, 2, 2>>(splines);
+  if (task == Task::kInterpolate || task == Task::kWarp) {
+    bool planar = true;
+    for (const Spline<T>& s : splines) planar &= s.model.axes == 2 && s.model.channels <= 2;
+    if (planar) return runner.template Run<Evaluate<T, kLanes, 2, 2>>(splines);
+    return runner.template Run<Evaluate<T, kLanes, 0, 4>>(splines);
+  }
 
   std::vector<FoldRows> folds;
   folds.reserve(splines.size());

@@ -1,5 +1,6 @@
 import contextlib
 import functools
+import logging
 import math
 import operator
 import os
@@ -295,12 +296,15 @@ def _start_daemon(daemon: OnDemand) -> None:
     if not daemon.start():
         return
     with Client(daemon.address) as client:
-        devices = ", ".join(device.name for device in client.info().devices)
+        info = client.info()
+    devices = ", ".join(device.name for device in info.devices)
     print(
         f"opwell: started a daemon on {devices}, at {daemon.address}. It exits when it has long "
         "had no clients; OPWELL_AUTOSTART=0 turns this off.",
         file=sys.stderr,
     )
+    for warning in info.warnings:
+        logging.getLogger("opwell").warning("%s", warning)
 
 
 def _checked_timeout(timeout: float | None) -> float | None:
