@@ -66,11 +66,13 @@ def test_programs_on_images_of_many_slices(check, name, dtype):
 
 @pytest.mark.parametrize("step", [steps.autocontrast(), steps.equalize()], ids=lambda x: x.op)
 def test_a_block_measures_a_whole_image_of_a_large_batch(check, step):
-    check(images_of((64, 92, 92, 3), "uint8"), step)
+    check(images_of((64, 112, 112, 3), "uint8"), step)
 
 
 def test_more_slices_than_the_lag_between_measuring_and_applying(check):
-    check(images_of((40, 146, 128, 3), "float32"), steps.autocontrast())
+    shapes = [(170, 128, 3)] + [(25, 128, 3)] * 62
+    items = [images_of((1, *shape), "float32", seed)[0] for seed, shape in enumerate(shapes)]
+    check([item / (1 + i % 3) for i, item in enumerate(items)], steps.autocontrast())
 
 
 @pytest.mark.parametrize("shift", [0, 0.1, -0.0731, 1 / 6, 0.2917, -0.4123, 0.5, -0.5])

@@ -105,7 +105,7 @@ template <class Op>
 __global__ void OPWELL_LAUNCH_BOUNDS(kWholeImageThreads, 64)
     SliceKernel(const gpu::GridPart<typename Op::Work> part) {
   // The lag is an image and this many slices, so that a turn seldom has to wait.
-  constexpr uint32_t kSlack = 300, kNone = ~0U;
+  constexpr uint32_t kSlack = 400, kNone = ~0U;
   __shared__ typename Op::Shared shared;
   __shared__ uint4 storage[sizeof(part[0]) / sizeof(uint4)];
   auto* words = reinterpret_cast<uint64_t*>(storage);
@@ -164,9 +164,10 @@ __global__ void OPWELL_LAUNCH_BOUNDS(kWholeImageThreads, 64)
 
 template <class Op>
 void RunInSlices(gpu::Batch& batch, std::vector<typename Op::Work> works) {
-  constexpr int kMeasuredStrips = 16;
+  constexpr int kMeasuredStrips = 24;
   // One block for each image fills a card only if there are many images.
-  const int most_whole_strips = batch.count() >= 64 ? 256 : kMeasuredStrips;
+  const int most_whole_strips =
+      batch.count() >= 64 ? 4 * std::min(batch.count(), 128) : kMeasuredStrips;
   using Strip = color::Strip<typename Op::Element>;
   // There is one for each Schedule.
   struct Group {
