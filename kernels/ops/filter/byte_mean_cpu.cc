@@ -24,6 +24,14 @@ constexpr int kLargestSmallArea = 121;
 // Buffers have room for a vector to start at any of their elements.
 constexpr int kSlack = HWY_MAX_BYTES;
 
+constexpr int kRowsAhead = 2;
+
+// The hardware finds the rest of a long row by itself.
+HWY_INLINE void Prefetch(const uint8_t* row, int length) {
+  constexpr int kLineBytes = 64, kMostBytes = 1024;
+  for (int i = 0; i < std::min(length, kMostBytes); i += kLineBytes) __builtin_prefetch(row + i);
+}
+
 template <class Count>
 HWY_NOINLINE void SlideDown(const uint8_t* HWY_RESTRICT entering,
                             const uint8_t* HWY_RESTRICT leaving, int length,
@@ -127,6 +135,11 @@ void FilterRows(const Item& item, int begin, int end) {
     if (length > kCostBetweenChecks) StopIfInterrupted();
     SlideDown(row_at(y + down.taps - 1), row_at(y - 1), length, columns);
     if (y < begin) continue;
+    // The arithmetic is so light that the loops would mostly wait for memory.
+    if (y + kRowsAhead < end) {
+      Prefetch(row_at(y + kRowsAhead + down.taps - 1), length);
+      Prefetch(writer.Row(y + kRowsAhead), length);
+    }
     PadRow(window, constant_column, padded.data());
     if constexpr (sizeof(Count) == 2) {
       FinishSmallRow(window, padded.data(), writer.Row(y));

@@ -39,13 +39,17 @@ inline ItemList ItemsWithPixels(const Launch& launch) {
   return items;
 }
 
-// Removes and returns the items that suit a kernel. Both lists keep their order.
+// Removes and returns the items that suit a kernel. Both lists keep their order. `suits` may look
+// only at the params, and is asked once for neighbours that share them.
 template <class Predicate>
 ItemList TakeIf(ItemList& items, Predicate suits) {
   ItemList taken;
   size_t kept = 0;
+  const void* params = nullptr;
+  bool is_taken = false;
   for (const Item* item : items) {
-    if (suits(item)) {
+    if (item->params != params) params = item->params, is_taken = suits(item);
+    if (is_taken) {
       taken.push_back(item);
     } else {
       items[kept++] = item;
