@@ -102,7 +102,7 @@ std::string ProcessId() {
 ReplyQueue::ReplyQueue(Delivery delivery) : delivery_(delivery) {}
 
 ReplyQueue::~ReplyQueue() {
-  if (direct_thread_.joinable()) eventfd_write(closed_.get(), 1);
+  if (direct_owner_ == getpid()) eventfd_write(closed_.get(), 1);
   if (queue_ == nullptr) return;
   queue_->Shutdown();
   while (!grpc_thread_.joinable() && DeliverFromGrpc()) continue;
@@ -145,9 +145,10 @@ bool ReplyQueue::CanDeliverDirect(Deadline deadline) {
     closed_ = UniqueFd(eventfd(0, EFD_CLOEXEC));
     epoll_event event{.events = EPOLLIN, .data = {.ptr = nullptr}};
     if (epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, closed_.get(), &event) != 0) return;
+    direct_owner_ = getpid();
     direct_thread_ = std::jthread([this] { DeliverDirectUntilClosed(); });
   });
-  return direct_thread_.joinable();
+  return direct_owner_ == getpid();
 }
 
 void ReplyQueue::Expect(DirectCall& call) {

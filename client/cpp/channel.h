@@ -68,6 +68,8 @@ class ReplyQueue {
   std::once_flag grpc_started_, direct_started_;
   std::unique_ptr<grpc::CompletionQueue> queue_;
   DirectCall* awaited_ = nullptr;
+  // The process that has the thread. A forked child shares its descriptors, and must not use them.
+  pid_t direct_owner_ = 0;
   UniqueFd epoll_, closed_;
   std::mutex delivering_;
   std::jthread grpc_thread_, direct_thread_;

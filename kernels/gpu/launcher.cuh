@@ -243,7 +243,8 @@ class Launcher {
     uint64_t idle = 0;
     for (; first + count < items.size() && count < kMaxGridHeight; ++count) {
       idle += items[first].tiles - items[first + count].tiles;
-      if (idle > kIdleBlocksWorthALaunch) break;
+      // A kernel may assume that its item has a first tile.
+      if (idle > kIdleBlocksWorthALaunch || items[first + count].tiles == 0) break;
     }
     return count;
   }

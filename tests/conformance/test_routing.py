@@ -63,6 +63,29 @@ def test_items_that_are_not_images_can_skip_a_step(guarded, shape, dtype):
     assert_array_equal(guarded.apply(items, routed(steps.fft(), when=np.zeros(1))), items)
 
 
+@pytest.mark.parametrize("dtype", ["int16", "float32", "float64"])
+def test_a_batch_of_signals_is_copied_whole(guarded, dtype):
+    items = np.arange(5 * 7 * 11).reshape(5, 7, 11).astype(dtype)
+    assert_array_equal(guarded.apply(items, steps.identity()), items)
+
+
+@pytest.mark.parametrize("shape", [(8, 0, 3), (0, 8, 3), (8, 0, 1)])
+def test_an_empty_image_shares_a_launch_with_another(guarded, shape):
+    image, step = noise((40, 48, shape[2]), "uint8"), steps.jpeg_compress(60)
+    empty, result = guarded.run([np.zeros(shape, np.uint8), image], [step]).outputs[0]
+    assert empty.shape == shape
+    assert_array_equal(result, guarded.apply(image[None], step)[0])
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_an_item_with_no_points_shares_a_launch_with_another(guarded, dtype):
+    image, points = noise((9, 12, 3), "float32"), np.array([[1, 2], [8, 0]], dtype)
+    step = steps.interpolate_bilinear([points[:0], points])
+    none, found = guarded.run([image, image], [step]).outputs[0]
+    assert none.shape == (0, 3)
+    assert_array_equal(found, image[[1, 8], [2, 0]])
+
+
 @pytest.mark.parametrize("decodes", [False, True])
 def test_steps_share_an_input(guarded, decodes):
     item, first = (encoded(), [steps.decode_image(3)]) if decodes else (IMAGE, [])

@@ -51,7 +51,7 @@ struct StripBlur {
       }
       OPWELL_UNROLL
       for (int tap = 0; tap < kRows; ++tap) {
-        if (tap >= taps) break;
+        if (tap >= taps) continue;
         const float weight = gpu::LoadReadOnly(weights + tap);
         OPWELL_UNROLL
         for (int j = 0; j < kRows; ++j) sums[j] += weight * elements[tap + j];

@@ -23,8 +23,10 @@ class Works {
     for (int first = 0; first < launch.count; first += stacks.back().stack.count) {
       if (first == 1) stacks.reserve(launch.count);
       const Work work = WorkOf(runner, launch.items[first]);
-      Stack stack{1, 0, 0, ShiftOf(work.target.out_dtype)};
+      Stack stack{1};
       if (makes_stacks) stack = StackAt(launch, first, work.geometry.staged ? 1 : 0);
+      // An item that is not an image is stored as bytes, whatever its own dtype.
+      stack.out_shift = ShiftOf(work.target.out_dtype);
       stacks.push_back(Stacked{work, stack, first});
     }
   }

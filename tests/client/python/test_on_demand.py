@@ -1,6 +1,7 @@
 """The daemon that the first call starts, and opwell.start and opwell.stop."""
 
 import contextlib
+import fcntl
 import os
 import signal
 import subprocess
@@ -115,7 +116,7 @@ def test_jobs_that_see_different_cards_get_different_daemons(host):
 
 
 def test_a_daemon_that_was_started_by_hand_is_used_and_never_stopped(host):
-    with Daemon(program="opwelld", listen=[f"unix:{host.socket}"]) as own:
+    with Daemon("--idle-exit=600", program="opwelld", listen=[f"unix:{host.socket}"]) as own:
         out, err = host.run("call(); opwell.stop(); print(pid())", CUDA_VISIBLE_DEVICES="1")
         assert (out, err) == ([str(own.process.pid)], "")
 
@@ -146,6 +147,14 @@ def test_a_folder_that_others_can_write_is_refused(host):
     (host.folder / "opwell").chmod(0o777)
     assert "only this user can write" in host.run("call()", fails=True)[1]
     assert list((host.folder / "opwell").iterdir()) == []
+
+
+def test_a_process_that_is_stuck_while_starting_one_does_not_hold_others_for_ever(host):
+    (host.folder / "opwell").mkdir(0o700)
+    with (host.folder / "opwell/opwelld.lock").open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        code = "opwell._transport.launch.START_SECONDS = 0.2; call()"
+        assert "another process is holding" in host.run(code, fails=True)[1]
 
 
 def test_stop_ends_it_unless_another_client_is_connected(host):

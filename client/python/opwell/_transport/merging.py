@@ -12,6 +12,8 @@ _Result = TypeVar("_Result")
 _MESSAGES_BEFORE_MERGING = 2
 # A group waits no longer than this for one of them to end, as they may be slow.
 _LONGEST_WAIT_SECONDS = 0.001
+# Longer than a shared message may last, so the thread that was to send it has been interrupted.
+_LEADERLESS_SECONDS = 3.0
 _MOST_CALLS = 32
 
 
@@ -51,7 +53,8 @@ class Merger:
         if group is None:
             return self._counted(send, [call])[0]
         if index > 0:
-            group.done.wait(min(deadline - time.monotonic(), threading.TIMEOUT_MAX))
+            if not group.done.wait(min(deadline - time.monotonic(), _LEADERLESS_SECONDS)):
+                self._close(kind, group)
             return group.results[index] if group.results else None
         return self._lead(kind, group, send)
 
@@ -65,13 +68,16 @@ class Merger:
             try:
                 group.may_go.wait(_LONGEST_WAIT_SECONDS)
             finally:
-                with self._lock:
-                    if self._open.get(kind) is group:
-                        del self._open[kind]
+                self._close(kind, group)
             group.results = self._counted(send, group.calls)
             return group.results[0]
         finally:
             group.done.set()
+
+    def _close(self, kind: Hashable, group: _Group[_Call, _Result]) -> None:
+        with self._lock:
+            if self._open.get(kind) is group:
+                del self._open[kind]
 
     def _counted(
         self, send: Callable[[list[_Call]], Sequence[_Result | None]], calls: list[_Call]

@@ -16,9 +16,11 @@ from pathlib import Path
 from opwell._errors import InvalidArgumentError, UnavailableError
 from opwell._transport import launch
 from opwell._transport.address import check_owns_default_socket, default_folders
+from opwell._transport.fork import closed_in_children
 
 VISIBLE_DEVICES = ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES")
-_IDLE_FLAG = "--idle-exit"
+# In the environment of a daemon that was started in this way.
+_MARK = "OPWELL_STARTED_ON_DEMAND"
 _IDLE_SECONDS = "600"
 _PAUSE = 0.01
 
@@ -45,7 +47,7 @@ class OnDemand:
         check_owns_default_socket(self.address)
         deadline = time.monotonic() + launch.START_SECONDS
         try:
-            with _locked(Path(self.path).with_suffix(".lock")):
+            with _locked(Path(self.path).with_suffix(".lock"), deadline):
                 while launch.listener(self.path) is None:
                     # A daemon that is starting or stopping has only its side socket.
                     if launch.listener(f"{self.path}.shm", socket.SOCK_SEQPACKET) is None:
@@ -62,7 +64,7 @@ class OnDemand:
         """The daemon's process id, unless there is none or somebody started it by hand."""
         pid = launch.listener(self.path)
         with contextlib.suppress(OSError):
-            if pid and _IDLE_FLAG.encode() in _arguments(pid):
+            if pid and f"{_MARK}=1".encode() in _strings(pid, "environ"):
                 return pid
         return None
 
@@ -72,7 +74,7 @@ class OnDemand:
             with contextlib.suppress(OSError):
                 os.kill(pid, signal.SIGTERM)
                 # A process that has ended has no arguments, even before it is reaped.
-                while any(_arguments(pid)) and time.monotonic() < deadline:
+                while any(_strings(pid, "cmdline")) and time.monotonic() < deadline:
                     time.sleep(_PAUSE)
 
     def _spawn(self, deadline: float) -> None:
@@ -92,14 +94,14 @@ class OnDemand:
                     program,
                     "--listen",
                     self.address,
-                    _IDLE_FLAG,
+                    "--idle-exit",
                     idle,
                 ],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=log,
                 cwd="/",
-                env=others | self.visible,
+                env=others | self.visible | {_MARK: "1"},
                 start_new_session=True,
             ) as shell,
         ):
@@ -138,18 +140,21 @@ def _is_allowed() -> bool:
     return word not in ("0", "false", "no", "off")
 
 
-def _arguments(pid: int) -> list[bytes]:
-    return Path(f"/proc/{pid}/cmdline").read_bytes().split(b"\0")
+def _strings(pid: int, name: str) -> list[bytes]:
+    return Path(f"/proc/{pid}/{name}").read_bytes().split(b"\0")
 
 
 @contextlib.contextmanager
-def _locked(path: Path) -> Iterator[None]:
+def _locked(path: Path, deadline: float) -> Iterator[None]:
     import fcntl  # noqa: PLC0415 - Windows has none
 
-    with path.open("a") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
-        try:
-            yield
-        finally:
-            # Closing is not enough if another thread has forked meanwhile.
-            fcntl.flock(file, fcntl.LOCK_UN)
+    with closed_in_children(path.open("a")) as file:
+        while True:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            except BlockingIOError:
+                if time.monotonic() > deadline:
+                    raise TimeoutError(f"another process is holding {path}") from None
+                time.sleep(_PAUSE)
+        yield
