@@ -159,6 +159,22 @@ struct EqualizeOp {
   }
 };
 
+// Apart from its caller: Clang 15 does not emit a kernel that only an explicit instantiation names.
+template <class T>
+void EnqueueMatrices(gpu::Batch& batch,
+                     const std::vector<Picture<T, ColorMatrix<float>>>& pictures) {
+  std::vector<gpu::Tiled<MatrixWork<T>>> items;
+  items.reserve(pictures.size());
+  for (const auto& picture : pictures) {
+    if (picture.pixels() == 0) continue;
+    const MatrixWork<T> work{picture.params, picture.elements(), picture.in,
+                             static_cast<T*>(picture.out)};
+    items.push_back(gpu::Cover(work, {picture.pixels() + Strip<T>::kMostLead},
+                               {kMatrixThreads / kGroupLanes * Strip<T>::kPixels}));
+  }
+  batch.Run(MultiplyStrips<T>, items, kMatrixThreads);
+}
+
 }  // namespace
 
 void ClearTotals(gpu::Batch& batch, const std::vector<Totals>& totals) {
@@ -173,16 +189,7 @@ void ClearTotals(gpu::Batch& batch, const std::vector<Totals>& totals) {
 template <CommonType T>
 void EnqueueTuned(gpu::Batch& batch, Multiply<T>,
                   const std::vector<Picture<T, ColorMatrix<float>>>& pictures) {
-  std::vector<gpu::Tiled<MatrixWork<T>>> items;
-  items.reserve(pictures.size());
-  for (const auto& picture : pictures) {
-    if (picture.pixels() == 0) continue;
-    const MatrixWork<T> work{picture.params, picture.elements(), picture.in,
-                             static_cast<T*>(picture.out)};
-    items.push_back(gpu::Cover(work, {picture.pixels() + Strip<T>::kMostLead},
-                               {kMatrixThreads / kGroupLanes * Strip<T>::kPixels}));
-  }
-  batch.Run(MultiplyStrips<T>, items, kMatrixThreads);
+  EnqueueMatrices<T>(batch, pictures);
 }
 
 template <CommonType T>
