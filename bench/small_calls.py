@@ -66,13 +66,11 @@ def _through_tensorflow(client: opwell.Client) -> Row:
     import opwell.tf as tfa  # noqa: PLC0415
 
     def mapped(function: Callable[[tf.Tensor], tf.Tensor]) -> Callable[[], object]:
-        images = tf.data.Dataset.from_tensors(_image(32)).repeat()
+        images = tf.data.Dataset.from_tensors(_image(32)).repeat(_CALLS)
         with tfa.route("daemon"):
             batches = images.map(tf.autograph.experimental.do_not_convert(function)).batch(_CALLS)
-        # Otherwise a batch is prefetched during the other function's turn.
-        options = tf.data.Options()
-        options.autotune.enabled = options.experimental_optimization.inject_prefetch = False
-        return iter(batches.with_options(options)).get_next  # type: ignore[no-any-return]
+        # An iterator that lived on would prefetch during the other function's turn.
+        return lambda: list(batches)
 
     def ping(image: object) -> object:
         client.ping()

@@ -33,7 +33,7 @@ class Encoder {
     const Shape& shape = image.shape();
     png_set_write_fn(png_, this, Write, [](png_structp) {});
     png_set_user_limits(png_, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
-    png_set_IHDR(png_, info_, shape[1], shape[0], static_cast<int>(8 * SizeOf(image.dtype())),
+    png_set_IHDR(png_, info_, shape[1], shape[0], 8 * SizeOf(image.dtype()),
                  kColourTypes[shape[2] - 1], PNG_INTERLACE_NONE, PNG_COMPRESSION_TYPE_DEFAULT,
                  PNG_FILTER_TYPE_DEFAULT);
     png_write_info(png_, info_);

@@ -42,7 +42,7 @@ def on_a_host_with(cards, folder):
 
 
 @pytest.mark.parametrize(
-    ("cards", "env", "device", "vendors"),
+    ("cards", "env", "flag", "vendors"),
     [
         ([SERVER_CONSOLE, H100], {}, "auto", ["NVIDIA"]),
         ([RADEON], {}, "auto", ["AMD"]),
@@ -54,7 +54,7 @@ def on_a_host_with(cards, folder):
     ],
 )
 def test_auto_warns_of_a_card_that_it_passes_over(
-    tmp_path, monkeypatch, cards, env, device, vendors
+    tmp_path, monkeypatch, cards, env, flag, vendors
 ):
     for prefix in ("CUDA", "HIP", "ROCR"):
         monkeypatch.delenv(f"{prefix}_VISIBLE_DEVICES", raising=False)
@@ -64,7 +64,7 @@ def test_auto_warns_of_a_card_that_it_passes_over(
     program, launcher = copy_of("opwelld", folder), on_a_host_with(cards, tmp_path)
     monkeypatch.setattr(Daemon, "log", property(lambda x: (x.folder / "log").read_text("latin-1")))
     with (
-        Daemon(device=device, program=program, env=env, launcher=launcher) as daemon,
+        Daemon(device=flag, program=program, env=env, launcher=launcher) as daemon,
         opwell.Client(daemon.address) as client,
     ):
         warnings = client.info().warnings
