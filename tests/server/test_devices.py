@@ -53,9 +53,7 @@ def on_a_host_with(cards, folder):
         ([H100], {}, "cpu", []),
     ],
 )
-def test_auto_warns_of_a_card_that_it_passes_over(
-    tmp_path, monkeypatch, cards, env, flag, vendors
-):
+def test_auto_warns_of_a_card_that_it_passes_over(tmp_path, monkeypatch, cards, env, flag, vendors):
     for prefix in ("CUDA", "HIP", "ROCR"):
         monkeypatch.delenv(f"{prefix}_VISIBLE_DEVICES", raising=False)
     # The reason names this folder, which is not UTF-8.
