@@ -5,8 +5,8 @@ import re
 from tests.support.daemons import ROOT
 
 KERNELS = ROOT / "kernels"
-# The families that are built on another. Neither pair may have an include in the other direction.
-BUILT_ON = {("ops/pixels", "ops/jpeg"), ("ops/spline", "ops/sample")}
+# The families that are built on another. No pair may have an include in the other direction.
+BUILT_ON = {("ops/grid", "ops/warp"), ("ops/pixels", "ops/jpeg"), ("ops/spline", "ops/sample")}
 
 
 def includes():

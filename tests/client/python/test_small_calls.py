@@ -184,7 +184,12 @@ def test_a_slow_call_neither_holds_up_the_others_nor_outlasts_its_timeout(togeth
     wait_until(lambda: client.info().queue_bytes == 0)
 
 
-def test_interrupting_the_thread_that_would_send_costs_the_others_nothing(together, monkeypatch):
+def test_interrupting_the_thread_that_would_send_costs_the_others_nothing(
+    together, monkeypatch, request
+):
+    # Not SIGINT, which a background job ignores.
+    before = signal.signal(signal.SIGUSR1, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGUSR1, before))
     client = together[1]
     monkeypatch.setattr(merging, "_LONGEST_WAIT_SECONDS", 60)
     groups = client._connected().merger._open
@@ -193,7 +198,7 @@ def test_interrupting_the_thread_that_would_send_costs_the_others_nothing(togeth
         wait_until(lambda: groups)
         other = threads.submit(client.apply, IMAGE, shift(2))
         wait_until(lambda: len(next(iter(groups.values())).calls) == 2)
-        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGUSR1)
         return other.result()
 
     with ThreadPoolExecutor(2) as threads:
