@@ -2,8 +2,9 @@
 // colour matrix, normalization, flips and a change of layout. Each step rounds exactly as it does
 // when it runs alone, so fusing it changes no bits.
 //
-// A new kind of step needs a field here, a rule in EpilogueBuilder::Append, and code in the three
-// stores: EpilogueTarget::Store, RowEpilogue and TryStoreRgbColumn.
+// A new kind of step needs a field here, a rule in EpilogueBuilder::Append, and code in the
+// stores: EpilogueTarget::Store, RowEpilogue, TryStoreRgbColumn, pixels::Quad::Store, and the
+// filters' tile_epilogue.cuh and column_epilogue.cuh.
 #pragma once
 
 #include <cstdint>
