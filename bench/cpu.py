@@ -15,8 +15,9 @@ from scipy import fft, ndimage
 
 import opwell
 from bench.calls import median_seconds
-from bench.kernel_timer import WORKLOADS, require
+from bench.kernel_timer import require
 from bench.report import Row
+from bench.sweep.batches import TRAIN
 from opwell import steps
 
 
@@ -35,7 +36,7 @@ class _Case:
 
 def _cases() -> Iterator[_Case]:
     random = np.random.default_rng(0)
-    train = random.integers(0, 256, WORKLOADS["train"], np.uint8)
+    train = random.integers(0, 256, TRAIN.shape, np.uint8)
     turn = cv2.getRotationMatrix2D((111.5, 111.5), np.degrees(0.5), 1)
     rotate = steps.rotate(0.5, "bilinear")
     yield _Case("rotate, train", train, rotate, lambda x: cv2.warpAffine(x, turn, (224, 224)), 1, 2)

@@ -11,12 +11,12 @@ import torch
 
 import opwell
 from bench import calls
-from bench.kernel_timer import WORKLOADS
 from bench.report import Row
+from bench.sweep import batches
 from bench.timing import gpu_microseconds
 
 ANGLE = 0.5
-TRAIN = WORKLOADS["train"]
+TRAIN = batches.TRAIN.shape
 # Latency drifts, so the two kinds of call take turns.
 _LATENCY_ROUNDS = 5
 _CHAIN = (

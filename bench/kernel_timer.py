@@ -9,8 +9,6 @@ from typing import IO, Any
 
 import opwell
 
-WORKLOADS = {"train": (256, 224, 224, 3), "HD": (16, 1080, 1920, 3)}
-
 
 def programs_folder() -> Path:
     return Path(os.environ.get("OPWELL_BIN", Path(__file__).parents[1] / "build/bin"))

@@ -27,6 +27,10 @@ class Batch:
         return 255 if self.dtype == "uint8" else 1
 
     @property
+    def shape(self) -> tuple[int, ...]:
+        return self.count, self.height, self.width, self.channels
+
+    @property
     def sizes(self) -> list[tuple[int, int]]:
         if not self.mixed:
             return [(self.height, self.width)] * self.count
