@@ -23,9 +23,9 @@ import numpy as np
 import opwell
 from bench.links import delayed, free_tcp_address
 from bench.report import Row
+from bench.sweep.batches import TRAIN
 from opwell._transport.wire import keep_freed_memory
 
-_TRAIN = (256, 224, 224, 3)
 _MESSAGES = 10
 _CONNECTIONS = 4
 _OPTIONS = [("grpc.max_receive_message_length", -1), ("grpc.use_local_subchannel_pool", 1)]
@@ -56,13 +56,13 @@ def _gigabytes_per_second(send_batch: Callable[[], object], callers: int) -> flo
         for seconds in (_WARM_UP_SECONDS, _SECONDS):
             start = time.perf_counter()
             batches = sum(threads.map(count, [start + seconds] * callers))
-    return batches * math.prod(_TRAIN) / (time.perf_counter() - start) / 1e9
+    return batches * math.prod(TRAIN.shape) / (time.perf_counter() - start) / 1e9
 
 
 def _echo_rate(addresses: Sequence[str], callers: int) -> float:
     """A batch is ten messages that are ready to send, and are all in flight at once."""
     keep_freed_memory()
-    message = os.urandom(math.prod(_TRAIN) // _MESSAGES)
+    message = os.urandom(math.prod(TRAIN.shape) // _MESSAGES)
     with contextlib.ExitStack() as stack:
         channels = [stack.enter_context(grpc.insecure_channel(x, _OPTIONS)) for x in addresses]
         echoes: list[Any] = [channel.unary_unary("/echo/Echo") for channel in channels]
@@ -77,7 +77,7 @@ def _echo_rate(addresses: Sequence[str], callers: int) -> float:
 
 
 def measure(programs: Path, delays: Sequence[float] = (0, 1, 20)) -> Iterator[Row]:
-    images = np.random.default_rng(0).integers(0, 256, _TRAIN, np.uint8)
+    images = np.random.default_rng(0).integers(0, 256, TRAIN.shape, np.uint8)
     tcp = free_tcp_address()
     with contextlib.ExitStack() as servers:
         servers.enter_context(

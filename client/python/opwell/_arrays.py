@@ -4,7 +4,7 @@ import ctypes
 import functools
 import math
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -65,8 +65,14 @@ def wire_dtype(dtype: np.dtype[Any]) -> "pb.DType":
     return cast("pb.DType", _NUMBERS[dtype.name])
 
 
-def aligned_empty(shape: Sequence[int], dtype: np.dtype[Any]) -> Array:
-    return np.ndarray(shape, dtype, *_aligned_memory(math.prod(shape) * dtype.itemsize))
+def _new_bytes(size: int) -> Array:
+    return np.empty(size, np.uint8)
+
+
+def aligned_empty(
+    shape: Sequence[int], dtype: np.dtype[Any], allocate: Callable[[int], Array] = _new_bytes
+) -> Array:
+    return np.ndarray(shape, dtype, *_aligned_memory(math.prod(shape) * dtype.itemsize, allocate))
 
 
 def aligned_copy(array: Array) -> Array:
@@ -88,8 +94,8 @@ def copy_into(memory: memoryview, offset: int, array: Array) -> None:
         memory[offset : offset + size] = np.ndarray(size, np.uint8, array).data
 
 
-def _aligned_memory(size: int) -> tuple[Array, int]:
-    memory = np.empty(size + ALIGNMENT, np.uint8)
+def _aligned_memory(size: int, allocate: Callable[[int], Array] = _new_bytes) -> tuple[Array, int]:
+    memory = allocate(size + ALIGNMENT)
     return memory, -ctypes.addressof(ctypes.c_char.from_buffer(memory)) % ALIGNMENT  # type: ignore[arg-type]
 
 

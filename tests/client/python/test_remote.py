@@ -2,6 +2,7 @@
 
 import threading
 import time
+import weakref
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from numpy.testing import assert_array_equal
 
 import opwell
 from opwell import steps
-from opwell._transport import operation, wire
+from opwell._transport import inline, operation, spares, wire
 from opwell._transport.background import Cancellation
 from opwell._transport.turns import Turns
 from opwell.v1 import opwell_pb2 as pb
@@ -54,6 +55,42 @@ def test_threads_finish_however_few_bytes_may_be_in_flight(cpu_daemon, monkeypat
         futures = [client.submit(BATCH, [shift(dx)]) for dx in range(4)]
         for dx, future in enumerate(futures):
             assert_array_equal(future.result().outputs[0].dense(), shifted(BATCH, dx))
+
+
+def test_a_dropped_result_gives_its_memory_to_the_next_but_a_view_keeps_it(cpu_daemon, monkeypatch):
+    monkeypatch.setattr(spares, "_SMALLEST_BYTES", 1)
+    with opwell.Client(cpu_daemon.address, shared_memory=False) as client:
+        kept = client.apply(BATCH, shift(1))[7][::2]
+        second = client.apply(BATCH, shift(2))
+        address, shelf = second.ctypes.data, client._connected().spares._shelf
+        del second
+        wait_until(lambda: shelf.blocks)
+        third = client.apply(BATCH, shift(3))
+    assert third.ctypes.data == address
+    assert_array_equal(third, shifted(BATCH, 3))
+    assert_array_equal(kept, shifted(BATCH, 1)[7][::2])
+
+
+def test_spare_memory_is_bounded_and_expires(monkeypatch):
+    monkeypatch.setattr(spares, "_SECONDS", 0.5)
+    pool = spares.Spares()
+    loans = [pool.take(200 << 20) for _ in range(4)]
+    blocks = [weakref.ref(loan.base.obj) for loan in loans]
+    del loans[1:]
+    assert sum(block() is not None for block in blocks) <= 3
+    wait_until(lambda: not any(block() is not None for block in blocks[1:]))
+    loans.clear()
+    assert blocks[0]() is None
+
+
+def test_an_error_in_copying_a_reply_reaches_the_caller(cpu_daemon, monkeypatch):
+    def fail(*_):
+        raise MemoryError("no room")
+
+    monkeypatch.setattr(inline.DenseOutputs, "copied", fail)
+    client = opwell.Client(cpu_daemon.address, shared_memory=False)
+    with client, pytest.raises(MemoryError, match="no room"):
+        client.apply(BATCH, shift(1))
 
 
 def test_a_wait_for_a_turn_ends_with_its_timeout_or_cancellation_and_leaves_no_trace():

@@ -1,10 +1,14 @@
 """How serialized messages reach a daemon. Deadlines are monotonic times."""
 
 import os
+from collections.abc import Callable
 from typing import Protocol
 
 MAX_MESSAGE_BYTES = 1 << 30
 _SALT = os.urandom(8).hex()
+
+Reader = Callable[[bytes], bytes]
+"""Takes a reply on the thread that received it, and returns what is to be kept in its place."""
 
 
 def process_id() -> str:
@@ -32,7 +36,10 @@ class Call(Protocol):
 class Channel(Protocol):
     """Thread-safe. It disconnects when it and its calls are gone."""
 
-    def start(self, method: str, request: bytes, deadline: float) -> Call: ...
+    def start(
+        self, method: str, request: bytes, deadline: float, read: Reader | None = None
+    ) -> Call:
+        """A channel that has no thread of its own for replies does not use `read`."""
 
     def call(self, method: str, request: bytes, deadline: float) -> bytes:
         """Like `start(...).result()`, and cheaper."""

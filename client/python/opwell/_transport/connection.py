@@ -23,6 +23,7 @@ from opwell._transport.regions import RegionRefusedError
 from opwell._transport.relay import RelayedChannel
 from opwell._transport.senders import Senders
 from opwell._transport.sharing import Sharing
+from opwell._transport.spares import Spares
 from opwell._transport.turns import Turns
 
 _log = logging.getLogger("opwell")
@@ -103,6 +104,7 @@ class Connection:
         self._explained_cards: set[Card] = set()
         self.background = Background()
         self.senders = Senders()
+        self.spares = Spares()
         self.merger = Merger()
         self.has_run = False
         """Whether the daemon has run one of its calls."""
@@ -188,6 +190,7 @@ class Connection:
     def close(self, cancel: bool) -> None:
         """Calls that other threads are making still finish."""
         self.background.finish(cancel)
+        self.spares.release()
         with self._lock:
             self._channel = None
             if self.sharing:

@@ -13,7 +13,7 @@ import grpc
 
 from opwell._errors import Code
 from opwell._transport.address import grpc_target, socket_path
-from opwell._transport.channel import MAX_MESSAGE_BYTES, Call, CallError, process_id
+from opwell._transport.channel import MAX_MESSAGE_BYTES, Call, CallError, Reader, process_id
 from opwell._transport.credentials import Target, system_authorities
 from opwell._transport.fork import at_fork
 
@@ -59,11 +59,11 @@ class _Stub:
         self.lost = False
         self.why_unusable = ""
         self._channel = _open(target, self._without_comma(target.address), is_extra)
-        self.methods: dict[str, Any] = {
-            name: self._channel.unary_unary(f"/opwell.v1.Opwell/{name}")
-            for name in ("Run", "ListOps", "GetInfo", "Ping")
-        }
+        self.methods = {name: self.method(name) for name in ("Run", "ListOps", "GetInfo", "Ping")}
         _stubs.add(weakref.ref(self, _stubs.discard))
+
+    def method(self, name: str, read: Reader | None = None) -> Any:
+        return self._channel.unary_unary(f"/opwell.v1.Opwell/{name}", response_deserializer=read)
 
     def _without_comma(self, address: str) -> str:
         """gRPC reads a path with a comma as a list, however it is escaped."""
@@ -130,12 +130,15 @@ class GrpcChannel:
         self._rotation = itertools.cycle(range(1 if socket_path(target.address) else _CONNECTIONS))
         self._no_extras_until = 0.0
 
-    def start(self, method: str, request: bytes, deadline: float) -> Call:
+    def start(
+        self, method: str, request: bytes, deadline: float, read: Reader | None = None
+    ) -> Call:
         try:
             stub = self._live_stub(len(request))
         except CallError as error:
             return _UnsentCall(error)
-        return _Call(stub, stub.methods[method].future(request, **self._options(deadline)))
+        function = stub.methods[method] if read is None else stub.method(method, read)
+        return _Call(stub, function.future(request, **self._options(deadline)))
 
     def call(self, method: str, request: bytes, deadline: float) -> bytes:
         stub = self._live_stub(len(request))

@@ -28,7 +28,7 @@ from opwell._transport.background import Cancellation
 from opwell._transport.channel import Call, CallError
 from opwell._transport.connection import Connection
 from opwell._transport.files import Files, naming_path
-from opwell._transport.inline import DenseOutputs, InlinePiece
+from opwell._transport.inline import CommonFields, DenseOutputs, InlinePiece
 from opwell._transport.piece import Piece, describe, padded_bytes
 from opwell._transport.pools import Pools
 from opwell._transport.regions import RegionRefusedError
@@ -47,7 +47,7 @@ _CARD_ALIGNMENT = 256
 _INLINE_WINDOW = 16
 _SHARED_WINDOW = 2
 # Inputs and outputs, of all of a client's threads.
-_SHARED_BYTES_IN_FLIGHT, _INLINE_BYTES_IN_FLIGHT = 512 << 20, 128 << 20
+_SHARED_BYTES_IN_FLIGHT, _INLINE_BYTES_IN_FLIGHT = 512 << 20, 256 << 20
 # A smaller piece never waits for its turn.
 _SMALLEST_QUEUED_BYTES = 4 << 20
 # After this many, the items go inline.
@@ -96,10 +96,13 @@ class Operation:
         self._connection = connection
         self._steps = steps
         self._common = describe(steps, outputs, partial_results)
+        self._inline_fields: CommonFields | None = None
         self._ops = tuple(step.op for step in steps)
         self._card = card if card and not has_labels(self._ops) else None
         self._splitter = Splitter(inputs, steps)
-        self._dense = DenseOutputs(self._splitter.count, isinstance(inputs, np.ndarray))
+        self._dense = DenseOutputs(
+            self._splitter.count, isinstance(inputs, np.ndarray), connection.spares
+        )
         self._files = inputs.sources if isinstance(inputs, Files) else None
         self._deadline = deadline
         self._cancellation = cancellation
@@ -179,7 +182,8 @@ class Operation:
         if isinstance(output, int):
             self._take_turn(todo, output + sum(map(padded_bytes, lists)), pools)
         if pools is None:
-            return items, InlinePiece(self._common, self._steps, lists, items, self._dense)
+            self._inline_fields = self._inline_fields or CommonFields(self._common, self._steps)
+            return items, InlinePiece(self._inline_fields, lists, items, self._dense)
         try:
             piece = Piece(self._common, self._steps, lists, items, pools, output, self._deadline)
         except OSError:
@@ -237,9 +241,10 @@ class Operation:
         self._flights.append(flight)
         if has_other_messages or self._cancellation is not None:
             channel, deadline = self._connection.channel(), self._deadline
+            read = piece.unpack_early if isinstance(piece, InlinePiece) else None
 
             def start() -> Call:
-                return channel.start("Run", piece.request(), deadline)
+                return channel.start("Run", piece.request(), deadline, read)
 
             is_worth_a_thread = has_other_messages and not piece.shared
             flight.call = self._connection.senders.start(start) if is_worth_a_thread else start()
@@ -346,7 +351,7 @@ class Operation:
                 batch_size=max(each.batch_size for each in replies),
             )
         return Result(
-            outputs=[Output(self._dense.whole(i) or batches) for i, batches in enumerate(first)],
+            outputs=[Output(self._dense.joined(i, batches)) for i, batches in enumerate(first)],
             errors={error.item: error_for(error.code, error.message) for error in reply.errors},
             queue_seconds=reply.queue_nanoseconds / 1e9,
             run_seconds=reply.run_nanoseconds / 1e9,

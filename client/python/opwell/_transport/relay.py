@@ -16,7 +16,7 @@ import time
 from typing import Any
 
 from opwell._errors import Code
-from opwell._transport.channel import CallError
+from opwell._transport.channel import CallError, Reader
 from opwell._transport.credentials import Target
 from opwell._transport.fork import at_fork, closed_in_children
 
@@ -163,7 +163,9 @@ class RelayedChannel:
     def __init__(self, target: Target) -> None:
         self._target = target
 
-    def start(self, method: str, request: bytes, deadline: float) -> _Call:
+    def start(
+        self, method: str, request: bytes, deadline: float, read: Reader | None = None
+    ) -> _Call:
         return _Call(self._target, method, request, deadline)
 
     def call(self, method: str, request: bytes, deadline: float) -> bytes:

@@ -1,4 +1,4 @@
-"""Threads that copy a request's inline messages, so that its own thread can copy the replies."""
+"""Threads that copy a request's inline messages, several at a time."""
 
 from collections.abc import Callable
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor

@@ -31,16 +31,29 @@ _FIXED_SIZES = {1: 8, 5: 4}
 _new_bytes = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_ssize_t)(
     ("PyBytes_FromStringAndSize", ctypes.pythonapi)
 )
+_writable_view = ctypes.PYFUNCTYPE(
+    ctypes.py_object, ctypes.c_char_p, ctypes.c_ssize_t, ctypes.c_int
+)(("PyMemoryView_FromMemory", ctypes.pythonapi))
+_PY_BUF_WRITE = 0x200
 
 
 @functools.lru_cache(1024)
 def head(number: int, size: int) -> bytes:
     """What precedes the `size` bytes of a field that is a message or a string."""
-    encoded = bytearray([number << 3 | _LENGTH_DELIMITED])
-    while size > 0x7F:
-        encoded.append(size & 0x7F | 0x80)
-        size >>= 7
-    encoded.append(size)
+    return _tagged(number << 3 | _LENGTH_DELIMITED, size)
+
+
+@functools.lru_cache(1024)
+def first_item(index: int) -> bytes:
+    return _tagged(pb.RunRequest.FIRST_ITEM_FIELD_NUMBER << 3 | _VARINT, index)
+
+
+def _tagged(tag: int, value: int) -> bytes:
+    encoded = bytearray([tag])
+    while value > 0x7F:
+        encoded.append(value & 0x7F | 0x80)
+        value >>= 7
+    encoded.append(value)
     return bytes(encoded)
 
 
@@ -72,7 +85,10 @@ def shared_tensor(
 
 
 def size_of(parts: Sequence[bytes | Array]) -> int:
-    return sum(len(part) if isinstance(part, bytes) else part.nbytes for part in parts)
+    size = 0
+    for part in parts:
+        size += len(part) if isinstance(part, bytes) else part.nbytes
+    return size
 
 
 def joined(parts: Sequence[bytes | Array]) -> bytes:
@@ -83,8 +99,7 @@ def joined(parts: Sequence[bytes | Array]) -> bytes:
     keep_freed_memory()
     # gRPC takes only a bytes object. The C API allows filling a new one.
     message: bytes = _new_bytes(None, size)
-    address = np.frombuffer(message, np.uint8).ctypes.data
-    memory, at = memoryview((ctypes.c_char * size).from_address(address)).cast("B"), 0
+    memory, at = _writable_view(message, size, _PY_BUF_WRITE), 0
     for part in parts:
         if isinstance(part, bytes):
             memory[at : at + len(part)] = part
