@@ -42,6 +42,8 @@ class Form:
     """The same values sooner, for one small image that is not empty. It need not be portable."""
     takes_batch: bool = True
     """If not, it takes its input and its per-item arguments as the caller gave them."""
+    is_serial: bool = False
+    """Whether a dataset runs it `serially` for one small image, which pays if it has many nodes."""
 
     def run(self, function: Function, layout: Layout, arguments: Mapping[str, Any]) -> list[Tensor]:
         schema, values = SCHEMAS[self.op], dict(arguments)
@@ -60,13 +62,17 @@ FORMS: dict[str, Form] = {}
 
 
 def form(
-    op: str, cost: float | Cost, quick: Function | None = None, takes_batch: bool = True
+    op: str,
+    cost: float | Cost,
+    quick: Function | None = None,
+    takes_batch: bool = True,
+    is_serial: bool = False,
 ) -> Callable[[_Function], _Function]:
     """Registers an op's portable form. A number for `cost` is the nanoseconds for each element."""
 
     def register(function: _Function) -> _Function:
         estimate = cost if callable(cost) else lambda elements, _: cost * elements
-        FORMS[op] = Form(op, function, estimate, quick, takes_batch)
+        FORMS[op] = Form(op, function, estimate, quick, takes_batch, is_serial)
         return function
 
     return register

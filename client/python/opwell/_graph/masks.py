@@ -9,7 +9,20 @@ import tensorflow as tf
 
 from opwell._frameworks.base import Tensor
 from opwell._graph.forms import form
-from opwell._graph.tensors import in_dataset, narrow, places, select, sizes, unless_nan
+from opwell._graph.tensors import (
+    Size,
+    equal,
+    expand,
+    in_dataset,
+    is_vectorized,
+    narrow,
+    places,
+    select,
+    serially,
+    sizes,
+    unless,
+    unless_nan,
+)
 
 # How many pixels away a zero may be before its weight is too small for a float64.
 _REACH = 17
@@ -93,35 +106,78 @@ def _distances(masks: Tensor, a: SimpleNamespace) -> Tensor:
     return _roots(down_columns(down_columns(squares)), a.dtype)
 
 
-@form("connected_components", 70)
-def _components(images: Tensor, a: SimpleNamespace) -> Tensor:
-    """Numbers each row's runs, and joins every run to the first one of its component."""
-    is_set = tf.not_equal(images, tf.zeros([], images.dtype))
-    starts = is_set & tf.not_equal(images, tf.pad(images, [[0, 0], [0, 0], [1, 0]])[:, :, :-1])
-    steps = tf.reshape(tf.cast(starts, tf.int32), [-1])
-    runs = select(is_set, tf.reshape(tf.cumsum(steps), sizes(images)), 0)
+def _runs(images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Numbers the rows' runs from 1.
+
+    Returns each pixel's run or 0, the `[links, 2]` pairs of runs that touch, and every number.
+    """
+    count, height, width = shape = sizes(images)
+    # A flat array is much the fastest to shift.
+    pixels, length = tf.reshape(images, [-1]), count * height * width
+    at = tf.range(length)
+
+    def shifted(values: Tensor, steps: Size) -> Tensor:
+        padded = tf.concat([tf.zeros([width + 1], values.dtype), values], 0)
+        return tf.slice(padded, [width + 1 - steps], [length])
+
+    is_set = tf.not_equal(pixels, tf.zeros([], images.dtype))
+    starts = is_set & (tf.not_equal(pixels, shifted(pixels, 1)) | tf.equal(at % width, 0))
+    steps = tf.cast(starts, tf.int32)
+    runs = select(is_set, tf.cumsum(steps), 0)
     # Two runs that touch do so where the later one starts.
-    touches = tf.equal(images[:, 1:], images[:, :-1]) & (starts[:, 1:] | starts[:, :-1])
-    if in_dataset():
-        at = tf.where(touches)
-        ends = tf.stack([tf.gather_nd(rows, at) for rows in (runs[:, :-1], runs[:, 1:])])
-        ids = tf.range(tf.reduce_sum(steps) + 1)
+    touches = tf.equal(pixels, shifted(pixels, width)) & (starts | shifted(starts, width))
+    if equal(count, 1) is not True:
+        touches &= at // width % height > 0
+    if in_dataset() and not is_vectorized():
+        links = tf.gather(runs, tf.where(touches) - tf.cast([width, 0], tf.int64))
+        last = tf.reduce_sum(steps)
     else:
-        # XLA and TensorFlow Lite want sizes that no value decides.
-        pairs = tf.stack([runs[:, :-1], runs[:, 1:]]) * tf.cast(touches, tf.int32)
-        ends, ids = tf.reshape(pairs, [2, -1]), tf.range(sizes(steps)[0] + 1)
+        # XLA, TensorFlow Lite and vectorizing want sizes that no value decides.
+        links = tf.stack([shifted(runs, width), runs], 1) * expand(tf.cast(touches, tf.int32), 1)
+        last = length
+    return tf.reshape(runs, [*shape, 1]), links, tf.range(last + 1)
 
-    def join(parents: Tensor, earlier: Tensor, later: Tensor) -> tuple[Tensor, ...]:
-        parents = tf.tensor_scatter_nd_min(parents, tf.expand_dims(later, 1), earlier)
-        for _ in range(5):
-            parents = tf.gather(parents, parents)
-        upper, lower = tf.unstack(tf.gather(parents, ends), 2)
-        return parents, tf.minimum(upper, lower), tf.maximum(upper, lower)
 
-    def are_apart(_: Tensor, earlier: Tensor, later: Tensor) -> Tensor:
-        return tf.reduce_any(earlier < later)
+def _join(parents: Tensor, ends: Tensor, jumps: int = 5) -> Tensor:
+    """Hangs the later end of each link on the earlier one, and shortens the paths to the roots."""
+    parents = tf.tensor_scatter_nd_min(parents, expand(ends, 2), tf.reverse(ends, [1]))
+    for _ in range(jumps):
+        parents = tf.gather(parents, parents)
+    return parents
 
-    # The first round is often the last, and a loop that does not run costs little.
-    parents, _, _ = tf.while_loop(are_apart, join, join(ids, *tf.unstack(ends, 2)))
-    labels = tf.cumsum(tf.cast(tf.equal(parents, ids), tf.int32), exclusive=True)
-    return tf.gather_nd(tf.gather(labels, parents), tf.expand_dims(runs, 3))
+
+def _are_apart(parents: Tensor, links: Tensor) -> Tensor:
+    ends = tf.gather(parents, links)
+    return tf.reduce_any(tf.not_equal(ends, tf.reverse(ends, [1])))
+
+
+def _labels(runs: Tensor, links: Tensor, parents: Tensor) -> Tensor:
+    """Joins every run to the first one of its component, and numbers those."""
+    (roots,) = tf.while_loop(
+        lambda x: _are_apart(x, links), lambda x: [_join(x, tf.gather(x, links))], [parents]
+    )
+    is_root = tf.equal(roots, tf.range(sizes(roots)[0]))
+    numbers = tf.cumsum(tf.cast(is_root, tf.int32), exclusive=True)
+    return tf.gather_nd(tf.gather(numbers, roots), runs)
+
+
+def _in_two_rounds(images: Tensor, a: SimpleNamespace) -> Tensor:
+    """They are enough for most small images, and even a loop that does not run is slow."""
+    if is_vectorized():
+        return _components(images, a)
+
+    def attempt() -> list[Tensor]:
+        runs, links, ids = _runs(images)
+        parents = _join(ids, links)
+        parents = _join(parents, tf.gather(parents, links), 2)
+        labels = tf.gather_nd(tf.unique(parents).idx, runs)
+        return [_are_apart(parents, links), labels, runs, links, parents]
+
+    is_unfinished, labels, *state = serially(attempt)
+    return unless(is_unfinished, labels, lambda: _labels(*state))
+
+
+@form("connected_components", 70, _in_two_rounds)
+def _components(images: Tensor, a: SimpleNamespace) -> Tensor:
+    runs, links, ids = _runs(images)
+    return _labels(runs, links, _join(ids, links))

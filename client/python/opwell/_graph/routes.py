@@ -14,7 +14,7 @@ from tensorflow.python.saved_model import save_context
 from opwell._errors import InvalidArgumentError
 from opwell._frameworks.base import Framework, Task, Tensor
 from opwell._graph.forms import FORMS, Form, Function, NoFormError
-from opwell._graph.tensors import DETACHED, enclosing_functions, in_dataset
+from opwell._graph.tensors import DETACHED, enclosing_functions, in_dataset, serially
 from opwell._schemas import SCHEMAS
 
 _ROUTES = ("auto", "daemon", "graph")
@@ -86,12 +86,20 @@ def is_exporting() -> bool:
 def _fastest(fw: Framework, form: Form, task: Task) -> list[Tensor]:
     arguments, is_small = _with_known_sizes(task), _is_small(form, task)
     portable = functools.partial(_run, form, form.portable, task)
-    quick = functools.partial(_run, form, form.quick or form.portable, task)
+
+    def quick(given: _Arguments) -> list[Tensor]:
+        def run() -> list[Tensor]:
+            return _run(form, form.quick or form.portable, task, {**given, **_constants(arguments)})
+
+        return serially(run) if form.is_serial else run()
+
     if is_small is True:
-        if form.quick is None:
+        if form.quick is None and not (form.is_serial and in_dataset()):
             return portable(arguments)
         results = quick(_frozen(arguments)) if in_dataset() else _either(portable, quick, arguments)
-        return [_with_gradients_of(fw, portable, results[0], task, arguments)]
+        return [
+            _with_gradients_of(fw, portable, *each, task, arguments) for each in enumerate(results)
+        ]
     if not in_dataset():
         return task.attach(_either(portable, task.by_daemon, arguments))
     if is_small is False:
@@ -130,6 +138,14 @@ def _with_known_sizes(task: Task) -> dict[str, Any]:
             known = tf.get_static_value(value)
             arguments[name] = value if known is None else known
     return arguments
+
+
+def _constants(arguments: _Arguments) -> dict[str, Tensor]:
+    """Copies of the constant tensors, which are still seen to be so in another function."""
+    known = {name: tf.get_static_value(x) for name, x in arguments.items() if tf.is_tensor(x)}
+    return {
+        name: tf.constant(x, arguments[name].dtype) for name, x in known.items() if x is not None
+    }
 
 
 def _frozen(arguments: _Arguments, except_for: Sequence[str] = ()) -> dict[str, Any]:
@@ -193,13 +209,13 @@ def _no_pushforward(*_: object) -> Tensor:
 
 
 def _with_gradients_of(
-    fw: Framework, portable: _Compute, result: Tensor, task: Task, arguments: _Arguments
+    fw: Framework, portable: _Compute, index: int, result: Tensor, task: Task, arguments: _Arguments
 ) -> Tensor:
     names = [name for name, value in arguments.items() if tf.is_tensor(value)]
 
     def backward(name: str, upstream: Tensor, inputs: Sequence[Tensor]) -> Tensor:
         given = {**arguments, **dict(zip(names, inputs, strict=True))}
-        return gradient(lambda x: portable(given | {name: x})[0], given[name], upstream)
+        return gradient(lambda x: portable(given | {name: x})[index], given[name], upstream)
 
     backwards = [
         functools.partial(backward, name)

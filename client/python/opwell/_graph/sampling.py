@@ -19,7 +19,6 @@ from opwell._graph.tensors import (
     require_broadcast,
     select,
     sizes,
-    times_matrix,
     wide,
     widen,
 )
@@ -35,12 +34,15 @@ def _coordinates(points: Tensor, name: str) -> Tensor:
     return tf.reshape(pairs, [2, count, math.prod(others), 1])
 
 
-def _pair(first: Size, second: Size, dtype: Any = tf.int32) -> Tensor:
-    return tf.reshape(tf.cast(tf.stack([first, second]), dtype), [2, 1, 1, 1])
+def _pair(values: list[Size], at: Tensor, dtype: Any) -> Tensor:
+    """A value for each axis of the coordinates `at`."""
+    pair = tf.reshape(tf.cast(tf.stack(values), dtype), [2, 1, 1, 1])
+    # A constant of their shape saves broadcasting, which takes longer than the arithmetic.
+    return tf.broadcast_to(pair, at.shape) if in_dataset() and at.shape.is_fully_defined() else pair
 
 
-def _sample(images: Tensor, near: Tensor, far: Tensor, shares: Tensor, y: int) -> Tensor:
-    """Mixes the pixels either side of each coordinate. `y` is the index of the rows' coordinate."""
+def _sample(images: Tensor, corners: list[Tensor], across: Tensor, down: Tensor) -> Tensor:
+    """Mixes the pixels at four indices: the near row's near and far one, and the far row's."""
     count, height, width, channels = sizes(images)
     is_single = equal(count, 1) is True
     shape = [height * width, channels]
@@ -51,24 +53,26 @@ def _sample(images: Tensor, near: Tensor, far: Tensor, shares: Tensor, y: int) -
             return tf.gather_nd(pixels, at)
         return tf.gather(pixels, broadcast(tf.squeeze(at, 2), [count, sizes(at)[1]]), batch_dims=1)
 
+    rows = [mix(take(near), take(far), across) for near, far in (corners[:2], corners[2:])]
+    return tf.cast(mix(rows[0], rows[1], down), images.dtype)
+
+
+def _shares(fractions: Tensor, images: Tensor) -> list[Tensor]:
+    """For each axis. On a CPU, broadcasting along a short last axis is slower than a copy."""
     if in_dataset():
-        # On a CPU, broadcasting along a short last axis takes longer than the arithmetic.
-        spread = times_matrix(shares, tf.ones([1, channels], shares.dtype))
-        shares = tf.reshape(spread, [*sizes(shares)[:3], channels])
-    near, far, shares = (tf.unstack(each, 2) for each in (near, far, shares))
-    x = 1 - y
-    rows = [
-        mix(take(start + near[x]), take(start + far[x]), shares[x])
-        for start in (near[y] * width, far[y] * width)
-    ]
-    return tf.cast(mix(rows[0], rows[1], shares[y]), images.dtype)
+        channels = sizes(images)[3]
+        spread = tf.tile(tf.reshape(fractions, [-1, 1]), [1, channels])
+        fractions = tf.reshape(spread, [*sizes(fractions)[:3], channels])
+    shares: list[Tensor] = tf.unstack(fractions, 2)
+    return shares
 
 
 def _sample_with_edges(images: Tensor, at: Tensor, y: int = 0) -> Tensor:
-    lengths = sizes(images)[1:3][:: 1 - 2 * y]
-    require((lengths[0] >= 2) & (lengths[1] >= 2), "the height and width must be at least 2")
-    last = _pair(*lengths) - 1
-    at = tf.minimum(tf.maximum(at, 0), tf.cast(last, at.dtype))
+    _, height, width, _ = sizes(images)
+    require((height >= 2) & (width >= 2), "the height and width must be at least 2")
+    x, lasts = 1 - y, [height - 1, width - 1][:: 1 - 2 * y]
+    last = _pair(lasts, at, tf.int32)
+    at = tf.minimum(tf.maximum(at, 0), _pair(lasts, at, at.dtype))
     # The cast of a NaN is zero, or the least integer.
     near = tf.maximum(tf.cast(at, tf.int32), 0)
     fractions = tf.cast(at - tf.cast(near, at.dtype), wide(images.dtype))
@@ -78,15 +82,16 @@ def _sample_with_edges(images: Tensor, at: Tensor, y: int = 0) -> Tensor:
         fractions -= tf.floor(fractions)
     # The last pixel's slope is that from the one before.
     far = last - tf.abs(last - 1 - near)
-    return _sample(images, near, far, fractions * tf.cast(far - near, fractions.dtype), y)
+    shares = _shares(fractions * tf.cast(far - near, fractions.dtype), images)
+    near, far = tf.unstack(near, 2), tf.unstack(far, 2)
+    starts = near[y] * width, far[y] * width
+    corners = [start + column for start in starts for column in (near[x], far[x])]
+    return _sample(images, corners, shares[x], shares[y])
 
 
-def warp_by_flow(images: Tensor, flow: Tensor) -> Tensor:
+def warp_by_moves(images: Tensor, moves: Tensor) -> Tensor:
+    """`moves` is a flow as `[2, N or 1, H * W, 1]`."""
     _, height, width, _ = shape = sizes(images)
-    count, *given, last = sizes(flow)
-    for size, wanted in zip(given, (height, width), strict=True):
-        require_broadcast(size, wanted, "flow must have the image's height and width, or 1")
-    moves = _coordinates(broadcast(flow, [count, height, width, last]), "flow")
     at = tf.reshape(pixel_places(images, moves.dtype), [2, 1, height * width, 1]) - moves
     return tf.reshape(_sample_with_edges(images, at), shape)
 
@@ -98,16 +103,23 @@ def pixel_places(images: Tensor, dtype: Any) -> Tensor:
     return tf.cast(tf.stack([pixels // width, pixels % width]), dtype)
 
 
-form("dense_image_warp", 20)(lambda images, a: warp_by_flow(images, a.flow))
+@form("dense_image_warp", 20, is_serial=True)
+def _warp_by_flow(images: Tensor, a: SimpleNamespace) -> Tensor:
+    _, height, width, _ = sizes(images)
+    count, *given, last = sizes(a.flow)
+    for size, wanted in zip(given, (height, width), strict=True):
+        require_broadcast(size, wanted, "flow must have the image's height and width, or 1")
+    flow = broadcast(a.flow, [count, height, width, last])
+    return warp_by_moves(images, _coordinates(flow, "flow"))
 
 
-@form("interpolate_bilinear", 20)
+@form("interpolate_bilinear", 20, is_serial=True)
 def _interpolate(images: Tensor, a: SimpleNamespace) -> Tensor:
     at = _coordinates(a.query_points, "query_points")
     return _sample_with_edges(images, at, y=0 if a.indexing == "ij" else 1)
 
 
-@form("resampler", 15, takes_batch=False)
+@form("resampler", 15, takes_batch=False, is_serial=True)
 def _resample(data: Tensor, a: SimpleNamespace) -> Tensor:
     if a.warp.shape.rank is None:
         raise NoFormError("the rank of warp is not known while tracing")
@@ -116,13 +128,15 @@ def _resample(data: Tensor, a: SimpleNamespace) -> Tensor:
     at = _coordinates(per_item(SCHEMAS["resampler"].args["warp"], a.warp, images), "warp")
     count, height, width, channels = sizes(images)
     # A point outside goes to the zeros around the image. Padding whole rows is the faster.
-    at = tf.minimum(select(at > -1, at, -1), broadcast(_pair(width, height, at.dtype), sizes(at)))
+    at = tf.minimum(select(at > -1, at, -1), _pair([width, height], at, at.dtype))
     rows = tf.reshape(images, [count, height, width * channels])
     rows = tf.pad(rows, [[0, 0], [1, 2], [channels, 2 * channels]])
     padded = tf.reshape(rows, [count, height + 3, width + 3, channels])
     floor = tf.floor(at)
-    before = tf.cast(floor, tf.int32)
-    values = _sample(padded, before + 1, before + 2, at - floor, y=1)
+    x, y = tf.unstack(tf.cast(floor, tf.int32), 2)
+    before = y * (width + 3) + x
+    corners = [before + (row * (width + 3) + column) for row in (1, 2) for column in (1, 2)]
+    values = _sample(padded, corners, *_shares(at - floor, images))
     return tf.reshape(values, [count, *sizes(a.warp)[1:-1], channels])
 
 

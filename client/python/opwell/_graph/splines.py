@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from opwell._frameworks.base import Tensor
 from opwell._graph.forms import NoFormError, constant, form
-from opwell._graph.sampling import pixel_places, warp_by_flow
+from opwell._graph.sampling import pixel_places, warp_by_moves
 from opwell._graph.tensors import broadcast, equal, require, sizes, wide
 
 _LEAST_SQUARED_DISTANCE = 1e-10
@@ -39,22 +39,27 @@ def _free_terms(linear: Tensor, rounding: float) -> Tensor:
     """
     linear = tf.stop_gradient(linear)
     values, _, functions = tf.linalg.svd(linear)
-    error = 8 * rounding * tf.reduce_max(tf.abs(linear), (1, 2), keepdims=True)
-    slopes = tf.sqrt(tf.reduce_sum(tf.square(functions[:, :-1]), 1, keepdims=True))
-    free = functions * tf.cast(tf.expand_dims(values, 1) <= error * slopes, tf.float64)
+    # A function's error is that of a centre, times its slope. All of these are squared.
+    largest = tf.reduce_max(tf.square(linear), (1, 2), keepdims=True)
+    of_slope = np.append(np.full(linear.shape[2] - 1, (8 * rounding) ** 2), 0)
+    errors = largest * tf.matmul(of_slope[None, None], tf.square(functions))
+    free = functions * tf.cast(tf.square(tf.expand_dims(values, 1)) <= errors, tf.float64)
     return tf.matmul(free, free, transpose_b=True)
 
 
-def _spline(
+def _fit(
     centres: Tensor, values: Tensor, queries: Tensor, order: int, weight: Tensor, rounding: float
-) -> Tensor:
-    """At `[b, d, m]` queries. `rounding` is the relative error that the centres' dtype allowed."""
-    axes = centres.shape[2] or queries.shape[1]
+) -> tuple[Tensor, Tensor]:
+    """The `[b, t, k]` coefficients, and the `[b, t, n + m]` terms at the centres and the queries.
+
+    The queries are `[b, m, d]`. `rounding` is the relative error that the centres' dtype allowed.
+    """
+    axes = centres.shape[2] or queries.shape[2]
     if axes is None:
         raise NoFormError("the points' number of axes is not known while tracing")
     if centres.shape[2] is None:
         centres = tf.ensure_shape(centres, [None, None, axes])
-    (count, _, m), n = sizes(queries), sizes(centres)[1]
+    (count, m, _), n = sizes(queries), sizes(centres)[1]
     require(abs(order) <= 32, f"the order is {order}; it must be from -32 to 32")
     checks = [
         *require(n > axes, "the points are singular: there are ", n, f", for {axes} axes"),
@@ -62,22 +67,25 @@ def _spline(
         *require(equal(sizes(values)[1], n), "there must be a value for each point"),
     ]
     centres, values = (broadcast(x, [count, *sizes(x)[1:]]) for x in (centres, values))
-    weight, identity = tf.maximum(tf.cast(weight, tf.float64), 0), tf.eye(n, dtype=tf.float64)
-    between = _squared_distances(centres, tf.transpose(centres, [0, 2, 1]))
+    # One pass over both takes half as many nodes.
+    points = tf.transpose(tf.concat([centres, queries], 1), [0, 2, 1])
+    squares = _squared_distances(centres, points)
+    terms = tf.concat([_radial(squares, order), points, tf.ones([count, 1, n + m], tf.float64)], 1)
+    is_regularized = tf.get_static_value(weight) != 0
+    weight = tf.maximum(tf.cast(weight, tf.float64), 0)
     checks += require(
-        between > -(identity + weight),
+        tf.slice(squares, [0, 0, 0], [-1, -1, n]) > -(tf.eye(n, dtype=tf.float64) + weight),
         "the points are singular: they hold a NaN or an infinity, or two are the same and there "
         "is no regularization_weight",
     )
     with tf.control_dependencies(checks):
         linear = tf.concat([centres, tf.ones([count, n, 1], tf.float64)], 2)
-    top = tf.concat([_radial(between, order) + (2 - order % 2) * weight * identity, linear], 2)
-    bottom = tf.concat([tf.transpose(linear, [0, 2, 1]), _free_terms(linear, rounding)], 2)
-    known = tf.pad(values, [[0, 0], [0, axes + 1], [0, 0]])
-    coefficients = tf.linalg.solve(tf.concat([top, bottom], 1), known)
-    radial = _radial(_squared_distances(centres, queries), order)
-    terms = tf.concat([radial, queries, tf.ones([count, 1, m], tf.float64)], 1)
-    return tf.transpose(tf.matmul(coefficients, terms, transpose_a=True), [0, 2, 1])
+    left = tf.slice(terms, [0, 0, 0], [-1, -1, n])
+    if is_regularized:
+        left += (2 - order % 2) * weight * tf.eye(n + axes + 1, n, dtype=tf.float64)
+    right = tf.concat([linear, _free_terms(linear, rounding)], 1)
+    known = tf.concat([values, tf.zeros([count, axes + 1, sizes(values)[2]], tf.float64)], 1)
+    return tf.linalg.solve(tf.concat([left, right], 2), known), terms
 
 
 def _rounding(points: Tensor) -> float:
@@ -90,13 +98,16 @@ def _cost(points: Tensor, elements: Any, more: int = 0) -> Any:
     return 100_000 + 4 * elements * centres + centres**3
 
 
-@form("interpolate_spline", lambda count, a: _cost(a["train_points"], count))
+@form("interpolate_spline", lambda count, a: _cost(a["train_points"], count), is_serial=True)
 def _interpolate(queries: Tensor, a: SimpleNamespace) -> Tensor:
     order = constant(a.order, "order")
-    at = tf.transpose(queries, [0, 2, 1])
-    centres, values, at = (tf.cast(x, tf.float64) for x in (a.train_points, a.train_values, at))
-    result = _spline(centres, values, at, order, a.regularization_weight, _rounding(a.train_points))
-    return tf.cast(result, queries.dtype)
+    centres, values, at = (
+        tf.cast(x, tf.float64) for x in (a.train_points, a.train_values, queries)
+    )
+    rounding = _rounding(a.train_points)
+    coefficients, terms = _fit(centres, values, at, order, a.regularization_weight, rounding)
+    result = tf.cast(tf.matmul(terms, coefficients, transpose_a=True), queries.dtype)
+    return tf.slice(result, [0, sizes(centres)[1], 0], [-1, -1, -1])
 
 
 def _warp_cost(elements: Any, arguments: Mapping[str, Any]) -> Any:
@@ -104,7 +115,7 @@ def _warp_cost(elements: Any, arguments: Mapping[str, Any]) -> Any:
     return 20 * elements + _cost(arguments[_DEST], elements, 4 * pins if type(pins) is int else 0)
 
 
-@form("sparse_image_warp", _warp_cost)
+@form("sparse_image_warp", _warp_cost, is_serial=True)
 def _warp(images: Tensor, a: SimpleNamespace) -> list[Tensor]:
     order = constant(a.interpolation_order, "interpolation_order")
     steps = constant(a.num_boundary_points, "num_boundary_points")
@@ -119,9 +130,12 @@ def _warp(images: Tensor, a: SimpleNamespace) -> list[Tensor]:
         pins = border * tf.cast([height - 1, width - 1], tf.float64) / steps
         dest = tf.concat([dest, tf.broadcast_to(pins, [sizes(dest)[0], 4 * steps, 2])], 1)
         motions = tf.pad(motions, [[0, 0], [0, 4 * steps], [0, 0]])
-    pixels = broadcast(pixel_places(images, tf.float64), [count, 2, height * width])
-    flow = _spline(
+    pixels = broadcast(tf.transpose(pixel_places(images, tf.float64)), [count, height * width, 2])
+    coefficients, terms = _fit(
         dest, motions, pixels, order, a.regularization_weight, _rounding(getattr(a, _DEST))
     )
-    flow = tf.reshape(tf.cast(flow, wide(images.dtype)), [count, height, width, 2])
-    return [warp_by_flow(images, flow), flow]
+    flow = tf.cast(tf.matmul(coefficients, terms, transpose_a=True), wide(images.dtype))
+    flow = tf.slice(flow, [0, 0, sizes(dest)[1]], [-1, -1, -1])
+    moves = tf.reshape(tf.transpose(flow, [1, 0, 2]), [2, count, height * width, 1])
+    flow = tf.reshape(tf.transpose(flow, [0, 2, 1]), [count, height, width, 2])
+    return [warp_by_moves(images, moves), flow]

@@ -14,6 +14,7 @@ Size = Any
 """A Python integer, or a scalar tensor if the trace does not know it."""
 DETACHED = "opwell_detached"
 """The name of a function that is traced within another, but is not called from its graph."""
+_NOT_INLINED = {"_noinline": True}
 
 
 def enclosing_functions() -> Iterator[Any]:
@@ -29,6 +30,11 @@ def enclosing_functions() -> Iterator[Any]:
 def in_dataset() -> bool:
     """tf.data names a function after its transformation, such as Dataset_map."""
     return any(graph.name.startswith("Dataset_") for graph in enclosing_functions())
+
+
+def is_vectorized() -> bool:
+    """Whether `tf.vectorized_map` will rewrite these nodes. It gives them this name."""
+    return any("loop_body" in graph.get_name_scope() for graph in enclosing_functions())
 
 
 def sizes(tensor: Tensor) -> list[Size]:
@@ -131,11 +137,47 @@ def colour(values: Tensor, name: str, images: Tensor) -> Tensor:
     return expand(narrow(widen(values), images.dtype), 1, 1)
 
 
-def unless_nan(result: Tensor, otherwise: Callable[[], Tensor]) -> Tensor:
-    """`result`, or if it may hold a NaN, what the slower function returns."""
+def _only_a_dataset_runs_this() -> bool:
+    """A `tf.function` that a dataset calls may be called elsewhere later."""
+    functions = (x for x in enclosing_functions() if not getattr(x, "is_control_flow_graph", False))
+    return in_dataset() and next(functions).name.startswith("Dataset_") and not is_vectorized()
+
+
+def serially(function: Callable[[], list[Tensor]]) -> list[Tensor]:
+    """In a dataset, runs the function's nodes one after another on one thread, without gradients.
+
+    The usual executor keeps counts for each node and hands many to other threads, which for a small
+    image takes as long as the kernels. The function must have no control flow and make no calls:
+    this executor would wait for them, and could so block all of the pool's threads.
+    """
+    if not _only_a_dataset_runs_this():
+        return function()
+    traced = tf.function(function, autograph=False, experimental_attributes=_NOT_INLINED)
+    concrete = traced.get_concrete_function()
+    concrete.add_to_graph()
+    value = tf.compat.v1.AttrValue
+    # The function is itself the op. PartitionedCall would take three times as long to start it.
+    call = tf.compat.v1.get_default_graph().create_op(
+        concrete.name.decode(),
+        concrete.captured_inputs,
+        [result.dtype for result in concrete.outputs],
+        name="serially",
+        attrs={"_noinline": value(b=True), "_executor": value(s=b"SINGLE_THREADED_EXECUTOR")},
+    )
+    for result, traced_result in zip(call.outputs, concrete.outputs, strict=True):
+        result.set_shape(traced_result.shape)
+    return list(call.outputs)
+
+
+def unless(condition: Tensor, result: Tensor, otherwise: Callable[[], Tensor]) -> Tensor:
+    """`result`, or on a condition that is seldom true, what the slower function returns."""
     # A call that is not inlined costs nothing while its branch is not taken.
-    call = tf.function(otherwise, autograph=False, experimental_attributes={"_noinline": True})
-    return tf.cond(tf.math.is_nan(tf.reduce_sum(result)), call, lambda: result)
+    call = tf.function(otherwise, autograph=False, experimental_attributes=_NOT_INLINED)
+    return tf.cond(condition, call, lambda: result)
+
+
+def unless_nan(result: Tensor, otherwise: Callable[[], Tensor]) -> Tensor:
+    return unless(tf.math.is_nan(tf.reduce_sum(result)), result, otherwise)
 
 
 def rounded(value: Tensor) -> Tensor:

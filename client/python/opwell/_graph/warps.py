@@ -1,10 +1,12 @@
 """Projective warps. The float operations and their order are the daemon's: do not simplify them."""
 
+import functools
 import platform
 from collections.abc import Callable, Mapping
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
+import numpy as np
 import tensorflow as tf
 
 from opwell._frameworks.base import Tensor
@@ -135,31 +137,54 @@ def _portable(images: Tensor, warp: _Warp) -> Tensor:
     return tf.where(expand(is_whole, 3), taps[0][0], result)
 
 
-def _quick(images: Tensor, warp: _Warp) -> Tensor:
+_Describe = Callable[[Tensor, SimpleNamespace], _Warp]
+
+
+def _by_kernel(images: Tensor, warp: _Warp, fill: Tensor) -> Tensor:
+    with tf.device("CPU"):
+        return tf.raw_ops.ImageProjectiveTransformV3(
+            images=images,
+            transforms=warp.matrices,
+            output_shape=tf.stack(warp.size),
+            fill_value=tf.reshape(tf.cast(fill, tf.float32), []),
+            interpolation=warp.interpolation.upper(),
+            fill_mode=warp.mode.upper(),
+        )
+
+
+def _may_spread_nan(images: Tensor, a: SimpleNamespace, describe: _Describe) -> bool:
+    """The kernel spreads a NaN or an infinity from a pixel of no weight.
+
+    A constant warp is tried on an image of infinities, which gives a NaN wherever it would.
+    """
+    tensors = {name: x for name, x in vars(a).items() if any(map(tf.is_tensor, tf.nest.flatten(x)))}
+    known = {
+        name: tf.get_static_value(x) if tf.is_tensor(x) else None for name, x in tensors.items()
+    }
+    if any(x is None for x in known.values()) or not images.shape.is_fully_defined():
+        return True
+    with tf.init_scope(), tf.device("CPU"):
+        if not tf.executing_eagerly():
+            return True
+        infinities = tf.fill(images.shape, tf.constant(np.inf, images.dtype))
+        constants = {name: tf.constant(x) for name, x in known.items()}
+        warp = describe(infinities, SimpleNamespace(**vars(a) | constants))
+        return bool(np.isnan(_by_kernel(infinities, warp, warp.fill)).any())
+
+
+def _quick(describe: _Describe, images: Tensor, a: SimpleNamespace) -> Tensor:
     """TensorFlow's own kernel, wherever it has the daemon's result."""
+    warp = describe(images, a)
     is_nearest = warp.interpolation == "nearest"
     dtypes = _NARROW + _WIDE if is_nearest else _NARROW
     if not _HAS_EXACT_KERNEL or warp.mode == "periodic" or images.dtype not in dtypes:
         return _portable(images, warp)
-
-    def by_kernel(pixels: Tensor, fill: Tensor) -> Tensor:
-        with tf.device("CPU"):
-            return tf.raw_ops.ImageProjectiveTransformV3(
-                images=pixels,
-                transforms=warp.matrices,
-                output_shape=tf.stack(warp.size),
-                fill_value=fill,
-                interpolation=warp.interpolation.upper(),
-                fill_mode=warp.mode.upper(),
-            )
-
     if images.dtype not in _NARROW or warp.fill.shape.num_elements() != 1:
-        is_covered = by_kernel(tf.ones([*sizes(images)[:3], 1], tf.uint8), 0.0)
-        return tf.where(tf.cast(is_covered, tf.bool), by_kernel(images, 0.0), warp.fill)
-    result = by_kernel(images, tf.reshape(tf.cast(warp.fill, tf.float32), []))
-    if is_nearest or images.dtype == tf.uint8:
+        is_covered = _by_kernel(tf.ones([*sizes(images)[:3], 1], tf.uint8), warp, 0.0)
+        return tf.where(tf.cast(is_covered, tf.bool), _by_kernel(images, warp, 0.0), warp.fill)
+    result = _by_kernel(images, warp, warp.fill)
+    if is_nearest or images.dtype == tf.uint8 or not _may_spread_nan(images, a, describe):
         return result
-    # The kernel spreads a NaN or an infinity from a pixel of no weight.
     return unless_nan(result, lambda: _portable(images, warp))
 
 
@@ -167,15 +192,12 @@ def _cost(elements: Any, arguments: Mapping[str, Any]) -> Any:
     return elements * (9 if arguments.get("interpolation", "nearest").lower() == "nearest" else 15)
 
 
-_Describe = Callable[[Tensor, SimpleNamespace], _Warp]
-
-
 def _warp(op: str) -> Callable[[_Describe], None]:
     def register(describe: _Describe) -> None:
         form(
             op,
             _cost,
-            lambda images, a: _quick(images, describe(images, a)),
+            functools.partial(_quick, describe),
         )(lambda images, a: _portable(images, describe(images, a)))
 
     return register

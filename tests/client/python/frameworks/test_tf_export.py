@@ -190,6 +190,22 @@ def test_a_sparse_warp_that_was_traced_earlier_is_saved(tmp_path):
         assert_allclose(result, wanted, 1e-3, 1e-4)
 
 
+def test_a_dataset_of_small_images_that_was_traced_earlier_is_saved(tmp_path, messages):
+    def warp(*pair):
+        return tfa.image.dense_image_warp(*pair)
+
+    def run(frames, flow):
+        pairs = tf.data.Dataset.from_tensor_slices((frames[:, None], flow[:, None]))
+        return pairs.map(warp, 2).batch(2).get_single_element()[:, 0]
+
+    function = tf.function(run).get_concrete_function(FRAMES, FLOW)
+    tf.saved_model.save(tf.Module(), str(tmp_path), function)
+    loaded = tf.saved_model.load(str(tmp_path))
+    (result,) = loaded.signatures["serving_default"](frames=FRAMES, flow=FLOW).values()
+    assert messages() == 0
+    assert_array_equal(result, opwell.image.dense_image_warp(FRAMES, FLOW))
+
+
 def test_a_concrete_function_is_compiled_later(traced, messages):
     result = tf.function(lambda x, flow: traced(x, flow=flow), autograph=False, jit_compile=True)(
         FRAMES, FLOW

@@ -156,6 +156,20 @@ def test_distances_either_side_of_the_quick_forms_reach(channels, dtype, message
     assert_array_equal(results, opwell.image.euclidean_dist_transform(masks, dtype))
 
 
+@pytest.mark.parametrize("fill", [0, np.inf])
+@pytest.mark.parametrize(
+    ("name", "by"),
+    [("rotate", 0.5), ("rotate", 0.0), ("translate", [0.5, 0.25]), ("translate", [0.5, 1.0])],
+)
+def test_a_constant_warp_spreads_no_nan_from_a_pixel_of_no_weight(name, by, fill):
+    def warp(images, module=tfa.image):
+        return getattr(module, name)(images, by, "bilinear", fill_value=fill)
+
+    images = noise((2, 8, 10, 2), "float32")
+    images[:, 3, 4], images[:, 0, 9] = np.nan, np.inf
+    assert_array_equal(in_a_dataset(warp, images), warp(images, opwell.image))
+
+
 def test_components_that_take_many_rounds_to_join(messages, monkeypatch):
     monkeypatch.setattr("opwell._graph.routes._CALL_NANOSECONDS", 1e12)
     snake = np.zeros((90, 41), np.uint8)
@@ -210,12 +224,71 @@ def test_unknown_sizes_and_ranks(sample, messages):
     assert_alike(sample.function, results, sample.call(opwell.image))
 
 
+@pytest.mark.parametrize(
+    "name", ["connected_components", *(name for name, form in FORMS.items() if form.is_serial)]
+)
+def test_unknown_sizes_in_a_parallel_map(name, messages):
+    # A serial function that waited for another would block every thread here.
+    sample = next(x for x in SAMPLES if x.function == name)
+    arrays = [x[:1] for x in sample.arrays]
+
+    def call(first, *others):
+        last = first.shape[-1] if name == "interpolate_spline" else None
+        shape = [1, *[None] * (first.shape.rank - 2), last]
+        first = tf.compat.v1.placeholder_with_default(first, shape)
+        return tuple(sample.call(tfa.image, first, *others))
+
+    dataset = tf.data.Dataset.from_tensors(tuple(arrays)).repeat(64)
+    *_, results = dataset.map(tf.autograph.experimental.do_not_convert(call), 32)
+    assert messages() == 0
+    assert_alike(name, results, sample.call(opwell.image, *arrays))
+
+
+def test_a_vectorized_map_in_a_dataset():
+    def warp(pair):
+        return tfa.image.dense_image_warp(pair[0][None], pair[1][None])[0]
+
+    images, flows = noise((3, 6, 7, 2), "float32"), np.float32(uniform(3, 6, 7, 2))
+    (results,) = in_a_dataset(lambda *x: tf.vectorized_map(warp, x), (images[None], flows[None]))
+    assert_array_equal(results, opwell.image.dense_image_warp(images, flows))
+
+    masks, label = noise((3, 6, 7)) // 128, tfa.image.connected_components
+    (results,) = in_a_dataset(lambda x: tf.vectorized_map(label, x), masks[None])
+    assert_array_equal(results, list(map(opwell.image.connected_components, masks)))
+
+
 @pytest.mark.parametrize("dest", [[[4, 0], [4, 3], [4, 6]], [[0.1, 0.2], [1.2, 2.4], [2.7, 5.4]]])
 def test_control_points_on_one_line(dest):
     arguments = noise((6, 7), "float32"), np.float32([dest]) + np.eye(3, 2), np.float32([dest])
     with tfa.route("graph"):
         results = tfa.image.sparse_image_warp(*arguments)
     assert_alike("sparse_image_warp", results, opwell.image.sparse_image_warp(*arguments))
+
+
+def test_singular_control_points_are_refused_in_a_dataset(messages):
+    def warp(points):
+        return tfa.image.sparse_image_warp(noise((6, 7), "float32"), points + 1, points)
+
+    with pytest.raises(tf.errors.InvalidArgumentError, match="two are the same"):
+        in_a_dataset(warp, np.float32([[[[0, 0], [1, 3], [4, 1], [1, 3]]]]))
+    assert messages() == 0
+
+
+@pytest.mark.parametrize("name", ["resampler", *SPLINES])
+def test_gradients_of_a_single_image_in_a_dataset(name, messages):
+    sample = next(x for x in DIFFERENTIABLE if x.function == name)
+
+    def gradients(*tensors):
+        with tf.GradientTape() as tape:
+            tape.watch(tensors)
+            results = [x * uniform(*x.shape) for x in sample.call(tfa.image, *tensors)]
+        return tuple(map(tf.convert_to_tensor, tape.gradient(results, tensors)))
+
+    (results,) = in_a_dataset(gradients, tuple(x[None, :1] for x in sample.arrays))
+    assert messages() == 0
+    expected = gradients(*(tf.constant(x[:1]) for x in sample.arrays))
+    for ours, wanted in zip(results, expected, strict=True):
+        assert_allclose(ours, wanted, 1e-4, 1e-4)
 
 
 @pytest.mark.parametrize("sample", [x for x in DIFFERENTIABLE if x.function in FORMS], ids=str)
