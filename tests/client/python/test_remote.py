@@ -57,6 +57,21 @@ def test_threads_finish_however_few_bytes_may_be_in_flight(cpu_daemon, monkeypat
             assert_array_equal(future.result().outputs[0].dense(), shifted(BATCH, dx))
 
 
+@pytest.mark.parametrize(("limit", "messages"), [("64MiB", 2), ("8MiB", 5)])
+def test_a_call_beside_others_sends_larger_messages_if_the_daemon_takes_them(
+    limit, messages, monkeypatch
+):
+    monkeypatch.setattr(operation, "_CROWDED_PIECE_BYTES", 10 << 20)
+    with tcp_daemon(f"--max-message={limit}") as daemon, opwell.Client(daemon.address) as client:
+        client.apply(BATCH, shift(1))
+        assert client.transport_counts.inline == 5
+        client._connected().pieces.take(0.1, np.inf, None)
+        assert_array_equal(client.apply(BATCH, shift(2)), shifted(BATCH, 2))
+        before = client.transport_counts.inline
+        client.apply(BATCH, shift(3))
+        assert client.transport_counts.inline == before + messages
+
+
 def test_a_dropped_result_gives_its_memory_to_the_next_but_a_view_keeps_it(cpu_daemon, monkeypatch):
     monkeypatch.setattr(spares, "_SMALLEST_BYTES", 1)
     with opwell.Client(cpu_daemon.address, shared_memory=False) as client:

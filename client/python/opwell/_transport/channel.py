@@ -5,6 +5,8 @@ from collections.abc import Callable
 from typing import Protocol
 
 MAX_MESSAGE_BYTES = 1 << 30
+TOO_LARGE = "larger than max"
+"""In gRPC's refusal of a message."""
 _SALT = os.urandom(8).hex()
 
 Reader = Callable[[bytes], bytes]

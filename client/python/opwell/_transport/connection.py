@@ -108,6 +108,8 @@ class Connection:
         self.merger = Merger()
         self.has_run = False
         """Whether the daemon has run one of its calls."""
+        self.takes_large_messages = True
+        """Until the daemon, or a proxy, refuses one that is larger than usual."""
         self.pieces = Turns()
         """For the large pieces in flight."""
         self.batches = Turns()

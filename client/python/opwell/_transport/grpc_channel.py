@@ -13,7 +13,14 @@ import grpc
 
 from opwell._errors import Code
 from opwell._transport.address import grpc_target, socket_path
-from opwell._transport.channel import MAX_MESSAGE_BYTES, Call, CallError, Reader, process_id
+from opwell._transport.channel import (
+    MAX_MESSAGE_BYTES,
+    TOO_LARGE,
+    Call,
+    CallError,
+    Reader,
+    process_id,
+)
 from opwell._transport.credentials import Target, system_authorities
 from opwell._transport.fork import at_fork
 
@@ -90,7 +97,7 @@ class _Stub:
             if code == Code.CANCELLED:
                 code = Code.UNAVAILABLE
         # gRPC's own refusal, which unlike a full queue will never pass.
-        if code == Code.RESOURCE_EXHAUSTED and "larger than max" in details:
+        if code == Code.RESOURCE_EXHAUSTED and TOO_LARGE in details:
             code, details = Code.INVALID_ARGUMENT, f"{details}; see the daemon's --max-message"
         self.lost |= code == Code.UNAVAILABLE
         raise CallError(code, details)

@@ -25,7 +25,7 @@ from opwell._errors import (
 from opwell._request import Items, Output, OutputRef, Result, Step
 from opwell._schemas import SCHEMAS
 from opwell._transport.background import Cancellation
-from opwell._transport.channel import Call, CallError
+from opwell._transport.channel import TOO_LARGE, Call, CallError
 from opwell._transport.connection import Connection
 from opwell._transport.files import Files, naming_path
 from opwell._transport.inline import CommonFields, DenseOutputs, InlinePiece
@@ -39,6 +39,8 @@ from opwell.v1 import opwell_pb2 as pb
 
 # gRPC moves messages of this size fastest, and buffers a whole one before the daemon can refuse.
 _INLINE_PIECE_BYTES = 4 << 20
+# When several calls keep the GIL busy, fewer messages save more than the smaller ones overlap.
+_CROWDED_PIECE_BYTES = 8 << 20
 _SHARED_PIECE_BYTES = 256 << 20
 # Of outputs on a GPU, where pieces cost a copy to join.
 _CARD_PIECE_BYTES = 1 << 30
@@ -114,6 +116,7 @@ class Operation:
         self._most_items: dict[bool, int] = {}
         self._backoff: Backoff | None = None
         self._refusals = 0
+        self._is_crowded = connection.pieces.is_busy()
         # By the first item of a piece that is being made, or is in flight.
         self._turns: dict[int, Turn] = {}
         # By first item.
@@ -164,9 +167,14 @@ class Operation:
 
     def _pack(self, todo: _Unsent, shared: bool) -> tuple[range, Piece | InlinePiece]:
         connection, most_bytes = self._connection, self._piece_bytes(shared)
-        items = self._splitter.cut(todo.items[: self._most_items.get(shared)], most_bytes)
+        wanted = todo.items[: self._most_items.get(shared)]
+        items = self._splitter.cut(wanted, most_bytes)
+        item_output = connection.output_sizes.get(self._ops, 0)
+        if not shared and self._is_crowded and connection.takes_large_messages and item_output:
+            wanted = wanted[: max(_CROWDED_PIECE_BYTES // item_output, len(items))]
+            items = self._splitter.cut(wanted, _CROWDED_PIECE_BYTES)
         lists = self._splitter.lists(items)
-        expected = connection.output_sizes.get(self._ops, 0) * len(items)
+        expected = item_output * len(items)
 
         def space(most: int) -> int:
             fits = todo.output_bytes <= most or len(items) == 1
@@ -313,6 +321,14 @@ class Operation:
         elif error.code not in ANSWERS:
             flight.piece.retire_output_region()
         self._flights.popleft()
+        items, is_too_large = (
+            flight.todo.items,
+            TOO_LARGE in error.details and not flight.piece.shared,
+        )
+        if is_too_large and self._splitter.cut(items, _INLINE_PIECE_BYTES) != items:
+            self._connection.takes_large_messages = False
+            self._todo.appendleft(flight.todo)
+            return
         if error.code == Code.RESOURCE_EXHAUSTED and flight.has_other_messages:
             self._one_at_a_time = True
             self._todo.appendleft(flight.todo)

@@ -6,7 +6,7 @@ from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from opwell._errors import Code
 from opwell._transport.channel import Call, CallError
 
-_THREADS = 4
+_THREADS = 8
 
 
 class _StartingCall:

@@ -65,6 +65,9 @@ class Turns:
             self._admitted.add(turn)
         return turn
 
+    def is_busy(self) -> bool:
+        return bool(self._admitted)
+
     def _end(self, turn: Turn) -> None:
         with self._lock:
             self._admitted.discard(turn)
