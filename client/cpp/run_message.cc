@@ -57,7 +57,7 @@ std::vector<RunMessage::Chunk> RunMessage::Serialize() const {
     }
   }
   // The daemon reads inputs faster if they come first.
-  head.AppendToString(&copied);
+  copied += head.SerializeAsString();
   if (!copied.empty()) end_copied_chunk();
   return chunks;
 }
