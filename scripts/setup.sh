@@ -160,6 +160,15 @@ need_conda_packages() {
   echo "${CONDA_PACKAGES[*]}" >.venv-conda/requested
 }
 
+# A package's files keep the dates of its own build, so ninja would not notice a new version.
+update_conda_packages() {
+  local before
+  before=$(echo .venv-conda/conda-meta/*.json)
+  rm -f .venv-conda/requested
+  need_conda_packages
+  [[ $(echo .venv-conda/conda-meta/*.json) == "$before" ]] || rm -rf build-conda
+}
+
 # From here on, this shell builds with conda-forge's compiler and libraries.
 use_conda() {
   need_conda_packages
@@ -212,7 +221,7 @@ need_nvcc() {
   fetch_nvcc .venv
 }
 
-need_gpu_compilers() {
+need_hipcc() {
   if [[ -n ${OPWELL_ALL_GPUS:-} || -e /dev/kfd ]] &&
     ! find_compiler hipcc "${ROCM_PATH:-}" /opt/rocm >/dev/null; then
     if apt_is_recent; then
@@ -221,6 +230,10 @@ need_gpu_compilers() {
       say "There is no hipcc. To use an AMD card, install ROCm and run this again"
     fi
   fi
+}
+
+need_gpu_compilers() {
+  need_hipcc
   if [[ -n ${OPWELL_ALL_GPUS:-} ]] || nvidia-smi -L &>/dev/null; then need_nvcc; fi
 }
 
