@@ -106,6 +106,28 @@ class Plaintext final : public TcpAccess {
   void Reload(bool /*was_asked*/) override {}
 };
 
+// Newer gRPC has a provider for each kind of file, and deprecates the older way.
+template <class Options = grpc::experimental::TlsServerCredentialsOptions, class Provider>
+std::shared_ptr<grpc::ServerCredentials> CredentialsFrom(const std::shared_ptr<Provider>& files,
+                                                         bool checks_callers) {
+  const auto finish = [&](Options& tls) {
+    if (checks_callers) {
+      tls.set_cert_request_type(GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
+    }
+    return grpc::experimental::TlsServerCredentials(tls);
+  };
+  if constexpr (requires { Options::Create(files); }) {
+    auto tls = Options::Create(files);
+    if (checks_callers) tls->set_root_certificate_provider(files);
+    return finish(*tls);
+  } else {
+    Options tls(files);
+    tls.watch_identity_key_cert_pairs();
+    if (checks_callers) tls.watch_root_certs();
+    return finish(tls);
+  }
+}
+
 class Tls final : public TcpAccess {
  public:
   explicit Tls(AccessOptions options) : options_(std::move(options)) {}
@@ -119,16 +141,11 @@ class Tls final : public TcpAccess {
     OPWELL_RETURN_IF_ERROR(opwell::ReadSecret(identity_.path()).status());
     grpc_init();
     const bool checks_callers = !options_.client_authority.empty();
-    grpc::experimental::TlsServerCredentialsOptions tls(
+    credentials_ = CredentialsFrom(
         std::make_shared<grpc::experimental::FileWatcherCertificateProvider>(
             identity_.path(), identity_.path(), checks_callers ? authority_.path() : "",
-            /*refresh_interval_sec=*/1));
-    tls.watch_identity_key_cert_pairs();
-    if (checks_callers) {
-      tls.watch_root_certs();
-      tls.set_cert_request_type(GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
-    }
-    credentials_ = grpc::experimental::TlsServerCredentials(tls);
+            /*refresh_interval_sec=*/1),
+        checks_callers);
     if (token_ != nullptr) credentials_->SetAuthMetadataProcessor(token_);
     Warn({});
     return absl::OkStatus();

@@ -4,6 +4,7 @@
 #include <deque>
 #include <optional>
 #include <string>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -149,7 +150,7 @@ bool ParseToPool(grpc::ByteBuffer& bytes, v1::RunRequest& request, PooledTensors
 
   grpc::ProtoBufferReader reader(&bytes);
   io::CodedInputStream in(&reader);
-  in.PushLimit(message_bytes);
+  std::ignore = in.PushLimit(message_bytes);
   const void* next = nullptr;
   int length = 0;
   // ExpectTag looks only at the buffer, which GetDirectBufferPointer refills.
@@ -221,7 +222,7 @@ grpc::ByteBuffer ReplyBytes(std::unique_ptr<Message> reply, PooledData outputs,
   if (const size_t bytes = reply->ByteSizeLong();
       bytes < kShortestShared && outputs.block == nullptr) {
     const grpc::Slice whole(bytes);
-    reply->SerializeWithCachedSizesToArray(const_cast<uint8_t*>(whole.begin()));
+    std::ignore = reply->SerializeWithCachedSizesToArray(const_cast<uint8_t*>(whole.begin()));
     return {&whole, 1};
   }
   const auto memory = std::make_shared<ReplyMemory>();
@@ -241,7 +242,7 @@ grpc::ByteBuffer ReplyBytes(std::unique_ptr<Message> reply, PooledData outputs,
       WriteOutputs(static_cast<v1::RunResponse&>(*memory->message), outputs, coded);
       memory->pooled = std::move(outputs.block);
     }
-    memory->message->SerializeToCodedStream(&coded);
+    std::ignore = memory->message->SerializeToCodedStream(&coded);
     for (const std::string& output : memory->raw_outputs) {
       BeginField(InferResponse::kRawOutputContentsFieldNumber, output.size(), coded);
       coded.WriteRawMaybeAliased(output.data(), static_cast<int>(output.size()));

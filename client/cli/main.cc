@@ -36,9 +36,8 @@ CLI::Validator Between(double least, double most) {
           ""};
 }
 
-CLI::App& AddCommand(CLI::App& app, const std::string& name, const std::string& help,
-                     Common& common) {
-  CLI::App& command = *app.add_subcommand(name, help);
+CLI::App& AddCommand(CLI::App& app, std::string_view name, const char* help, Common& common) {
+  CLI::App& command = *app.add_subcommand(std::string(name), help);
   command.add_option("--address", common.client.address,
                      "Connect to unix:PATH, HOST:PORT or dns:///NAME:PORT. The default is "
                      "OPWELL_ADDRESS, or without it the default socket");
