@@ -1,3 +1,6 @@
+# Some libraries' configs ask for this. Left to them, it would take effect at the second configure,
+# and everything would be compiled again.
+set(THREADS_PREFER_PTHREAD_FLAG ON)
 find_package(Threads REQUIRED)
 find_package(absl CONFIG REQUIRED)
 # Debian's Protobuf has no CMake config, and gRPC's config expects its targets to exist.
