@@ -115,6 +115,18 @@ def test_jobs_that_see_different_cards_get_different_daemons(host):
     assert b"CUDA_VISIBLE_DEVICES=1" in Path(f"/proc/{pids[1]}/environ").read_bytes().split(b"\0")
 
 
+@pytest.mark.parametrize("start", ["call()", "opwell.start('cpu')"])
+def test_the_daemon_is_told_of_a_cufft_wheel_in_another_folder(host, start):
+    folder = host.folder / "base/nvidia/cu13/lib"
+    folder.mkdir(parents=True)
+    (folder / "libcufft.so.12").touch()
+    code = f"""
+        sys.path.insert(0, {str(host.folder / "base")!r}); {start}
+        print(*open(f"/proc/{{pid()}}/environ").read().split(chr(0)))
+        """
+    assert f"LD_LIBRARY_PATH=/mine:{folder}" in host.run(code, LD_LIBRARY_PATH="/mine")[0]
+
+
 def test_a_daemon_that_was_started_by_hand_is_used_and_never_stopped(host):
     with Daemon("--idle-exit=600", program="opwelld", listen=[f"unix:{host.socket}"]) as own:
         out, err = host.run("call(); opwell.stop(); print(pid())", CUDA_VISIBLE_DEVICES="1")

@@ -5,6 +5,7 @@ import os
 import shutil
 import socket
 import struct
+import sys
 from pathlib import Path
 
 from opwell._errors import UnavailableError
@@ -33,6 +34,16 @@ def find_daemon() -> str:
             f"opwelld is not on the PATH. Install it with `{INSTALL}`, or set OPWELLD to it"
         )
     return os.fspath(found)
+
+
+def environment() -> dict[str, str]:
+    """This process's, for a daemon that is to find NVIDIA's cuFFT wheel wherever Python has it."""
+    for entry in sys.path:
+        folder = os.path.abspath(os.path.join(entry, "nvidia/cu13/lib"))
+        if os.path.exists(f"{folder}/libcufft.so.12"):
+            folders = filter(None, [os.environ.get("LD_LIBRARY_PATH"), folder])
+            return os.environ | {"LD_LIBRARY_PATH": ":".join(folders)}
+    return dict(os.environ)
 
 
 def listener(path: str, kind: int = socket.SOCK_STREAM) -> int | None:

@@ -80,7 +80,8 @@ class OnDemand:
     def _spawn(self, deadline: float) -> None:
         idle = os.environ.get("OPWELL_IDLE_EXIT") or _IDLE_SECONDS
         program = os.path.abspath(launch.find_daemon())
-        others = {name: value for name, value in os.environ.items() if name not in VISIBLE_DEVICES}
+        inherited = launch.environment()
+        others = {name: value for name, value in inherited.items() if name not in VISIBLE_DEVICES}
         # The shell exits at once. The daemon is then nobody's child, so whatever ends this process
         # and its children leaves it to the others.
         with (

@@ -68,6 +68,7 @@ def serve(
                     stdin=subprocess.PIPE,
                     stdout=output,
                     stderr=output,
+                    env=launch.environment(),
                     start_new_session=True,
                 )
             except OSError as error:
