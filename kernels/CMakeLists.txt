@@ -1,4 +1,4 @@
-add_library(opwell_kernels_core STATIC core/attrs.cc core/op.cc)
+add_library(opwell_kernels_core STATIC core/attrs.cc core/op.cc core/stacks.cc)
 target_link_libraries(opwell_kernels_core PUBLIC opwell_common absl::inlined_vector)
 
 add_library(opwell_cpu STATIC

@@ -5,6 +5,8 @@
 #include <optional>
 #include <utility>
 
+#include "kernels/core/stacks.h"
+
 namespace opwelld {
 namespace {
 
@@ -301,6 +303,7 @@ absl::Status Lane::RunRound(std::byte* memory) {
                       .scratch_bytes = plan.scratch_bytes,
                       .failed = reinterpret_cast<int32_t*>(own_flags) + order_[at]});
     if (at + 1 == order_.size() || launch_of(order_[at + 1]) != launch_of(order_[at])) {
+      FindStacks(items_);
       stream_->Run(*plan.kernel, {items_.data(), static_cast<int32_t>(items_.size()), plan.variant,
                                   memory + table_offset_, interrupt_});
       items_.clear();

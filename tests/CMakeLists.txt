@@ -9,7 +9,7 @@ target_link_libraries(opwelld_test PRIVATE opwell_server opwell_test_support)
 add_executable(opwell_unit_tests
   common/common_test.cc kernels/architecture_test.cc kernels/cpu_quota_test.cc
   kernels/cpu_test.cc kernels/fusion_test.cc
-  kernels/pacer_test.cc scheduler/batcher_test.cc scheduler/long_work_test.cc
+  kernels/pacer_test.cc kernels/stacks_test.cc scheduler/batcher_test.cc scheduler/long_work_test.cc
   scheduler/scheduler_test.cc server/message_limits_test.cc server/queue_watch_test.cc
   server/regions_test.cc)
 target_link_libraries(opwell_unit_tests

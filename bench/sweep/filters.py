@@ -95,20 +95,18 @@ def _blur(side: int) -> Case:
     )
 
 
-def _blur_and_normalize(side: int) -> Case:
+def _and_normalize(case: Case) -> Case:
+    """Opwell fuses the two steps, and CV-CUDA runs two kernels."""
+
     def cv_cuda(o: "Operands") -> Any:
-        blurred = o.cv.as_tensor(o.torch.empty_like(o.source), "NHWC")
-        blur = (side, side), (max(1.5, side / 8),) * 2, o.cv.Border.REFLECT101
-
-        def enqueue() -> None:
-            o.cv.gaussian_into(blurred, o.src, *blur)
-            o.cv.convertto_into(o.dst, blurred, 1 / 255, 0)
-
-        return enqueue
+        floats = o.dst
+        o.dst = o.cv.as_tensor(o.torch.empty_like(o.source), "NHWC")
+        first = case.peers[CV_CUDA](o)
+        return lambda: (first and first(), o.cv.convertto_into(floats, o.dst, 1 / 255, 0))
 
     return Case(
-        f"gaussian_blur {side}x{side} and normalize",
-        lambda batch: [_blur(side).steps(batch), steps.normalize(scale=1 / 255)],  # type: ignore[list-item]
+        f"{case.name} and normalize",
+        lambda batch: [case.steps(batch), steps.normalize(scale=1 / 255)],  # type: ignore[list-item]
         {CV_CUDA: cv_cuda},
         (TRAIN,),
     )
@@ -138,4 +136,6 @@ def cases() -> Iterator[Case]:
         yield replace(case, name=f"{case.name}, {padding}", batches=(TRAIN,), target=None)
     for side in (9, 23):
         yield replace(_blur(side), batches=(TRAIN, HD, batches.MIXED))
-        yield _blur_and_normalize(side)
+        yield _and_normalize(_blur(side))
+    for side in (3, 5):
+        yield _and_normalize(_median(side))

@@ -52,7 +52,16 @@ struct Item {
   // A flag in device memory, initially zero. A kernel with a KernelDef::failure sets it to fail
   // only this item. A kernel with a KernelDef::fallback sets it to have the fallback run the item.
   int32_t* failed;
+  // How many items, starting with this one, form a stack: they have the same params and shapes, and
+  // each operand, and any scratch, is evenly spaced. Describing an item to a card takes longer than
+  // the card takes over a small image, so a kernel may describe a stack as one.
+  int32_t stack = 1;
 };
+
+// In bytes, modulo 2^64.
+inline uint64_t Distance(const void* from, const void* to) {
+  return reinterpret_cast<uintptr_t>(to) - reinterpret_cast<uintptr_t>(from);
+}
 
 // Launch::table has this many bytes for each item, plus the item's params rounded up to 16 bytes.
 inline constexpr int64_t kTableBytesPerItem = 256;

@@ -63,13 +63,17 @@ struct Tile {
 };
 
 template <class Work>
-OPWELL_DEVICE Tile<Work> TileOfBlock(const Tiled<Work>* __restrict__ items,
-                                     uint32_t first_tile = 0) {
-  const Tiled<Work>& item = items[blockIdx.y];
+OPWELL_DEVICE Tile<Work> TileOfBlock(const Tiled<Work>& item, uint32_t first_tile = 0) {
   const uint32_t tile = first_tile + blockIdx.x;
   const uint32_t y = item.across.Divide(tile);
   const uint32_t x = tile - y * item.across.divisor();
   return {item.work, static_cast<int>(x), static_cast<int>(y)};
+}
+
+template <class Work>
+OPWELL_DEVICE Tile<Work> TileOfBlock(const Tiled<Work>* __restrict__ items,
+                                     uint32_t first_tile = 0) {
+  return TileOfBlock(items[blockIdx.y], first_tile);
 }
 
 // The argument of a kernel whose grid may be launched in parts.
@@ -211,7 +215,6 @@ class Launcher {
   Error error() const { return error_; }
   const std::string& library_failure() const { return library_failure_; }
 
- private:
   // Uploads the items, largest first. Calls start(their copy, first, count) for each grid's items.
   template <class Work, class StartGrid>
   void ForEachGrid(std::vector<Tiled<Work>>& items, StartGrid start) {
@@ -234,6 +237,7 @@ class Launcher {
     }
   }
 
+ private:
   // A grid is as wide as its largest item, so much smaller items get a grid of their own.
   template <class Work>
   static uint32_t CountForOneGrid(const std::vector<Tiled<Work>>& items, size_t first) {

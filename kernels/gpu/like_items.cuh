@@ -1,11 +1,9 @@
-// Launches whose items are alike: they share their params and shapes, and each operand's addresses
-// have a constant stride. Describing two of them then describes them all. That saves the host a
-// descriptor for each item, and the card the upload of a table.
+// Launches whose items are all one stack (see Item::stack). Describing two of them then describes
+// them all.
 #pragma once
 
 #include <cstdint>
 #include <cstring>
-#include <span>
 #include <vector>
 
 #include "kernels/gpu/launcher.cuh"
@@ -67,14 +65,17 @@ class Batch {
   Batch(Launcher& launcher, const Launch& launch, bool may_abridge = true)
       : launcher_(launcher), launch_(launch), count_(launch.count) {
     constexpr int kMaxGridHeight = 65535;
-    if (may_abridge && count_ > 2 && count_ <= kMaxGridHeight && AreAlike(launch))
+    if (may_abridge && count_ > 2 && count_ <= kMaxGridHeight && launch.items[0].stack == count_) {
       launch_.count = 2;
+    }
   }
 
   const Launch& launch() const { return launch_; }
   bool is_abridged() const { return launch_.count < count_; }
   // Of the whole launch.
   int count() const { return count_; }
+  // From now on, one descriptor covers all the items.
+  void TakeAsOne() { launch_.count = count_ = 1; }
 
   // For a kernel that takes about as long as a copy would, and so is never launched in parts.
   template <TravelsInArgument Work>
@@ -95,48 +96,6 @@ class Batch {
   }
 
  private:
-  static uintptr_t Distance(const void* from, const void* to) {
-    return reinterpret_cast<uintptr_t>(to) - reinterpret_cast<uintptr_t>(from);
-  }
-
-  // Whether `operand` of every item has the same shape, and addresses with a constant stride.
-  template <class Operand>
-  static bool IsAlike(const Launch& launch, Operand operand) {
-    const TensorView first = operand(launch.items[0]);
-    const uintptr_t stride = Distance(first.data, operand(launch.items[1]).data);
-    uintptr_t expected = 0;
-    for (const Item& item : std::span(launch.items, launch.count)) {
-      const TensorView view = operand(item);
-      if (Distance(first.data, view.data) != expected ||
-          (view.spec != first.spec && memcmp(view.spec, first.spec, sizeof(TensorSpec)) != 0)) {
-        return false;
-      }
-      expected += stride;
-    }
-    return true;
-  }
-
-  static bool AreAlike(const Launch& launch) {
-    const Item first = launch.items[0];
-    const uintptr_t stride = Distance(first.scratch, launch.items[1].scratch);
-    uintptr_t expected = 0;
-    for (const Item& item : std::span(launch.items, launch.count)) {
-      if (item.params != first.params || item.input_count != first.input_count ||
-          item.output_count != first.output_count ||
-          Distance(first.scratch, item.scratch) != expected) {
-        return false;
-      }
-      expected += stride;
-    }
-    for (int i = 0; i < first.input_count; ++i) {
-      if (!IsAlike(launch, [i](const Item& item) { return item.inputs[i]; })) return false;
-    }
-    for (int i = 0; i < first.output_count; ++i) {
-      if (!IsAlike(launch, [i](const Item& item) { return item.outputs[i]; })) return false;
-    }
-    return true;
-  }
-
   // Whether a word of the first item, and its step, are those of a place in one of its operands.
   bool IsAddress(uint64_t word, uint64_t step) const {
     const Item &first = launch_.items[0], &second = launch_.items[1];
@@ -144,7 +103,7 @@ class Batch {
       constexpr uint64_t kReach = uint64_t{1} << 32;
       return step == Distance(own, next) && word - Distance(nullptr, own) + kReach < 2 * kReach;
     };
-    bool is_address = is_in(first.scratch, second.scratch);
+    bool is_address = first.scratch_bytes > 0 && is_in(first.scratch, second.scratch);
     for (int i = 0; i < first.input_count; ++i) {
       is_address = is_address || is_in(first.inputs[i].data, second.inputs[i].data);
     }

@@ -1,12 +1,9 @@
-// Describing an item to a card takes the host longer than the card takes over a small image. So
-// neighbouring items that are alike, and are evenly spaced in memory, are described as one
-// stack.
+// Describing a stack of items (see Item::stack) to a kernel as one.
 #pragma once
 
 #include <algorithm>
 #include <array>
 #include <cstdint>
-#include <cstring>
 #include <type_traits>
 
 #include "kernels/gpu/launcher.cuh"
@@ -38,43 +35,22 @@ struct Stack {
   }
 };
 
-// Whether two items of a launch have the same params and shapes, as they do if they share a plan.
-inline bool AreAlike(const Item& a, const Item& b) {
-  if (a.params == b.params) return true;
-  const auto same = [](const TensorView& x, const TensorView& y) {
-    return x.spec->dtype == y.spec->dtype && x.spec->rank == y.spec->rank &&
-           memcmp(x.spec->dims, y.spec->dims, sizeof(x.spec->dims)) == 0;
-  };
-  return a.params_bytes == b.params_bytes && memcmp(a.params, b.params, a.params_bytes) == 0 &&
-         std::equal(a.inputs, a.inputs + a.input_count, b.inputs, b.inputs + b.input_count, same) &&
-         std::equal(a.outputs, a.outputs + a.output_count, b.outputs, b.outputs + b.output_count,
-                    same);
-}
-
 // The stack that starts at `first`, of items that have `tiles` across and down. addresses_of(item)
 // gives a std::array of the operands that the kernel uses.
 template <class AddressesOf>
-auto StackAt(const Item* first, const Item* end, Extent tiles, AddressesOf addresses_of) {
+auto StackAt(const Item* first, Extent tiles, AddressesOf addresses_of) {
   constexpr int64_t kMostTiles = 1 << 24;
   const auto start = addresses_of(*first);
   Stack<start.size()> stack{Divider(static_cast<uint32_t>(std::max<int64_t>(tiles.y, 1))), 1, {}};
-  if (first + 1 == end || !AreAlike(first[1], *first)) return stack;
-  const auto distance = [&](const auto& addresses, size_t i) {
-    return reinterpret_cast<uintptr_t>(addresses[i]) - reinterpret_cast<uintptr_t>(start[i]);
-  };
+  if (first->stack == 1) return stack;
+  const auto next = addresses_of(first[1]);
   for (size_t i = 0; i < start.size(); ++i) {
-    stack.steps[i] = static_cast<uint32_t>(distance(addresses_of(first[1]), i));
+    const uint64_t step = Distance(start[i], next[i]);
+    if (step > UINT32_MAX) return stack;
+    stack.steps[i] = static_cast<uint32_t>(step);
   }
-  const int64_t most = std::min(end - first, kMostTiles / std::max<int64_t>(tiles.x * tiles.y, 1));
-  uint64_t count = 1;
-  for (; static_cast<int64_t>(count) < most && AreAlike(first[count], *first); ++count) {
-    const auto addresses = addresses_of(first[count]);
-    uint64_t error = 0;
-    for (size_t i = 0; i < start.size(); ++i)
-      error |= distance(addresses, i) - count * stack.steps[i];
-    if (error != 0) break;
-  }
-  stack.count = static_cast<uint32_t>(count);
+  const int64_t most = kMostTiles / std::max<int64_t>(tiles.x * tiles.y, 1);
+  stack.count = static_cast<uint32_t>(std::clamp<int64_t>(most, 1, first->stack));
   return stack;
 }
 

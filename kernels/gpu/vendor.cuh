@@ -185,6 +185,40 @@ OPWELL_DEVICE void* DynamicSharedMemory() {
 
 #endif
 
+// Every thread of a group gets the result.
+template <class Combine>
+OPWELL_DEVICE uint32_t GroupReduce(uint32_t value, Combine combine) {
+  const int lane = static_cast<int>(threadIdx.x) % kGroupLanes;
+#pragma unroll
+  for (int reach = 1; reach < kGroupLanes; reach *= 2) {
+    value = combine(value, GroupShuffle(static_cast<int>(value), lane ^ reach));
+  }
+  return value;
+}
+
+#if defined(__CUDACC__) && __CUDA_ARCH__ >= 800
+OPWELL_DEVICE uint32_t GroupSum(uint32_t value) { return __reduce_add_sync(~0U, value); }
+OPWELL_DEVICE uint32_t GroupMax(uint32_t value) { return __reduce_max_sync(~0U, value); }
+#else
+OPWELL_DEVICE uint32_t GroupSum(uint32_t value) {
+  return GroupReduce(value, [](uint32_t a, uint32_t b) { return a + b; });
+}
+OPWELL_DEVICE uint32_t GroupMax(uint32_t value) {
+  return GroupReduce(value, [](uint32_t a, uint32_t b) { return a > b ? a : b; });
+}
+#endif
+
+// Of both of the arguments below.
+inline constexpr int kPrefetchAlignment = 16;
+
+// Only a hint, and only to the cards that can take it in one instruction.
+OPWELL_DEVICE void PrefetchToL2([[maybe_unused]] const void* memory,
+                                [[maybe_unused]] uint32_t bytes) {
+#if defined(__CUDACC__) && __CUDA_ARCH__ >= 900
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(memory), "r"(bytes));
+#endif
+}
+
 // A load from global memory that the kernel does not write. Pointers that come out of a table are
 // of no known address space, and a plain load through one is slower.
 template <class T>

@@ -21,6 +21,14 @@ PROGRAMS = {
     "planes": [steps.adjust_contrast(0.6), HALF_PLANES],
     "flipped floats": [steps.autocontrast(), steps.flip(1, 1), steps.normalize(0.4, 0.2)],
 }
+LONE = [
+    steps.invert(),
+    steps.adjust_gamma(0.7),
+    steps.adjust_saturation(1.4),
+    steps.adjust_hue(0.2),
+    steps.grayscale(),
+    steps.grayscale(3),
+]
 
 
 def images_of(shape, dtype, seed=0):
@@ -67,6 +75,33 @@ def test_programs_on_images_of_many_slices(check, name, dtype):
 @pytest.mark.parametrize("step", [steps.autocontrast(), steps.equalize()], ids=lambda x: x.op)
 def test_a_block_measures_a_whole_image_of_a_large_batch(check, step):
     check(images_of((64, 112, 112, 3), "uint8"), step)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float32"])
+@pytest.mark.parametrize("step", LONE, ids=lambda x: x.op)
+def test_a_lone_op_alone_and_as_part_of_one_run(check_alignments, client, cpu_client, step, dtype):
+    images = images_of((5, 37, 31, 3), dtype)
+    check_alignments(images, step)
+    assert_array_equal(client.apply(images, step), cpu_client.apply(images, step), strict=True)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float32"])
+@pytest.mark.parametrize(
+    "step", [steps.autocontrast(), steps.adjust_contrast(1.4)], ids=lambda x: x.op
+)
+def test_a_lone_op_measures_large_images_in_a_kernel_of_its_own(check, step, dtype):
+    side = 841 if dtype == "uint8" else 421
+    first, second = images_of((2, side + 30, side, 3), dtype)
+    # Each channel has its own range.
+    check([(first[:side] / [1, 2, 3]).astype(dtype), second], step)
+
+
+def test_gamma_of_floats_is_the_same_on_both_sides_of_its_quick_path(check):
+    edges = np.float32([2**-30, 2**30])
+    bases = [*np.nextafter(edges, np.float32(1)), *edges, 0, -0.0, 1e-42, np.inf, -1, 0.5]
+    image = np.repeat(np.float32(bases), 12).reshape(1, -1, 4, 3)
+    for gamma in 0, 0.01, 2, 6, 6.5:
+        check(image, steps.adjust_gamma(gamma))
 
 
 def test_more_slices_than_the_lag_between_measuring_and_applying(check):

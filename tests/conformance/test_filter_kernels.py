@@ -177,6 +177,8 @@ FILTERS = {
     "blur": steps.gaussian_blur((5, 11), 2),
     "mean": steps.mean_filter2d((17, 4)),
     "erode": steps.erode((3, 8)),
+    "small dilate": steps.dilate(3),
+    "median": steps.median_filter2d(5),
 }
 HSV = steps.adjust_hsv_in_yiq(0.2, 1.5, 1.2)
 EPILOGUES = {

@@ -34,6 +34,11 @@ def test_every_kind_of_edge(guarded, channels):
     check(guarded, images, np.resize([30, 75, 95], len(images)))
 
 
+@pytest.mark.parametrize("shape", [(16, 32, 3), (21, 43, 3), (35, 9, 1)])
+def test_a_batch_whose_images_share_blocks_of_threads(client, shape):
+    check(client, noise((19, *shape)), [40] * 12 + [90] * 7)
+
+
 def test_every_quality_on_extreme_pixels(guarded):
     images = np.uint8(255 * (noise((100, 16, 24, 3)) > 127))
     images[:, :8, :8] = 255 * (np.indices((8, 8, 3)).sum(0) % 2)

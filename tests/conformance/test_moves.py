@@ -88,6 +88,11 @@ def test_floats_become_narrow_integers(either, dtype, to):
     )
 
 
+def test_a_crop_of_long_rows(either):
+    images = noise((2, 21, 803, 3))
+    check(either, images, [steps.crop((2, 5, 17, 700))], lambda x: x[2:19, 5:705])
+
+
 def test_a_batch_whose_stacks_are_broken_by_other_arguments(client):
     images, flips = noise((9, 6, 8, 3)), np.array([0, 0, 0, 1, 1, 0, 1, 1, 1])
     expected = np.where(flips[:, None, None, None], images[:, :, ::-1], images)

@@ -40,6 +40,9 @@ using float4 = VectorOf4<float>;
 
 inline void __syncthreads(int line = __builtin_LINE()) { opwelld::emulator::MeetBlock(line); }
 
+// Blocks run one at a time.
+inline void __threadfence() {}
+
 inline int __syncthreads_or(int predicate, int line = __builtin_LINE()) {
   static bool any = false;
   any = any || predicate != 0;

@@ -88,10 +88,11 @@ TEST(Fusion, StartsAnotherColourProgramForASecondMeasurementOrAfterATable) {
   EXPECT_THAT(StepsInEachLaunch(DType::kUint8, std::vector(9, hue)), ElementsAre(8, 1));
 }
 
-TEST(Fusion, GivesSeparableFiltersEpilogues) {
+TEST(Fusion, GivesFiltersEpilogues) {
   const TestStep blur = {"gaussian_blur", {{2}}, {{"kernel_size", std::vector<int64_t>{23, 23}}}};
   const TestStep gaussian = {"gaussian_filter2d", {{1}}}, planes = {"channels_first"};
-  for (const TestStep& filter : {blur, gaussian, {"mean_filter2d"}, {"dilate"}, {"erode"}}) {
+  for (const TestStep& filter :
+       {blur, gaussian, {"mean_filter2d"}, {"dilate"}, {"erode"}, {"median_filter2d"}}) {
     for (const DType dtype : {DType::kUint8, DType::kFloat32}) {
       EXPECT_THAT(StepsInEachLaunch(dtype, {filter, kFlip, kHsv, kNormalize, planes}),
                   ElementsAre(5));

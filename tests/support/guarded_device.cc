@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "common/posix.h"
+#include "kernels/core/stacks.h"
 #include "tests/support/wrapped_device.h"
 
 namespace opwelld {
@@ -92,6 +93,7 @@ class GuardedStream final : public WrappedStream {
       table_bytes += kTableBytesPerItem + RoundUp(item.params_bytes, 16);
     }
     OPWELL_ASSIGN_OR_RETURN(void* table, Move(launch.table, table_bytes, Use::kWrite));
+    FindStacks(items);
     inner().Run(kernel, {items.data(), launch.count, launch.variant, table, launch.interrupt});
     std::vector<Copy> copies;
     for (Buffer& buffer : buffers_) {

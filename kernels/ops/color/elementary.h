@@ -64,12 +64,15 @@ OPWELL_HOST_DEVICE double Polynomial(double x, double sum, double next, Rest... 
   }
 }
 
-// As powf, for a finite exponent of 0 or more. It works in double, so the result is nearly always
-// correctly rounded. Each polynomial interpolates at Chebyshev's nodes, and is good to 11 digits.
-OPWELL_HOST_DEVICE float Power(float base, float exponent) {
-  const float size = fabsf(base);
-  const bool is_tiny = size < 0x1p-100F;
-  const Split split(size * Select(is_tiny, 0x1p64F, 1));
+// A power, and roughly its logarithm to base 2. The value is right only if that is within 1000 of
+// 0.
+struct Raised {
+  float value, twos;
+};
+
+// It works in double, so the result is nearly always correctly rounded. Each polynomial
+// interpolates at Chebyshev's nodes, and is good to 11 digits.
+OPWELL_HOST_DEVICE Raised ModeratePower(Split split, float exponent) {
   const double x = split.mantissa - 1;
   // log2(1 + x) / x.
   const double slope = Polynomial(x, 0.0616434842450557, -0.1221656330567126, 0.12624166234975337,
@@ -77,8 +80,7 @@ OPWELL_HOST_DEVICE float Power(float base, float exponent) {
                                   0.16041922068856115, -0.180352394846402, 0.20609559789891455,
                                   -0.24044867672015177, 0.2885390630797365, -0.36067376647095917,
                                   0.4808983466468056, -0.7213475204230224, 1.4426950408892767);
-  const double twos =
-      exponent * fma(slope, x, static_cast<double>(split.exponent - (is_tiny ? 64 : 0)));
+  const double twos = exponent * fma(slope, x, static_cast<double>(split.exponent));
   // The sum's low bits hold the nearest whole number, with the bias of a double's exponent.
   constexpr double kShift = 0x1.8p52 + 1023;
   const double shifted = twos + kShift, rest = twos - (shifted - kShift);
@@ -87,11 +89,19 @@ OPWELL_HOST_DEVICE float Power(float base, float exponent) {
       Polynomial(rest, 1.325080551750225e-06, 1.5303700711365693e-05, 0.00015403475186530786,
                  0.0013333478473685416, 0.00961812913523614, 0.055504109063258665,
                  0.24022650695888503, 0.6931471805568324, 1.0);
-  auto power = static_cast<float>(series * BitCast<double>(BitCast<uint64_t>(shifted) << 52));
+  return {static_cast<float>(series * BitCast<double>(BitCast<uint64_t>(shifted) << 52)),
+          static_cast<float>(twos)};
+}
 
+// As powf, for a finite exponent of 0 or more.
+OPWELL_HOST_DEVICE float Power(float base, float exponent) {
+  const float size = fabsf(base);
+  const bool is_tiny = size < 0x1p-100F;
+  Split split(size * Select(is_tiny, 0x1p64F, 1));
+  split.exponent -= is_tiny ? 64 : 0;
+  const Raised raised = ModeratePower(split, exponent);
   const auto infinity = BitCast<float>(0x7F800000), nan = BitCast<float>(0x7FC00000);
-  const auto rough_twos = static_cast<float>(twos);
-  power = Select(rough_twos < -200, 0, Select(rough_twos > 200, infinity, power));
+  float power = Select(raised.twos < -200, 0, Select(raised.twos > 200, infinity, raised.value));
   power = Select(size > 0, Select(size < infinity, power, size), size);
   const float of_negative = Select(floorf(exponent / 2) == exponent / 2, power,
                                    Select(floorf(exponent) == exponent, -power, nan));

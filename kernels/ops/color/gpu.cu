@@ -3,6 +3,8 @@
 #include <vector>
 
 #include "kernels/gpu/gpu_runner.cuh"
+#include "kernels/gpu/stacks.cuh"
+#include "kernels/gpu/table.cuh"
 #include "kernels/ops/color/passes.h"
 #include "kernels/ops/color/slices.cuh"
 #include "kernels/ops/color/tuned_gpu.cuh"
@@ -39,37 +41,62 @@ __global__ void __launch_bounds__(kThreads)
   }
 }
 
-// Sharpens a column of elements, which share most of their loads.
-template <class Pass>
-struct SharpenColumns {
-  using Work = typename Pass::Work;
-  using T = std::remove_cvref_t<decltype(*Work::in)>;
-  static constexpr int kRows = 8;
+constexpr int kRows = 8;
 
-  OPWELL_HOST_DEVICE static int Count(const Work& picture) {
-    return (picture.height + kRows - 1) / kRows * picture.row_length();
-  }
-  static int64_t Cost(const Work& /*picture*/) { return kRows; }
-
-  OPWELL_DEVICE static void Apply(const Work& picture, int index) {
-    const int length = picture.row_length(), top = index / length * kRows, x = index % length;
-    const int step = x >= picture.channels && x < length - picture.channels ? picture.channels : 0;
-    T taps[3 * (kRows + 2)];
-#pragma unroll
-    for (int i = 0; i < 3 * (kRows + 2); ++i) {
-      const int y = min(max(top + i / 3 - 1, 0), picture.height - 1);
-      taps[i] = gpu::LoadReadOnly(picture.in + (y * length + x + (i % 3 - 1) * step));
-    }
-#pragma unroll
-    for (int i = 0; i < kRows; ++i) {
-      const int y = top + i;
-      if (y >= picture.height) return;
-      gpu::AsGlobal(static_cast<T*>(picture.out))[y * length + x] =
-          Pass::Of(picture.params, step > 0 && y > 0 && y < picture.height - 1,
-                   [&](int tap) { return taps[3 * i + tap]; });
-    }
-  }
+template <class T>
+struct Columns {
+  Picture<T, Blend> picture;
+  gpu::Stack<2> stack;
+  gpu::Divider row_length;
 };
+
+// A thread sharpens a column of elements, which share most of their loads.
+template <class Pass, class T>
+__global__ void OPWELL_LAUNCH_BOUNDS(kThreads, 64)
+    SharpenColumns(const gpu::Table<Columns<T>> table) {
+  const auto tiled = table.Load();
+  const auto& [picture, stack, row_length] = tiled.work;
+  int block = static_cast<int>(blockIdx.x);
+  const uint32_t item = stack.ItemOf(block), index = block * kThreads + threadIdx.x;
+  const int length = picture.row_length(), band = static_cast<int>(row_length.Divide(index));
+  const int top = band * kRows, x = static_cast<int>(index) - band * length;
+  if (item >= stack.count || top >= picture.height) return;
+  const int step = x >= picture.channels && x < length - picture.channels ? picture.channels : 0;
+  const T* in = stack.Move(picture.in, 0, item) + x;
+  T* out = stack.Move(static_cast<T*>(picture.out), 1, item) + x;
+  T taps[3 * (kRows + 2)];
+#pragma unroll
+  for (int i = 0; i < 3 * (kRows + 2); ++i) {
+    const uint32_t row = min(max(top + i / 3 - 1, 0), picture.height - 1) * length;
+    taps[i] = gpu::LoadReadOnly(in + (i % 3 - 1) * step + row);
+  }
+#pragma unroll
+  for (int i = 0; i < kRows; ++i) {
+    const int y = top + i;
+    const T value = Pass::Of(picture.params, step > 0 && y > 0 && y < picture.height - 1,
+                             [&](int tap) { return taps[3 * i + tap]; });
+    if (y < picture.height) out[y * length] = value;
+  }
+}
+
+template <class Pass, class T>
+void EnqueueColumns(gpu::Launcher& launcher, const Launch& launch) {
+  std::vector<gpu::Tiled<Columns<T>>> stacks;
+  for (const Item* item = launch.items; item < launch.items + launch.count;) {
+    const auto picture = PictureOf<typename Pass::Work>(*item);
+    const int64_t threads = int64_t{(picture.height + kRows - 1) / kRows} * picture.row_length();
+    const int64_t blocks = (threads + kThreads - 1) / kThreads;
+    const auto stack = gpu::StackAt(item, {1, blocks}, [](const Item& each) {
+      return std::array{each.inputs[0].data, each.outputs[0].data};
+    });
+    const Columns<T> columns{picture, stack, gpu::Divider(std::max(picture.row_length(), 1))};
+    stacks.push_back(gpu::Cover(columns, {blocks * stack.count}, {1}));
+    item += stack.count;
+  }
+  // A block starts its own loads at once, so it gains only from what earlier blocks fetched.
+  gpu::Run(launcher, SharpenColumns<Pass, T>, stacks, kThreads, 0,
+           {gpu::Streamed::Input(launch).Leading(3 << 20)});
+}
 
 // Its calls get the pictures of batch.launch(), which may stand for more.
 struct OnGpu {
@@ -112,9 +139,8 @@ struct OnGpu {
   template <class Pass, class Work>
   requires std::is_same_v<Pass, Sharpen<float>> || std::is_same_v<Pass, Sharpen<Float16>> ||
       std::is_same_v<Pass, AdjustSharpness<float>>
-  void operator()(Pass, std::vector<Work> pictures) {
-    RunTuned<Pass>(pictures);
-    runner.Run<SharpenColumns<Pass>>(pictures);
+  void operator()(Pass, std::vector<Work> /*pictures*/) {
+    EnqueueColumns<Pass, std::remove_cvref_t<decltype(*Work::in)>>(launcher, launch);
   }
 
   template <class T, class Work>

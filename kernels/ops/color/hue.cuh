@@ -14,7 +14,8 @@
 
 namespace opwelld::color {
 
-template <int kCount>
+// Unless kFloors, the caller must truncate the results.
+template <bool kFloors = true, int kCount>
 OPWELL_DEVICE void ShiftHuesOfBytes(Rgb (&pixels)[kCount], float shift) {
   // In levels, ShiftHue's roundings add up to at most 5.2e-4, and those here to 1.3e-4.
   constexpr float kMargin = 7.5e-4F;
@@ -44,8 +45,8 @@ OPWELL_DEVICE void ShiftHuesOfBytes(Rgb (&pixels)[kCount], float shift) {
     if (fabsf(fmaf(middle, kGain, -nearest)) < kMargin) {
       undecided |= 1U << i;
     } else {
-      pixels[i] = {FloorOfSmall(red * kGain), FloorOfSmall(green * kGain),
-                   FloorOfSmall(blue * kGain)};
+      const auto level = [](float value) { return kFloors ? FloorOfSmall(value) : value; };
+      pixels[i] = {level(red * kGain), level(green * kGain), level(blue * kGain)};
     }
   }
   if (thirds != 0) {

@@ -294,21 +294,24 @@ struct Equalize : PixelPass<T, Levels> {
 };
 
 template <class Work>
-std::vector<Work> PicturesOf(const Launch& launch) {
+Work PictureOf(const Item& item) {
   using Params = decltype(Work::params);
   using Pointer = decltype(Work::in);
-  return DescribeItems(launch, [&](const Item& item) {
-    const int64_t* dims = item.inputs[0].spec->dims;
-    return Work{*static_cast<const Params*>(item.params),
-                static_cast<Pointer>(item.inputs[0].data),
-                static_cast<Pointer>(item.inputs[item.input_count - 1].data),
-                item.outputs[0].data,
-                item.outputs[item.output_count - 1].data,
-                static_cast<int32_t*>(item.scratch),
-                static_cast<int>(dims[0]),
-                static_cast<int>(dims[1]),
-                static_cast<int>(dims[2])};
-  });
+  const int64_t* dims = item.inputs[0].spec->dims;
+  return {*static_cast<const Params*>(item.params),
+          static_cast<Pointer>(item.inputs[0].data),
+          static_cast<Pointer>(item.inputs[item.input_count - 1].data),
+          item.outputs[0].data,
+          item.outputs[item.output_count - 1].data,
+          static_cast<int32_t*>(item.scratch),
+          static_cast<int>(dims[0]),
+          static_cast<int>(dims[1]),
+          static_cast<int>(dims[2])};
+}
+
+template <class Work>
+std::vector<Work> PicturesOf(const Launch& launch) {
+  return DescribeItems(launch, PictureOf<Work>);
 }
 
 // Returns false if `dtype` is not one of Types.

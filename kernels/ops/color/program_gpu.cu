@@ -6,36 +6,24 @@
 
 #include "kernels/core/passes.h"
 #include "kernels/ops/color/hue.cuh"
-#include "kernels/ops/color/program.h"
-#include "kernels/ops/color/slices.cuh"
-#include "kernels/ops/color/tuned_gpu.cuh"
+#include "kernels/ops/color/lone.cuh"
+#include "kernels/ops/color/measure.cuh"
 #include "kernels/ops/gpu_kernels.cuh"
 
 namespace opwelld::color {
 namespace {
 
-struct ProgramWork : Sliced {
+struct ProgramWork : MeasuredWork {
   Instruction instructions[kMostInstructions];
   Moments moments[3];
   float scale;
   gpu::Divider width;
-  int pixels;
   DType out_dtype;
   uint8_t count, per_pixel, measured_after, moment_count, in_channels, out_channels;
-  Measure measure;
   bool flips_rows, flips_columns;
-  // A grey image that stays grey is taken three pixels at a time, as if they were one in RGB.
-  bool is_folded;
   // False if the per-pixel instructions give the output as it is. Else uint8 goes through tables.
   bool converts;
   bool shares_table;
-
-  OPWELL_DEVICE Statistics& statistics() const {
-    return *gpu::AsGlobal(reinterpret_cast<Statistics*>(totals.words));
-  }
-
-  // For an input or output that is RGB or folded.
-  OPWELL_DEVICE int elements() const { return is_folded ? pixels : 3 * pixels; }
 
   OPWELL_DEVICE float Normalized(float value, int c) const {
     EpilogueTarget target = {};
@@ -123,161 +111,6 @@ OPWELL_DEVICE void Execute(const ProgramWork& work, int count, const Measured& m
       for (int j = 0; j < 3; ++j) strip.words[t][j] = strip.words[back][j];
       strip.Set(back, [&](int i) { return pixels[t * kPerWord + i / 3][i % 3]; });
     }
-  }
-}
-
-// ---- Measuring.
-
-// Every thread of a group gets the result.
-template <class Combine>
-OPWELL_DEVICE uint32_t ReduceInGroup(uint32_t value, Combine combine) {
-  const int lane = LaneOfThread();
-#pragma unroll
-  for (int reach = 1; reach < kGroupLanes; reach *= 2)
-    value = combine(value, gpu::GroupShuffle(static_cast<int>(value), lane ^ reach));
-  return value;
-}
-
-// What one thread has seen, except for a histogram.
-template <class T>
-struct Tally {
-  using Math = Arithmetic<T>;
-
-  // A summand is split, so that the sums of a group fit 32 bits.
-  int32_t high_sum = 0, low_sum = 0;
-  bool has_nan = false;
-  uint32_t greatest[3] = {}, least[3] = {~0U, ~0U, ~0U};
-
-  OPWELL_DEVICE void AddToSum(float value) {
-    const int32_t summand = Math::Summand(value);
-    low_sum += summand & 0xFFFF;
-    if constexpr (!Math::kBytes) {
-      high_sum += summand >> 16;
-      has_nan = has_nan || IsNan(value);
-    }
-  }
-
-  OPWELL_DEVICE void AddToRange(float value, int c) {
-    greatest[c] = max(greatest[c], Math::Key(value));
-    least[c] = min(least[c], Math::Key(value));
-  }
-
-  OPWELL_DEVICE void MergeSum(Statistics& image) const {
-    const auto plus = [](uint32_t a, uint32_t b) { return a + b; };
-    int64_t sum = ReduceInGroup(low_sum, plus);
-    if constexpr (!Math::kBytes)
-      sum += int64_t{static_cast<int32_t>(ReduceInGroup(high_sum, plus))} * 0x10000;
-    if (threadIdx.x % kGroupLanes == 0)
-      atomicAdd(&image.sum, static_cast<decltype(image.sum)>(sum));
-    if (has_nan) atomicOr(&image.has_nan, 1U);
-  }
-
-  OPWELL_DEVICE void MergeRange(bool is_folded, Statistics& image) const {
-    const auto greater = [](uint32_t a, uint32_t b) { return a > b ? a : b; };
-#pragma unroll
-    for (int c = 0; c < 3; ++c) {
-      const uint32_t high = ReduceInGroup(greatest[c], greater);
-      const uint32_t complement = ReduceInGroup(~least[c], greater);
-      if (threadIdx.x % kGroupLanes != 0) continue;
-      atomicMax(&image.greatest[is_folded ? 0 : c], high);
-      atomicMax(&image.greatest_complement[is_folded ? 0 : c], complement);
-    }
-  }
-};
-
-template <class T>
-OPWELL_DEVICE void AddStrip(const ProgramWork& work, int first_pixel, const Strip<T>& strip,
-                            Tally<T>& tally, Statistics& statistics) {
-  using Math = Arithmetic<T>;
-  constexpr int kPerWord = Strip<T>::kPerWord;
-  const bool is_folded = work.is_folded;
-  // These count from the image's start or from the strip's, so that they fit an int.
-  const int before = min(first_pixel, 0), after = first_pixel - before;
-  const int size =
-      is_folded ? work.pixels - 3 * after : 3 * min(work.pixels - after, Strip<T>::kPixels);
-  const auto each_element = [&](auto add) {
-    strip.ForEachElement(Order::kPixels, 3 * before, size, add);
-  };
-  if (work.measure == Measure::kHistogram) {
-    int32_t* const counts[] = {statistics.counts[0], statistics.counts[is_folded ? 0 : 1],
-                               statistics.counts[is_folded ? 0 : 2]};
-    each_element([&](const auto& triple, int i) {
-      const int level = Math::kBytes ? WithByte(0, triple[i / kPerWord], i % kPerWord)
-                                     : Math::Level(strip.ValueOf(triple, i));
-      atomicAdd(counts[i % 3] + level, 1);
-    });
-  } else if (work.measure == Measure::kRange) {
-    each_element(
-        [&](const auto& triple, int i) { tally.AddToRange(strip.ValueOf(triple, i), i % 3); });
-  } else if (work.measure == Measure::kMeanOfRed) {
-    each_element([&](const auto& triple, int i) {
-      if (is_folded || i % 3 == 0) tally.AddToSum(strip.ValueOf(triple, i));
-    });
-  } else {
-    each_element([&](const auto& triple, int i) {
-      if (i % 3 != 0) return;
-      tally.AddToSum(Math::Gray(
-          {strip.ValueOf(triple, i), strip.ValueOf(triple, i + 1), strip.ValueOf(triple, i + 2)}));
-    });
-  }
-}
-
-// Leaves a slice's statistics in shared memory.
-template <class T>
-OPWELL_DEVICE void MeasureSlice(const ProgramWork& work, int slice, Shared& shared) {
-  auto* words = reinterpret_cast<uint32_t*>(&shared.statistics);
-  for (uint32_t i = threadIdx.x; i < sizeof(Statistics) / 4; i += blockDim.x) words[i] = 0;
-  __syncthreads();
-  Tally<T> tally;
-  work.ForEachStrip<T>(slice, /*is_measuring=*/true, [&](int first) {
-    Strip<T> strip;
-    if (work.in_channels == 1 && !work.is_folded) {
-      Gather(work, first, /*flips=*/false, strip);
-    } else {
-      strip.template Load<Order::kPixels>(static_cast<const T*>(work.in), 3 * first,
-                                          work.elements());
-    }
-    Execute</*kIsMeasured=*/false>(work, work.measured_after, shared.measured, strip);
-    AddStrip(work, first, strip, tally, shared.statistics);
-  });
-  if (work.measure == Measure::kRange) {
-    tally.MergeRange(work.is_folded, shared.statistics);
-  } else if (work.measure != Measure::kHistogram) {
-    tally.MergeSum(shared.statistics);
-  }
-  __syncthreads();
-}
-
-OPWELL_DEVICE void AddStatistics(Measure measure, const Statistics& slice, Statistics& image) {
-  const int thread = threadIdx.x;
-  if (measure == Measure::kHistogram) {
-    for (int i = thread; i < 3 * kByteLevels; i += blockDim.x) {
-      const int32_t count = slice.counts[i / kByteLevels][i % kByteLevels];
-      if (count != 0) atomicAdd(&image.counts[i / kByteLevels][i % kByteLevels], count);
-    }
-  } else if (measure == Measure::kRange && thread < 3) {
-    atomicMax(&image.greatest[thread], slice.greatest[thread]);
-    atomicMax(&image.greatest_complement[thread], slice.greatest_complement[thread]);
-  } else if (measure != Measure::kRange && thread == 0) {
-    atomicAdd(&image.sum, slice.sum);
-    if (slice.has_nan != 0) atomicOr(&image.has_nan, 1U);
-  }
-}
-
-// ---- Applying.
-
-// A whole group of threads calls it.
-template <class T>
-OPWELL_DEVICE void ReadStatistics(const ProgramWork& work, const Statistics& statistics, int c,
-                                  Measured& measured) {
-  const int source = work.is_folded ? 0 : c;
-  if (work.measure == Measure::kHistogram)
-    return MakeByteTable(statistics.counts[source], work.pixels, measured.equalized[c]);
-  if (LaneOfThread() != 0) return;
-  if (work.measure == Measure::kRange) {
-    Arithmetic<T>::ReadRange(statistics, source, measured.low[c], measured.divisor[c]);
-  } else if (c == 0) {
-    measured.mean = Arithmetic<T>::Mean(statistics, work.pixels);
   }
 }
 
@@ -410,22 +243,23 @@ struct ProgramOp {
   using Shared = color::Shared;
 
   OPWELL_DEVICE static void Measure(const Work& work, int slice, Shared& shared) {
-    MeasureSlice<T>(work, slice, shared);
+    MeasureSlice<T>(work, slice, shared.statistics, [&](int first, Strip<T>& strip) {
+      if (work.in_channels == 1 && !work.is_folded) {
+        Gather(work, first, /*flips=*/false, strip);
+      } else {
+        strip.template Load<Order::kPixels>(static_cast<const T*>(work.in), 3 * first,
+                                            work.elements());
+      }
+      Execute</*kIsMeasured=*/false>(work, work.measured_after, shared.measured, strip);
+    });
   }
 
-  OPWELL_DEVICE static void AddToImage(const Work& work, const Shared& shared) {
-    AddStatistics(work.measure, shared.statistics, work.statistics());
+  OPWELL_DEVICE static bool AddToImage(const Work& work, const Shared& shared) {
+    return AddStatistics(work.measure, shared.statistics, work.statistics());
   }
 
   OPWELL_DEVICE static void Apply(const Work& work, int slice, Shared& shared) {
-    if (work.totals.count > 0) {
-      const Statistics& statistics =
-          work.schedule == Schedule::kWhole ? shared.statistics : work.statistics();
-      for (int c = threadIdx.x / kGroupLanes; c < 3; c += blockDim.x / kGroupLanes) {
-        ReadStatistics<T>(work, statistics, c, shared.measured);
-      }
-      __syncthreads();
-    }
+    ReadStatistics<T>(work, shared.statistics, shared.measured);
     if (Strip<T>::kBytes && work.converts) {
       MakeLevelTables(work, shared);
       __syncthreads();
@@ -480,10 +314,30 @@ ProgramWork WorkOf(const Item& item) {
   return work;
 }
 
+// Whether it is one instruction, with no epilogue.
+bool IsLone(const ProgramWork& work, DType dtype) {
+  const bool makes_gray = work.in_channels == 3 && work.instructions[0].code == Code::kGray;
+  // Two kernels read an image twice, which suits only one too large to stay in a cache.
+  const bool suits_two_kernels =
+      work.measure != Measure::kHistogram && !work.is_folded && work.in_bytes > (2 << 20);
+  return (work.measure == Measure::kNothing || suits_two_kernels) && work.count == 1 &&
+         work.in_bytes > 0 && work.out_dtype == dtype && work.moment_count == 0 &&
+         work.is_planar == (makes_gray && work.out_channels == 1);
+}
+
 template <class T>
 void EnqueuePrograms(gpu::Launcher& launcher, const Launch& launch) {
   gpu::Batch batch(launcher, launch);
-  RunInSlices<ProgramOp<T>>(batch, DescribeItems(batch.launch(), WorkOf));
+  std::vector<ProgramWork> works = DescribeItems(batch.launch(), WorkOf);
+  std::vector<LoneWork> lone;
+  for (const ProgramWork& work : works) {
+    lone.push_back({work, work.instructions[0]});
+    if (!IsLone(work, DTypeOf<T>()) || lone.back().kind() != lone.front().kind()) {
+      const bool waits_on_memory = sizeof(T) > 1 && work.count == 1;
+      return RunInSlices<ProgramOp<T>>(batch, std::move(works), waits_on_memory);
+    }
+  }
+  EnqueueLone(batch, DTypeOf<T>(), std::move(lone));
 }
 
 void Enqueue(gpu::Launcher& launcher, const Launch& launch) {

@@ -10,7 +10,14 @@ namespace opwelld::color {
 
 using gpu::kGroupLanes;
 
-OPWELL_DEVICE int LaneOfThread() { return static_cast<int>(threadIdx.x) % kGroupLanes; }
+OPWELL_DEVICE int LaneOfThread() {
+  uint32_t thread = threadIdx.x;
+#if defined(__CUDACC__)
+  // Otherwise nvcc works out all that follows from the lane before a loop, and has to spill it.
+  asm volatile("" : "+r"(thread));
+#endif
+  return static_cast<int>(thread % kGroupLanes);
+}
 
 // Which of 96 consecutive words a lane holds.
 enum class Order {

@@ -6,45 +6,25 @@
 namespace opwelld::color {
 namespace {
 
-// ---- The colour matrix. A group of threads takes a strip.
-
-constexpr int kMatrixThreads = 128;
+// ---- The colour matrix.
 
 template <class T>
-struct MatrixWork {
-  using InArgument = void;
-
+struct MatrixOp : RgbToRgb<T> {
   ColorMatrix<float> matrix;
-  int size;
-  const T* in;
-  T* out;
-};
 
-template <class T>
-__global__ void __launch_bounds__(kMatrixThreads)
-    MultiplyStrips(const gpu::GridPart<MatrixWork<T>> part) {
-  const auto item = part[blockIdx.y];
-  if (blockIdx.x >= item.tiles) return;
-  const MatrixWork<T> work = item.work;
-  const int index =
-      (static_cast<int>(blockIdx.x) * kMatrixThreads + static_cast<int>(threadIdx.x)) / kGroupLanes;
-  const int start =
-      index * Strip<T>::kElements - 3 * Strip<T>::LeadFor(work.out, sizeof(T), /*is_planar=*/false);
-  if (start >= work.size) return;
-  Strip<T> strip;
-  strip.template Load<Order::kPixels>(work.in, start, work.size);
+  OPWELL_DEVICE void Finish(Strip<T>& strip, int first) const {
 #pragma unroll
-  for (int t = 0; t < Strip<T>::kTriples; ++t) {
-    strip.Set(t, [&](int i) {
-      const int red = i - i % 3;
-      const float value = work.matrix.Times(i % 3, strip.Value(t, red), strip.Value(t, red + 1),
-                                            strip.Value(t, red + 2));
-      return Strip<T>::kBytes ? Saturate(value) : value;
-    });
+    for (int t = 0; t < Strip<T>::kTriples; ++t) {
+      strip.Set(t, [&](int i) {
+        const int red = i - i % 3;
+        const float value = matrix.Times(i % 3, strip.Value(t, red), strip.Value(t, red + 1),
+                                         strip.Value(t, red + 2));
+        return Strip<T>::kBytes ? Saturate(value) : value;
+      });
+    }
+    this->Store(strip, first);
   }
-  strip.ToMemoryOrder();
-  strip.Store(gpu::AsGlobal(work.out), start, work.size);
-}
+};
 
 // ---- Blending.
 
@@ -126,11 +106,12 @@ struct EqualizeOp {
     __syncthreads();
   }
 
-  OPWELL_DEVICE static void AddToImage(const Work& work, const Shared& shared) {
+  OPWELL_DEVICE static bool AddToImage(const Work& work, const Shared& shared) {
     for (int slot = threadIdx.x; slot < work.channels * kByteLevels; slot += blockDim.x) {
       if (shared.counts[slot] != 0)
         atomicAdd(gpu::AsGlobal(work.totals.words) + slot, shared.counts[slot]);
     }
+    return true;
   }
 
   OPWELL_DEVICE static void Apply(const Work& work, int slice, Shared& shared) {
@@ -139,6 +120,7 @@ struct EqualizeOp {
                                 : reinterpret_cast<const int32_t*>(work.totals.words);
     const int size = work.in_bytes;
     for (int c = threadIdx.x / kGroupLanes; c < work.channels; c += blockDim.x / kGroupLanes) {
+      work.AwaitTotals();
       MakeByteTable(counts + c * kByteLevels, size / work.channels,
                     shared.tables + c * kByteLevels);
     }
@@ -159,22 +141,6 @@ struct EqualizeOp {
   }
 };
 
-// Apart from its caller: Clang 15 does not emit a kernel that only an explicit instantiation names.
-template <class T>
-void EnqueueMatrices(gpu::Batch& batch,
-                     const std::vector<Picture<T, ColorMatrix<float>>>& pictures) {
-  std::vector<gpu::Tiled<MatrixWork<T>>> items;
-  items.reserve(pictures.size());
-  for (const auto& picture : pictures) {
-    if (picture.pixels() == 0) continue;
-    const MatrixWork<T> work{picture.params, picture.elements(), picture.in,
-                             static_cast<T*>(picture.out)};
-    items.push_back(gpu::Cover(work, {picture.pixels() + Strip<T>::kMostLead},
-                               {kMatrixThreads / kGroupLanes * Strip<T>::kPixels}));
-  }
-  batch.Run(MultiplyStrips<T>, items, kMatrixThreads);
-}
-
 }  // namespace
 
 void ClearTotals(gpu::Batch& batch, const std::vector<Totals>& totals) {
@@ -189,7 +155,10 @@ void ClearTotals(gpu::Batch& batch, const std::vector<Totals>& totals) {
 template <CommonType T>
 void EnqueueTuned(gpu::Batch& batch, Multiply<T>,
                   const std::vector<Picture<T, ColorMatrix<float>>>& pictures) {
-  EnqueueMatrices<T>(batch, pictures);
+  MapPixels<MatrixOp<T>>(batch, pictures, [](const Picture<T, ColorMatrix<float>>& picture) {
+    return MatrixOp<T>{{picture.in, static_cast<T*>(picture.out), picture.pixels()},
+                       picture.params};
+  });
 }
 
 template <CommonType T>

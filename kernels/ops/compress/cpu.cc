@@ -97,7 +97,8 @@ struct Merge {
 
 void RunOnCpu(ThreadPool& pool, const Launch& launch) {
   CpuRunner runner(pool);
-  const std::vector<Work> works = WorksOf(runner, launch);
+  const std::vector<Work> works =
+      DescribeItems(launch, [&](const Item& item) { return WorkOf(runner, item); });
   runner.Run<SquarePass<Split>>(works);
   runner.Run<Quantize>(works);
   runner.Run<SquarePass<Merge>>(works);

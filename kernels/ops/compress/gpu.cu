@@ -1,6 +1,12 @@
-// To convert to and from YCbCr, a thread takes four 2x2 squares, and moves their bytes as words.
+// One kernel takes pixels to decoded planes, and another takes those back to pixels. To convert to
+// and from YCbCr, a thread takes four 2x2 squares, and moves their bytes as words.
+#include <array>
+#include <vector>
+
 #include "kernels/gpu/byte_sums.cuh"
 #include "kernels/gpu/gpu_runner.cuh"
+#include "kernels/gpu/stacks.cuh"
+#include "kernels/gpu/table.cuh"
 #include "kernels/ops/compress/passes.h"
 #include "kernels/ops/gpu_kernels.cuh"
 
@@ -11,17 +17,24 @@ constexpr int kThreads = 128;
 // In a row of a thread's squares.
 constexpr int kPixels = 8;
 
-using Items = const gpu::Tiled<Work>* __restrict__;
+// A stack of images, each of which is a grid of cells. What a cell is depends on the kernel.
+struct Cells {
+  Work first;
+  gpu::Stack<3> stack;
+  gpu::Divider across;
+
+  OPWELL_DEVICE Work WorkOf(uint32_t item) const {
+    Work work = first;
+    work.in = stack.Move(work.in, 0, item);
+    work.out = stack.Move(work.out, 1, item);
+    work.luma = stack.Move(work.luma, 2, item);
+    return work;
+  }
+};
 
 // A thread's row of squares, and its first column of pixels.
 struct Place {
   int row, left;
-
-  OPWELL_DEVICE explicit Place(const gpu::Tile<Work>& tile) {
-    const uint32_t thread = tile.x * kThreads + threadIdx.x, across = tile.work.pitch() / kPixels;
-    row = static_cast<int>(thread / across);
-    left = static_cast<int>(thread % across) * kPixels;
-  }
 };
 
 OPWELL_DEVICE int ByteAt(const uint32_t* words, int index) {
@@ -31,30 +44,46 @@ OPWELL_DEVICE int ByteAt(const uint32_t* words, int index) {
 // The padding repeats the last column.
 template <int kChannels>
 OPWELL_DEVICE void LoadPixels(const Work& work, int y, int left, uint32_t (&words)[2 * kChannels]) {
-  if (left + kPixels <= work.width) {
-    const gpu::WordAt<uint32_t> first(work.in, (y * work.width + left) * kChannels);
-    uint32_t loaded[2 * kChannels + 1];
-    OPWELL_UNROLL
-    for (int i = 0; i <= 2 * kChannels; ++i) {
-      loaded[i] = i < 2 * kChannels || first.skew() > 0 ? gpu::LoadReadOnly(first.word + i) : 0;
-    }
-    OPWELL_UNROLL
-    for (int i = 0; i < 2 * kChannels; ++i) {
-      words[i] = __funnelshift_r(loaded[i], loaded[i + 1], 8 * first.skew());
-    }
-    return;
-  }
-  for (uint32_t& word : words) word = 0;
+  const int bytes = (work.width - left) * kChannels;
+  const gpu::WordAt<uint32_t> first(work.in, (y * work.width + left) * kChannels);
+  const int skew = static_cast<int>(first.skew());
+  const int end = bytes > 0 ? skew + min(bytes, kPixels * kChannels) : 0;
+  uint32_t loaded[2 * kChannels + 1];
   OPWELL_UNROLL
-  for (int i = 0; i < kPixels * kChannels; ++i) {
-    const int pixel = y * work.width + min(left + i / kChannels, work.width - 1);
-    words[i / 4] |= uint32_t{gpu::LoadReadOnly(work.in + pixel * kChannels + i % kChannels)}
-                    << i % 4 * 8;
+  for (int i = 0; i <= 2 * kChannels; ++i)
+    loaded[i] = 4 * i < end ? gpu::LoadReadOnly(first.word + i) : 0;
+  uint32_t last = 0;
+  OPWELL_UNROLL
+  for (int c = 0; c < kChannels; ++c) {
+    if (bytes < kPixels * kChannels)
+      last |= gpu::LoadReadOnly(work.in + ((y + 1) * work.width - 1) * kChannels + c) << 8 * c;
+  }
+  OPWELL_UNROLL
+  for (int i = 0; i < 2 * kChannels; ++i)
+    words[i] = __funnelshift_r(loaded[i], loaded[i + 1], 8 * skew);
+  if (bytes >= kPixels * kChannels) return;
+  const uint32_t repeats[] = {gpu::PickBytes < kChannels == 1 ? 0 : 0x0210 > (last, 0),
+                              gpu::PickBytes < kChannels == 1 ? 0 : 0x1021 > (last, 0),
+                              gpu::PickBytes<0x2102>(last, 0)};
+  OPWELL_UNROLL
+  for (int i = 0; i < 2 * kChannels; ++i) {
+    const uint32_t padding = bytes >= 4 * (i + 1) ? 0 : ~0U << 8 * max(bytes - 4 * i, 0);
+    words[i] = (words[i] & ~padding) | (repeats[i % 3] & padding);
   }
 }
 
+// A block of the first kernel takes this many 16x16 tiles, which may be of several images. A thread
+// transforms one of their 8x8 blocks: first come the upper ones of luma, from left to right, then
+// the lower ones, then Cb's and Cr's.
+constexpr int kTiles = 32, kLumaBlocks = 4 * kTiles, kBlocks = 6 * kTiles;
+using BlockRows = uint2[8][kBlocks];
+
+// Leaves the squares' samples in the rows of their blocks. `column` counts the upper blocks of
+// luma.
 template <int kChannels>
-OPWELL_DEVICE void SplitSquares(const Work& work, const Place& place) {
+OPWELL_DEVICE void SplitSquares(const Work& work, const Place& place, int column,
+                                BlockRows& blocks) {
+  const int row_in_tile = place.row % 8;
   const SquareRows rows(work, place.row);
   uint32_t pixels[2][2 * kChannels];
   LoadPixels<kChannels>(work, rows.upper, place.left, pixels[0]);
@@ -78,24 +107,57 @@ OPWELL_DEVICE void SplitSquares(const Work& work, const Place& place) {
     OPWELL_UNROLL
     for (int plane = 0; plane < 2; ++plane) {
       const int* sums = chroma[plane];
-      uint8_t* samples =
-          gpu::AsGlobal(work.chroma(plane)) + (place.row * work.pitch() + place.left) / 2;
-      *reinterpret_cast<uint32_t*>(samples) =
+      uint2& samples = blocks[row_in_tile][kLumaBlocks + plane * kTiles + column / 2];
+      reinterpret_cast<uint32_t*>(&samples)[column % 2] =
           gpu::PackBytes(sums[0] >> 2, sums[1] >> 2, sums[2] >> 2, sums[3] >> 2);
     }
   }
-  uint8_t* squares = gpu::AsGlobal(work.luma) + (2 * place.row * work.pitch() + place.left);
-  *reinterpret_cast<uint2*>(squares) = rows.is_padding ? luma[1] : luma[0];
-  *reinterpret_cast<uint2*>(squares + work.pitch()) = luma[1];
+  const int block = row_in_tile / 4 * 2 * kTiles + column, y = row_in_tile % 4 * 2;
+  blocks[y][block] = rows.is_padding ? luma[1] : luma[0];
+  blocks[y + 1][block] = luma[1];
 }
 
-__global__ void __launch_bounds__(kThreads) SplitKernel(Items items) {
-  const auto tile = gpu::TileOfBlock(items);
-  if (tile.y > 0) return;
-  const Work work = tile.work;
-  const Place place(tile);
-  if (2 * place.row >= work.rows()) return;
-  work.channels == 1 ? SplitSquares<1>(work, place) : SplitSquares<3>(work, place);
+__global__ void OPWELL_LAUNCH_BOUNDS(kBlocks, 84) QuantizeKernel(const gpu::Table<Cells> table) {
+  __shared__ BlockRows blocks;
+  __shared__ uint4 storage[gpu::Table<Cells>::kChunks];
+  const gpu::Tiled<Cells>& tiled = table.Share(storage);
+  if (blockIdx.x >= tiled.tiles) return;
+  const Cells& cells = tiled.work;
+  const int thread = threadIdx.x, column = thread % (2 * kTiles);
+  int x = 0, y = 0;
+  // Sets those to a tile's place, and returns its image.
+  const auto find = [&](int tile) {
+    const uint32_t cell = blockIdx.x * kTiles + tile;
+    y = static_cast<int>(cells.across.Divide(cell));
+    x = static_cast<int>(cell - y * cells.across.divisor());
+    return cells.stack.ItemOf(y);
+  };
+  if (const uint32_t item = find(column / 2); item < cells.stack.count) {
+    const Work work = cells.WorkOf(item);
+#pragma unroll 1
+    for (int row = thread / (2 * kTiles); row < 8; row += kBlocks / (2 * kTiles)) {
+      const Place place{8 * y + row, 16 * x + column % 2 * kPixels};
+      work.channels == 1 ? SplitSquares<1>(work, place, column, blocks)
+                         : SplitSquares<3>(work, place, column, blocks);
+    }
+  }
+  __syncthreads();
+
+  const bool is_luma = thread < kLumaBlocks;
+  const uint32_t item = find(is_luma ? column / 2 : thread % kTiles);
+  if (item >= cells.stack.count || (!is_luma && cells.first.channels == 1)) return;
+  BlockRow rows[8];
+  OPWELL_UNROLL
+  for (int i = 0; i < 8; ++i) rows[i] = BitCast<BlockRow>(blocks[i][thread]);
+  const Work work = cells.WorkOf(item);
+  QuantizeBlock(rows, *gpu::AsGlobal(is_luma ? &work.params->luma : &work.params->chroma));
+  const int pitch = is_luma ? work.pitch() : work.pitch() / 2;
+  uint8_t* samples =
+      is_luma ? work.luma + 8 * ((2 * y + thread / (2 * kTiles)) * pitch + 2 * x + column % 2)
+              : work.chroma(column / kTiles) + 8 * (y * pitch + x);
+  OPWELL_UNROLL
+  for (int i = 0; i < 8; ++i)
+    *reinterpret_cast<uint2*>(samples + i * pitch) = BitCast<uint2>(rows[i]);
 }
 
 // One plane's chroma for each pixel of a thread's squares.
@@ -173,12 +235,17 @@ struct Outbox {
   }
 };
 
-__global__ void __launch_bounds__(kThreads) MergeKernel(Items items) {
+__global__ void __launch_bounds__(kThreads) MergeKernel(const gpu::Table<Cells> table) {
   __shared__ Outbox outboxes[2];
-  const auto tile = gpu::TileOfBlock(items);
-  if (tile.y > 0) return;
-  const Work work = tile.work;
-  const Place place(tile);
+  const gpu::Tiled<Cells> tiled = table.Load();
+  const Cells& cells = tiled.work;
+  int block = static_cast<int>(blockIdx.x);
+  const uint32_t item = cells.stack.ItemOf(block);
+  if (item >= cells.stack.count) return;
+  const Work work = cells.WorkOf(item);
+  const uint32_t cell = block * kThreads + threadIdx.x, square_row = cells.across.Divide(cell);
+  const Place place{static_cast<int>(square_row),
+                    static_cast<int>(cell - square_row * cells.across.divisor()) * kPixels};
   uint8_t* out = gpu::AsGlobal(work.out);
   for (Outbox& outbox : outboxes) outbox.runs[threadIdx.x] = {0, 0};
   if (2 * place.row < work.height && place.left < work.width) {
@@ -217,15 +284,24 @@ __global__ void __launch_bounds__(kThreads) MergeKernel(Items items) {
 
 void Enqueue(gpu::Launcher& launcher, const Launch& launch) {
   gpu::GpuRunner runner(launcher);
-  const std::vector<Work> works = WorksOf(runner, launch);
-  std::vector<gpu::Tiled<Work>> items;
-  items.reserve(works.size());
-  for (const Work& work : works) {
-    items.push_back(gpu::Cover(work, {work.rows() / 2 * (work.pitch() / kPixels)}, {kThreads}));
+  std::vector<gpu::Tiled<Cells>> quantized, merged;
+  for (const Item* item = launch.items; item < launch.items + launch.count;) {
+    const Work work = WorkOf(runner, *item);
+    const gpu::Extent tiles{work.pitch() / 16, work.rows() / 16};
+    auto stack = gpu::StackAt(item, tiles, [](const Item& each) {
+      return std::array{each.inputs[0].data, each.outputs[0].data, each.scratch};
+    });
+    item += stack.count;
+    if (work.height == 0 || work.width == 0) continue;
+    quantized.push_back(gpu::Cover(Cells{work, stack, gpu::Divider(tiles.x)},
+                                   {tiles.x * tiles.y * stack.count}, {kTiles}));
+    const int64_t across = 2 * tiles.x, blocks = (across * 8 * tiles.y - 1) / kThreads + 1;
+    stack.tiles_down = gpu::Divider(blocks);
+    merged.push_back(
+        gpu::Cover(Cells{work, stack, gpu::Divider(across)}, {blocks * stack.count}, {1}));
   }
-  launcher.Run(SplitKernel, items, kThreads);
-  runner.Run<Quantize>(works);
-  launcher.Run(MergeKernel, items, kThreads);
+  gpu::Run(launcher, QuantizeKernel, quantized, kBlocks, 0, {gpu::Streamed::Input(launch)});
+  gpu::Run(launcher, MergeKernel, merged, kThreads);
 }
 
 }  // namespace

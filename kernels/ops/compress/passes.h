@@ -94,6 +94,21 @@ OPWELL_HOST_DEVICE int MergedChannel(int channel, int luma, int cb, int cr) {
   return luma + ((offset + 32768) >> 16);
 }
 
+struct alignas(8) BlockRow {
+  uint8_t samples[8];
+};
+
+OPWELL_HOST_DEVICE void QuantizeBlock(BlockRow (&rows)[8], const Quantizer& quantizer) {
+  Block block;
+  OPWELL_UNROLL_ON_GPU
+  for (int at = 0; at < 64; ++at) block[at / 8][at % 8] = rows[at / 8].samples[at % 8] - 128;
+  EncodeAndDecode(block, quantizer);
+  OPWELL_UNROLL_ON_GPU
+  for (int at = 0; at < 64; ++at) {
+    rows[at / 8].samples[at % 8] = static_cast<uint8_t>(Clamp(block[at / 8][at % 8] + 128, 255));
+  }
+}
+
 // Quantizes each block of the planes in place.
 struct Quantize {
   static constexpr bool kVectorize = true;
@@ -113,22 +128,12 @@ struct Quantize {
     const int pitch = is_luma ? work.pitch() : work.pitch() / 2, across = pitch / 8;
     uint8_t* samples =
         (is_luma ? work.luma : work.chroma(0)) + 8 * (index / across * pitch + index % across);
-    struct alignas(8) Row {
-      uint8_t samples[8];
-    };
-    Row rows[8];
-    Block block;
+    BlockRow rows[8];
     OPWELL_UNROLL
-    for (int y = 0; y < 8; ++y) rows[y] = *reinterpret_cast<const Row*>(samples + y * pitch);
-    OPWELL_UNROLL_ON_GPU
-    for (int at = 0; at < 64; ++at) block[at / 8][at % 8] = rows[at / 8].samples[at % 8] - 128;
-    EncodeAndDecode(block, is_luma ? work.params->luma : work.params->chroma);
-    OPWELL_UNROLL_ON_GPU
-    for (int at = 0; at < 64; ++at) {
-      rows[at / 8].samples[at % 8] = static_cast<uint8_t>(Clamp(block[at / 8][at % 8] + 128, 255));
-    }
+    for (int y = 0; y < 8; ++y) rows[y] = *reinterpret_cast<const BlockRow*>(samples + y * pitch);
+    QuantizeBlock(rows, is_luma ? work.params->luma : work.params->chroma);
     OPWELL_UNROLL
-    for (int y = 0; y < 8; ++y) *reinterpret_cast<Row*>(samples + y * pitch) = rows[y];
+    for (int y = 0; y < 8; ++y) *reinterpret_cast<BlockRow*>(samples + y * pitch) = rows[y];
   }
 };
 
@@ -138,12 +143,10 @@ inline Planes PlanesOf(const TensorSpec& image) {
 }
 
 template <class Runner>
-std::vector<Work> WorksOf(Runner& runner, const Launch& launch) {
-  return DescribeItems(launch, [&](const Item& item) {
-    return Work{PlanesOf(*item.inputs[0].spec), static_cast<const uint8_t*>(item.inputs[0].data),
-                static_cast<uint8_t*>(item.outputs[0].data), static_cast<uint8_t*>(item.scratch),
-                static_cast<const Params*>(runner.Params(item))};
-  });
+Work WorkOf(Runner& runner, const Item& item) {
+  return {PlanesOf(*item.inputs[0].spec), static_cast<const uint8_t*>(item.inputs[0].data),
+          static_cast<uint8_t*>(item.outputs[0].data), static_cast<uint8_t*>(item.scratch),
+          static_cast<const Params*>(runner.Params(item))};
 }
 
 }  // namespace opwelld::compress

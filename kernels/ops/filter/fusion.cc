@@ -61,8 +61,6 @@ const SeparableStep kSeparableStep;
 
 }  // namespace
 
-void AllowEpilogue(Plan& plan) {
-  if (ParamsOf(plan).tiling.width != 0) plan.fusible = {std::shared_ptr<void>(), &kSeparableStep};
-}
+void AllowEpilogue(Plan& plan) { plan.fusible = {std::shared_ptr<void>(), &kSeparableStep}; }
 
 }  // namespace opwelld::filter

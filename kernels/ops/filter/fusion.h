@@ -1,11 +1,11 @@
-// Fusing a separable filter with the per-pixel steps after it.
+// Fusing a filter with the per-pixel steps after it.
 #pragma once
 
 #include "kernels/core/op.h"
 
 namespace opwelld::filter {
 
-// Lets the plan, whose params start with SeparableParams, absorb epilogues if its kernel can.
+// Lets the plan, whose params start with SeparableParams, absorb epilogues.
 void AllowEpilogue(Plan& plan);
 
 }  // namespace opwelld::filter

@@ -8,14 +8,13 @@
 #include "kernels/core/element.h"
 #include "kernels/core/launch.h"
 #include "kernels/ops/filter/keys.h"
-#include "kernels/ops/filter/window.h"
+#include "kernels/ops/filter/separable.h"
 
 namespace opwelld::filter {
 
 inline constexpr char kMedianKernel[] = "median_filter";
 
-struct MedianParams {
-  Window window;
+struct MedianParams : SeparableParams {
   DType dtype;
   // The padding's value, as the image's bits.
   uint64_t constant;

@@ -96,13 +96,15 @@ void WriteKeyBand(const Item& item, int begin, int end) {
 }
 
 void MedianBand(const Item& item, Variant variant, int begin, int end) {
-  VisitMedianImage(item, [&](const auto& image) {
+  VisitMedianImage(item, [&]<class Key>(const MedianImage<Key>& image) {
+    RowWriter<Key> writer(item);
     for (int y = begin; y < end; ++y) {
-      auto* out = image.out + y * image.window.row_length();
+      Key* out = writer.Row(y);
       const auto* keys = image.keys + y * image.key_row_length();
       if (variant.side == 3) NetworkRow<3>(image, keys, out);
       if (variant.side == 5) NetworkRow<5>(image, keys, out);
       if (variant.side == 0) SelectRow(image, y, out);
+      writer.Store(y);
     }
   });
 }

@@ -50,6 +50,12 @@ struct SortingNetworks : MedianImage<Key> {
   using Params = MedianParams;
   using Element = Key;
 
+  static constexpr bool kTakesEpilogue = sizeof(Key) == 1 || sizeof(Key) == sizeof(float);
+  static constexpr int RegistersFor(int side) {
+    const bool is_wide = sizeof(Key) == 1 || sizeof(Key) == 8;
+    return side == 3 ? (is_wide ? 80 : 64) : (is_wide ? 256 : 80);
+  }
+
   OPWELL_DEVICE explicit SortingNetworks(const MedianParams& params)
       : MedianImage<Key>(MedianImageFrom<Key>(params, nullptr, nullptr)) {}
 
@@ -105,7 +111,7 @@ std::vector<MedianImage<Key>> EnqueueKeys(gpu::Launcher& launcher, const ItemLis
 
 template <class Key>
 void FindMedians(gpu::Launcher& launcher, ItemList items) {
-  RunSmallOrder<SortingNetworks<Key>, 5>(launcher, items, [](const Item&) { return true; });
+  RunSmallOrder<SortingNetworks<Key>, 5>(launcher, items);
   if constexpr (sizeof(Key) <= 4) {
     median_masks::Run<Key>(launcher, TakeIf(items, [](const Item* item) {
                              return SuitsRanking(WindowOf(*item), sizeof(Key));

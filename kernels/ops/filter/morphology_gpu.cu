@@ -68,6 +68,10 @@ struct GreatestOfSmall : KeyCodec<Key> {
 
   Key constant;
 
+  // That would slow the filter alone, and SeparableKernel takes one.
+  static constexpr bool kTakesEpilogue = false;
+  static constexpr int RegistersFor(int /*side*/) { return 64; }
+
   OPWELL_DEVICE explicit GreatestOfSmall(const MorphologyParams& params)
       : KeyCodec<Key>(CodecOf<Key>(params)), constant(static_cast<Key>(params.constant)) {}
 
@@ -178,9 +182,7 @@ struct Forward {
   void operator()(Key) const {
     ItemList items = ItemsWithPixels(launch);
     if constexpr (sizeof(Key) <= 4) {
-      RunSmallOrder<GreatestOfSmall<Key>, sizeof(Key) == 1 ? 7 : 5>(
-          launcher, items,
-          [](const Item& item) { return SeparableParamsOf(item).epilogue_offset == 0; });
+      RunSmallOrder<GreatestOfSmall<Key>, sizeof(Key) == 1 ? 7 : 5>(launcher, items);
       RunSeparable<GreatestKey<Key>>(launcher, items);
     }
     std::vector<gpu::Tiled<MorphologyImage<Key>>> down;

@@ -126,7 +126,7 @@ Plan PlanLinear(const PlanRequest& request, const Window& window, const std::vec
     if (!gathers) plan.cpu_buffers = PaddedRows(window, rows, sizeof(Real));
   });
   plan.work = WorkAlongBothAxes(request.input, window);
-  if (!boolean && !options.gradient) AllowEpilogue(plan);
+  if (params.tiling.width != 0 && !boolean && !options.gradient) AllowEpilogue(plan);
   return plan;
 }
 
@@ -209,6 +209,9 @@ absl::StatusOr<int64_t> PaddedBytesOf(const TensorSpec& input, const Window& win
   return Invalid(input, " with its padding is over the limit of ", BytesText(kItemTensorByteLimit));
 }
 
+// An epilogue would not keep the bits of a narrower float's NaN.
+bool KeepsBitsInEpilogue(DType dtype) { return dtype == DType::kUint8 || dtype == DType::kFloat32; }
+
 absl::StatusOr<Plan> PlanMedian(const PlanRequest& request, bool gradient) {
   const TensorSpec& input = request.input;
   if (gradient) OPWELL_RETURN_IF_ERROR(CheckSpec("gradient", *request.args[0].spec, input));
@@ -233,8 +236,13 @@ absl::StatusOr<Plan> PlanMedian(const PlanRequest& request, bool gradient) {
   if (has_histograms) OPWELL_RETURN_IF_ERROR(CheckUndividedWork(request, plan.work));
   const uint64_t sign = uint64_t{1} << (8 * SizeOf(input.dtype) - 1);
   const bool is_unsigned = NameOf(input.dtype)[0] == 'u';
-  plan.params.Append(MedianParams{window, input.dtype, constant, is_unsigned ? 0 : sign,
+  plan.params.Append(MedianParams{{window},
+                                  input.dtype,
+                                  constant,
+                                  is_unsigned ? 0 : sign,
                                   FloatTypes::Has(input.dtype) ? sign - 1 : 0});
+  // A larger window takes so long that another pass hardly shows.
+  if (network && window.channels <= 4 && KeepsBitsInEpilogue(input.dtype)) AllowEpilogue(plan);
   return plan;
 }
 
@@ -278,8 +286,7 @@ absl::StatusOr<Plan> PlanMorphology(const PlanRequest& request, bool gradient) {
   auto word = static_cast<uint32_t>(constant);
   for (int bits = 8 * SizeOf(input.dtype); bits < 32; bits *= 2) word |= word << bits;
   plan.params.Append(MorphologyParams{{window, tiling, word}, CodecOf(input.dtype, kOp), constant});
-  // An epilogue would not keep the bits of a narrower float's NaN.
-  if (input.dtype == DType::kUint8 || input.dtype == DType::kFloat32) AllowEpilogue(plan);
+  if (tiling.width != 0 && KeepsBitsInEpilogue(input.dtype)) AllowEpilogue(plan);
   return plan;
 }
 

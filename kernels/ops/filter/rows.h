@@ -28,14 +28,14 @@ inline void PadRow(const Window& window, Value constant, Value* padded) {
   }
 }
 
-// The epilogue in a separable filter's params, or null.
+// The epilogue in a filter's params, or null.
 inline const Epilogue* EpilogueOf(const void* params) {
   const int offset = static_cast<const SeparableParams*>(params)->epilogue_offset;
   if (offset == 0) return nullptr;
   return reinterpret_cast<const Epilogue*>(static_cast<const char*>(params) + offset);
 }
 
-// Takes a separable filter's rows to its output, through its epilogue if it has one.
+// Takes a filter's rows to its output, through its epilogue if it has one.
 template <class T>
 class RowWriter {
  public:
@@ -56,7 +56,7 @@ class RowWriter {
     const T* row = row_.data();
     float* pixels = epilogue_->row();
     for (int i = 0, length = length_; i < length; ++i) {
-      // Morphology handles float32 as its bits.
+      // Morphology and medians handle float32 as its bits.
       if constexpr (sizeof(T) == sizeof(float)) {
         pixels[i] = BitCast<float>(row[i]);
       } else {

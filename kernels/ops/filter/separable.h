@@ -69,7 +69,7 @@ inline Tiling TilingOf(const Window& window, int element_bytes) {
   return {width, team_size, EvenPart((window.rows() - 1) / kRun + 1, teams), pitch};
 }
 
-// The start of a separable filter's params.
+// The start of a separable filter's params. A median has only the window and the epilogue.
 struct SeparableParams {
   Window window;
   Tiling tiling;

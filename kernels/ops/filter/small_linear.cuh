@@ -32,7 +32,7 @@ struct Weights {
 // A thread filters its column in registers, and leaves it in shared memory for the pass along the
 // rows. Bytes come here only for an epilogue, and their padding must be a byte.
 template <class T, int kSide>
-__global__ void OPWELL_LAUNCH_BOUNDS(kMostStripThreads, kSide > 3 ? 64 : 48)
+__global__ void OPWELL_LAUNCH_BOUNDS(kMostStripThreads, kSide > 5 ? 80 : (kSide > 3 ? 64 : 48))
     SmallLinearKernel(const gpu::Tiled<Stack>* __restrict__ stacks) {
   using Place = StripPlace<1, kSide>;
   __shared__ float columns[kStripRows][kMostStripThreads];

@@ -1,7 +1,7 @@
-// A GPU kernel's table of images. A batch of equal images, evenly spaced in memory, takes one
-// entry, because uploading an entry for each small image takes longer than filtering it.
+// A GPU kernel's table of images, which has an entry for each stack of them (see Item::stack).
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -66,7 +66,8 @@ struct TileShape {
   int width, height;
 };
 
-// tile_of(item) gives the item's TileShape. No item may be empty.
+// tile_of(item) gives the item's TileShape. No item may be empty, and each must be followed by the
+// rest of its stack.
 template <class TileOf>
 std::vector<gpu::Tiled<Stack>> CoverWithStacks(gpu::Launcher& launcher,
                                                std::span<const Item* const> items, TileOf tile_of) {
@@ -88,15 +89,13 @@ std::vector<gpu::Tiled<Stack>> CoverWithStacks(gpu::Launcher& launcher,
                          1, window, tile.width, tile.height, tiles_down},
                    {tile.across, window.rows()}, {1, tile.height});
     Stack& stack = tiled.work;
-    const uint32_t tiles_of_one = tiled.tiles;
-    for (end = first + 1; end < items.size() && tiled.tiles < kMostTiles; ++end) {
-      if (items[end]->params != item.params) break;
-      const int64_t in_step = in(end)-in(end - 1), out_step = out(end) - out(end - 1);
-      if (stack.count > 1 && (in_step != stack.in_step || out_step != stack.out_step)) break;
-      stack.in_step = in_step, stack.out_step = out_step;
-      ++stack.count;
-      tiled.tiles += tiles_of_one;
+    stack.count = std::clamp(static_cast<int>(kMostTiles / tiled.tiles), 1, item.stack);
+    if (stack.count > 1) {
+      stack.in_step = static_cast<int64_t>(Distance(in(first), in(first + 1)));
+      stack.out_step = static_cast<int64_t>(Distance(out(first), out(first + 1)));
     }
+    tiled.tiles *= stack.count;
+    end = first + stack.count;
     stacks.push_back(tiled);
   }
   return stacks;

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <span>
 
+#include "kernels/ops/filter/separable.h"
 #include "kernels/ops/filter/stacks.cuh"
 
 namespace opwelld::filter {
@@ -34,6 +35,8 @@ struct StripPlace {
   // The first output of the thread. What it loads starts `halo` elements before that.
   int top, element, halo;
   bool loads, has_outputs;
+  // Its place among its strip's threads.
+  int column, threads;
   // Where the rows that it loads start in the image. Negative for the constant.
   const int* row_starts;
 
@@ -45,8 +48,9 @@ struct StripPlace {
     for (int row = threadIdx.x; row < tile_height + kSide - 1; row += blockDim.x) {
       shared_starts[row] = window.down.Source(tile.top - kSide / 2 + row) * window.row_length();
     }
-    const int threads = outputs + 2 * HaloUnits<kUnit>(window), strip = threadIdx.x / threads;
-    const int column = static_cast<int>(threadIdx.x) - strip * threads;
+    threads = outputs + 2 * HaloUnits<kUnit>(window);
+    const int strip = threadIdx.x / threads;
+    column = static_cast<int>(threadIdx.x) - strip * threads;
     top = tile.top + strip * kStripRows;
     element = (tile.x * outputs + column) * kUnit;
     halo = HaloUnits<kUnit>(window) * kUnit;
@@ -62,11 +66,11 @@ struct StripPlace {
                                 Value (&values)[kStripRows + kSide - 1]) const {
     const int padded_x = static_cast<uint32_t>(element) / window.channels;
     const int x = window.across.Source(padded_x - kSide / 2);
-    const T* column = in + ((max(x, 0) - padded_x) * window.channels + element);
+    const T* start = in + ((max(x, 0) - padded_x) * window.channels + element);
 #pragma unroll
     for (int row = 0; row < kStripRows + kSide - 1; ++row) {
       values[row] =
-          decode(gpu::LoadReadOnly(column + static_cast<uint32_t>(max(row_starts[row], 0))));
+          decode(gpu::LoadReadOnly(start + static_cast<uint32_t>(max(row_starts[row], 0))));
     }
     if (window.down.padding != Padding::kConstant) return;
 #pragma unroll
@@ -76,22 +80,27 @@ struct StripPlace {
   }
 };
 
+// A block gets `epilogue_bytes` of shared memory if any of the items has an epilogue.
 template <int kUnit>
 void RunStrips(gpu::Launcher& launcher, void (*kernel)(const gpu::Tiled<Stack>*),
-               std::span<const Item* const> items) {
+               std::span<const Item* const> items, size_t epilogue_bytes = 0) {
   int threads = 0;
+  size_t shared_bytes = 0;
   auto stacks = CoverWithStacks(launcher, items, [&](const Item& item) {
     const Window& window = WindowOf(item);
     const int units = (window.row_length() - 1) / kUnit + 1, halos = 2 * HaloUnits<kUnit>(window);
-    // A strip of single elements has whole pixels, which a colour matrix needs.
-    const int whole = kUnit == 1 ? window.channels : 1;
-    const int width = whole * EvenPart(units / whole, (kMostStripThreads - halos) / whole);
+    const bool has_epilogue = SeparableParamsOf(item).epilogue_offset != 0;
+    if (has_epilogue) shared_bytes = epilogue_bytes;
+    // A colour matrix needs whole pixels.
+    const int whole = has_epilogue && window.channels == 3 ? 3 : 1;
+    const int width =
+        whole * EvenPart((units - 1) / whole + 1, (kMostStripThreads - halos) / whole);
     const int strips = EvenPart((window.rows() - 1) / kStripRows + 1,
                                 std::min(kMostStripThreads / (width + halos), kMostStrips));
     threads = std::max(threads, strips * (width + halos));
     return TileShape{(units - 1) / width + 1, width, strips * kStripRows};
   });
-  launcher.Run(kernel, stacks, threads);
+  launcher.Run(kernel, stacks, threads, shared_bytes);
 }
 
 }  // namespace opwelld::filter

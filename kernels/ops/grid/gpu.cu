@@ -2,6 +2,7 @@
 #include <type_traits>
 #include <vector>
 
+#include "kernels/gpu/division.cuh"
 #include "kernels/gpu/gpu_runner.cuh"
 #include "kernels/ops/gpu_kernels.cuh"
 #include "kernels/ops/grid/field.h"
@@ -72,16 +73,20 @@ struct StripBlur {
   }
 };
 
-// The two weights along an axis, times `scale`. That of a pixel outside the image is zero.
+// The two weights along an axis, times `scale`. `floor` is BiasedFloor(c).
 struct AxisWeights {
   float of[2];
 
-  // `floor` is BiasedFloor(c).
-  OPWELL_DEVICE AxisWeights(float c, float floor, uint32_t size, float scale) {
+  OPWELL_DEVICE AxisWeights(float c, float floor, float scale) {
     const float fraction = c - (floor - gpu::kFloorBias);
+    of[0] = fmaf(fraction, -scale, scale);
+    of[1] = fraction * scale;
+  }
+
+  OPWELL_DEVICE void ClearOutside(float floor, uint32_t size) {
     const uint32_t index = warp::Unbiased(floor);
-    of[0] = index < size ? fmaf(fraction, -scale, scale) : 0;
-    of[1] = index + 1 < size ? fraction * scale : 0;
+    if (index >= size) of[0] = 0;
+    if (index + 1 >= size) of[1] = 0;
   }
 };
 
@@ -128,8 +133,9 @@ struct Sampler {
     return IsAffine(image) ? PointKind::kAffine : PointKind::kProjective;
   }
 
+  // A NaN or a huge point is in no window, and a tiny quotient is lost in the subtraction of 1.
   OPWELL_DEVICE Point ProjectivePoint(int x, int y) const {
-    return SourceOf(image, Mapping::kPerspective, x, y);
+    return SourceOf<gpu::Divisor>(image, Mapping::kPerspective, x, y);
   }
 
   OPWELL_DEVICE Point AffinePoint(int x, int y) const {
@@ -140,36 +146,56 @@ struct Sampler {
     return SourceOf(image, image.grid.mapping, x, y);
   }
 
-  template <class Window, class P>
-  OPWELL_DEVICE bool FromWindow(const Window& window, Point point, P& pixel) const {
+  template <class Window, class P, int kCount>
+  OPWELL_DEVICE bool FromWindow(const Window& window, const Point (&points)[kCount],
+                                P (&made)[kCount]) const {
     if constexpr (kIsNearest) {
       static_assert(kRoundingBias == gpu::kFloorBias);
-      pixel = window.At(point.u + kRoundingBias, point.v + kRoundingBias);
-    } else {
-      const float column = gpu::BiasedFloor(point.u), row = gpu::BiasedFloor(point.v);
-      float taps[Path::kChannels][4];
-      window.ReadCell(column, row, taps);
-      // With this scale, the product of a weight and a byte's TapValue does not underflow.
-      constexpr bool kBytes = std::is_same_v<T, uint8_t>;
-      constexpr float kScale = kBytes ? 0x1p126F : 1, kRest = kBytes ? 0x1p23F : 1;
-      const AxisWeights x(point.u, column, image.in_width, 1);
-      const AxisWeights y(point.v, row, image.in_height, kScale);
-      const float weights[4] = {y.of[0] * x.of[0], y.of[0] * x.of[1], y.of[1] * x.of[0],
-                                y.of[1] * x.of[1]};
-      const float coverage = CoverageOf(weights) * (1 / kScale);
       OPWELL_UNROLL
-      for (int c = 0; c < Path::kChannels; ++c) {
-        float value = WeightedSum(weights, taps[c]) * kRest;
-        if (image.has_fill) value = OverFill(value, coverage, fill[c]);
-        if constexpr (kBytes) {
-          // It lies among the taps and the fill, and so needs no clamp.
-          pixel.channels[c] = __float_as_uint(value + kRoundingBias);
-        } else {
-          pixel.channels[c] = Narrow<T>(value);
-        }
+      for (int i = 0; i < kCount; ++i) {
+        made[i] = window.At(points[i].u + kRoundingBias, points[i].v + kRoundingBias);
       }
+    } else if (kCount > 1 && !image.has_fill) {
+      OPWELL_UNROLL
+      for (int i = 0; i < kCount; ++i) made[i] = Interpolate<false, P>(window, points[i]);
+    } else {
+      OPWELL_UNROLL
+      for (int i = 0; i < kCount; ++i) made[i] = Interpolate<true, P>(window, points[i]);
     }
     return true;
+  }
+
+  // Without a fill, the window's zeros do as well as weights of zero.
+  template <bool kMayFill, class P, class Window>
+  OPWELL_DEVICE P Interpolate(const Window& window, Point point) const {
+    const float column = gpu::BiasedFloor(point.u), row = gpu::BiasedFloor(point.v);
+    float taps[Path::kChannels][4];
+    window.ReadCell(column, row, taps);
+    // With this scale, the product of a weight and a byte's TapValue does not underflow.
+    constexpr bool kBytes = std::is_same_v<T, uint8_t>;
+    constexpr float kScale = kBytes ? 0x1p126F : 1, kRest = kBytes ? 0x1p23F : 1;
+    AxisWeights x(point.u, column, 1), y(point.v, row, kScale);
+    if constexpr (kMayFill) {
+      x.ClearOutside(column, image.in_width);
+      y.ClearOutside(row, image.in_height);
+    }
+    const float weights[4] = {y.of[0] * x.of[0], y.of[0] * x.of[1], y.of[1] * x.of[0],
+                              y.of[1] * x.of[1]};
+    const float coverage = CoverageOf(weights) * (1 / kScale);
+    P pixel;
+    OPWELL_UNROLL
+    for (int c = 0; c < Path::kChannels; ++c) {
+      const float sum = WeightedSum(weights, taps[c]);
+      const bool fills = kMayFill && image.has_fill;
+      const float value = fills ? OverFill(sum * kRest, coverage, fill[c]) : sum;
+      if constexpr (kBytes) {
+        // It lies among the taps and the fill, and so needs no clamp.
+        pixel.channels[c] = __float_as_uint(fmaf(value, fills ? 1 : kRest, kRoundingBias));
+      } else {
+        pixel.channels[c] = Narrow<T>(value);
+      }
+    }
+    return pixel;
   }
 
   OPWELL_DEVICE void FromImage(Point point, T* channels) const {

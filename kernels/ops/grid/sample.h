@@ -15,15 +15,22 @@ namespace opwelld::grid {
 
 using warp::Point;
 
+struct PlainDivisor {
+  float value;
+
+  OPWELL_HOST_DEVICE float Divide(float dividend) const { return dividend / value; }
+};
+
+template <class Divisor = PlainDivisor>
 OPWELL_HOST_DEVICE Point SourceOf(const Image& image, Mapping mapping, int column, int row) {
   const Grid& grid = image.grid;
   const float x = static_cast<float>(column) + grid.left, y = static_cast<float>(row) + grid.top;
   float u = x * grid.a[0] + y * grid.a[1] + grid.a[2];
   float v = x * grid.b[0] + y * grid.b[1] + grid.b[2];
   if (mapping == Mapping::kPerspective) {
-    const float k = x * grid.c[0] + y * grid.c[1] + grid.c[2];
-    u = u / k - 1;
-    v = v / k - 1;
+    const Divisor k{x * grid.c[0] + y * grid.c[1] + grid.c[2]};
+    u = k.Divide(u) - 1;
+    v = k.Divide(v) - 1;
   } else if (mapping == Mapping::kElastic) {
     const float* across = image.displacements + row * image.out_width;
     const float* down = across + image.out_height * image.out_width;

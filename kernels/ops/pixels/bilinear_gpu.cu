@@ -101,8 +101,9 @@ class Interpolator {
 // If kPlain, the output is of type T, and has no epilogue that changes values.
 template <class T, bool kPlain>
 __global__ void OPWELL_LAUNCH_BOUNDS(Bands::kThreads, kPlain ? 56 : 80)
-    BilinearKernel(const gpu::Tiled<BilinearJob>* __restrict__ items) {
-  const auto tile = gpu::TileOfBlock(items);
+    BilinearKernel(const gpu::Table<BilinearJob> table) {
+  __shared__ uint4 item[gpu::Table<BilinearJob>::kChunks];
+  const auto tile = gpu::TileOfBlock(table.Share(item));
   if (tile.y > 0) return;
   const BilinearJob& job = tile.work;
   const auto band = job.bands.Tabulate<RowEntry>(tile.x, [&](int image, int y) {
@@ -151,7 +152,7 @@ __global__ void OPWELL_LAUNCH_BOUNDS(Bands::kThreads, kPlain ? 56 : 80)
 
 std::vector<Work> EnqueueBilinear(gpu::Launcher& launcher, const Works& works) {
   constexpr int kKernels = 6;
-  void (*const kernels[kKernels])(const gpu::Tiled<BilinearJob>*) = {
+  void (*const kernels[kKernels])(gpu::Table<BilinearJob>) = {
       BilinearKernel<uint8_t, false>, BilinearKernel<uint8_t, true>, BilinearKernel<Float16, false>,
       BilinearKernel<Float16, true>,  BilinearKernel<float, false>,  BilinearKernel<float, true>};
   Tiles<BilinearJob> tiles[kKernels];
@@ -172,12 +173,16 @@ std::vector<Work> EnqueueBilinear(gpu::Launcher& launcher, const Works& works) {
     }
     const bool is_plain =
         work.target.out_dtype == geometry.source_dtype && !work.target.changes_values();
-    const Bands bands(work.target, stacked.stack, kRows, works.items());
+    // Bytes are bound by arithmetic, and floats by memory, of which a shrunk row takes more.
+    const bool shrinks = geometry.source_dtype == DType::kFloat32 && geometry.down.scale() > 1.4F;
+    const int most_rows = geometry.source_dtype == DType::kUint8 ? 32 : (shrinks ? 1 : 4);
+    const Bands bands(work.target, stacked.stack, is_plain ? 1 : kRows, most_rows, works.items());
     tiles[2 * type + (is_plain ? 1 : 0)].AddBands({work.target, stacked.stack, bands, geometry.down,
                                                    geometry.across, work.IndexOf(1, 0), work.in},
                                                   sizeof(RowEntry), works.stacks.size());
   }
-  for (int i = 0; i < kKernels; ++i) tiles[i].Run(launcher, kernels[i], Bands::kThreads);
+  const gpu::Streamed input = works.Input(2);
+  for (int i = 0; i < kKernels; ++i) tiles[i].Run(launcher, kernels[i], Bands::kThreads, input);
   rgb_bilinear::Enqueue(launcher, works, rgb);
   return others;
 }

@@ -55,7 +55,22 @@ struct Source {
   const void* in;
   Lookup down, across;
   int width;
+
+  static Source Whole(const void* in, int height, int width, Method method = Method::kNone) {
+    return {in, {{0, height, height, 0}, method}, {{0, width, width, 0}, method}, width};
+  }
 };
+
+// Whether a stack's images follow one another without gaps, and no pixel moves.
+bool IsOneRunOfPixels(const EpilogueTarget& target, const Stack& stack, const Source& source,
+                      DType dtype) {
+  const int64_t elements = int64_t{target.height} * target.width * target.channels;
+  const auto is_whole = [](const Axis& axis, int size) { return axis == Axis{0, size, size, 0}; };
+  return stack.in_step == elements * SizeOf(dtype) &&
+         stack.out_step == elements * SizeOf(target.out_dtype) &&
+         is_whole(source.down.axis, target.height) && is_whole(source.across.axis, target.width) &&
+         !target.flips_rows && !target.flips_columns && !target.channels_first;
+}
 
 struct GatherJob {
   EpilogueTarget target;
@@ -77,12 +92,30 @@ inline constexpr int kRowsAtOnce = kMoves && sizeof(T) == 1 ? 8 : 4;
 constexpr int kFillBytes = kMostFills * sizeof(uint32_t);
 static_assert(sizeof(EpilogueTarget::matrix) >= kFillBytes);
 
+// For bytes, whose loads are too small to keep memory busy, where only a part of the source is
+// read.
+OPWELL_DEVICE void PrefetchLongRows(const GatherJob& job, int block) {
+  constexpr int kShortestRow = 2048;
+  const Lookup& across = job.source.across;
+  const int channels = job.target.channels, bytes = across.axis.size * channels;
+  if (bytes < kShortestRow || across.kind == Lookup::Kind::kPad ||
+      across.axis.size > 4 * job.target.width)
+    return;
+  job.bands.ForEachStartingRow(block, [&](int image, int y) {
+    const int row = job.source.down.Source<false>(y);
+    gpu::PrefetchInside(static_cast<const char*>(job.source.in) + image * job.stack.in_step +
+                            (row * job.source.width + across.axis.start) * channels,
+                        bytes);
+  });
+}
+
 // If kMoves, T is the unsigned type of an element's size, and otherwise the source's type.
 template <class T, bool kMoves>
 __global__ void OPWELL_LAUNCH_BOUNDS(Bands::kThreads, kMoves && sizeof(T) == 1 ? 80 : 64)
-    GatherKernel(const gpu::Tiled<GatherJob>* __restrict__ items) {
+    GatherKernel(const gpu::Table<GatherJob> table) {
+  __shared__ uint4 item[gpu::Table<GatherJob>::kChunks];
   constexpr int kRows = kRowsAtOnce<T, kMoves>;
-  const auto tile = gpu::TileOfBlock(items);
+  const auto tile = gpu::TileOfBlock(table.Share(item));
   if (tile.y > 0) return;
   const GatherJob& job = tile.work;
   const int channels = job.target.channels;
@@ -92,21 +125,20 @@ __global__ void OPWELL_LAUNCH_BOUNDS(Bands::kThreads, kMoves && sizeof(T) == 1 ?
     return RowEntry{row < 0 ? -1 : start + row * job.source.width * channels,
                     OutputRow(job.target, job.stack, image, y)};
   });
+  if (sizeof(T) == 1 && table.ahead[0].is_off()) PrefetchLongRows(job, tile.x);
   const Quad quad(job.target, job.bands.layout, 0, band.quad);
-  const auto fill_of = [&](int i) {
-    return reinterpret_cast<const T*>(&job.target.matrix) + min(quad[i].channel, kMostFills - 1);
-  };
-  // An element is at its start, plus its row's place times its scale. That is zero for the fill.
+  // An element is at its start, plus its row's place times its scale. That is zero for the fill, in
+  // place of which any element is loaded.
   const T* starts[4];
-  uint32_t scales[4];
+  // `fills` has a byte for each element: which of the fills is its channel's.
+  uint32_t scales[4], fills = 0;
   OPWELL_UNROLL
   for (int i = 0; i < 4; ++i) {
     const int column = job.source.across.Source<kMoves>(quad[i].x);
-    const bool fills = kMoves && column < 0;
-    starts[i] = fills
-                    ? fill_of(i)
-                    : static_cast<const T*>(job.source.in) + (column * channels + quad[i].channel);
-    scales[i] = fills ? 0 : sizeof(T);
+    starts[i] =
+        static_cast<const T*>(job.source.in) + (max(column, 0) * channels + quad[i].channel);
+    scales[i] = kMoves && column < 0 ? 0 : sizeof(T);
+    fills |= min(quad[i].channel, kMostFills - 1) << 8 * i;
   }
   __syncthreads();
 
@@ -134,12 +166,14 @@ __global__ void OPWELL_LAUNCH_BOUNDS(Bands::kThreads, kMoves && sizeof(T) == 1 ?
     OPWELL_UNROLL
     for (int r = 0; r < kRows; ++r) rows[r] = entries[r].out;
     if constexpr (kMoves) {
-      if (any_row < 0) {
+      if (any_row < 0 || (scales[0] & scales[1] & scales[2] & scales[3]) == 0) {
         OPWELL_UNROLL
         for (int i = 0; i < 4; ++i) {
-          const T fill = gpu::LoadReadOnly(fill_of(i));
+          const T fill = reinterpret_cast<const T*>(&job.target.matrix)[fills >> 8 * i & 0xFF];
           OPWELL_UNROLL
-          for (int r = 0; r < kRows; ++r) values[r][i] = entries[r].in < 0 ? fill : values[r][i];
+          for (int r = 0; r < kRows; ++r) {
+            if (entries[r].in < 0 || scales[i] == 0) values[r][i] = fill;
+          }
         }
       }
       quad.Write<T>(rows, values);
@@ -152,7 +186,7 @@ __global__ void OPWELL_LAUNCH_BOUNDS(Bands::kThreads, kMoves && sizeof(T) == 1 ?
 // Collects a launch's stacks, by the kernel that each needs.
 class Gatherer {
  public:
-  explicit Gatherer(int items) : items_(items) {}
+  Gatherer(int items, gpu::Streamed input) : items_(items), input_(input) {}
 
   // Copies elements of the target's dtype, which has at most four bytes.
   void Move(EpilogueTarget target, Stack stack, Source source, const void* fills = nullptr,
@@ -184,7 +218,7 @@ class Gatherer {
     }
     target.out_dtype = bytes == 1 ? DType::kUint8 : (bytes == 2 ? DType::kUint16 : DType::kUint32);
     const int rows = bytes == 1 ? kRowsAtOnce<uint8_t, true> : kRowsAtOnce<uint32_t, true>;
-    tiles_[bytes / 2].AddBands({target, stack, Bands(target, stack, rows, items_), source},
+    tiles_[bytes / 2].AddBands({target, stack, BandsFor(target, stack, rows, items_), source},
                                sizeof(RowEntry), items_);
   }
 
@@ -193,22 +227,58 @@ class Gatherer {
                DType dtype) {
     const int kernel = IndexOfTuned(dtype);
     if (kernel < 0) return false;
-    const Bands bands(target, stack, kRowsAtOnce<float, false>, items_);
-    tiles_[3 + kernel].AddBands({target, stack, bands, source}, sizeof(RowEntry), items_);
+    const auto add = [&](const EpilogueTarget& part, const Stack& images, const Source& from,
+                         int items) {
+      const Bands bands = BandsFor(part, images, kRowsAtOnce<float, false>, items);
+      tiles_[3 + kernel].AddBands({part, images, bands, from}, sizeof(RowEntry), items_);
+    };
+    if (!IsOneRunOfPixels(target, stack, source, dtype)) {
+      add(target, stack, source, items_);
+      return true;
+    }
+    // Rows of this width are aligned, whatever the images' own width is.
+    constexpr int kWidth = 256;
+    const int pixels = stack.count * target.height * target.width, rest = pixels % kWidth;
+    const auto add_rows = [&](int first, int height, int width) {
+      if (height == 0 || width == 0) return;
+      const int64_t skipped = int64_t{first} * target.channels;
+      EpilogueTarget part = target;
+      part.height = height, part.width = width;
+      part.out = static_cast<char*>(target.out) + skipped * SizeOf(target.out_dtype);
+      const void* in = static_cast<const char*>(source.in) + skipped * SizeOf(dtype);
+      add(part, {1, 0, 0, stack.out_shift}, Source::Whole(in, height, width, source.down.method),
+          items_ / stack.count);
+    };
+    add_rows(0, pixels / kWidth, kWidth);
+    add_rows(pixels - rest, 1, rest);
     return true;
   }
 
   void Enqueue(gpu::Launcher& launcher) {
-    void (*const kernels[kKernels])(const gpu::Tiled<GatherJob>*) = {
+    void (*const kernels[kKernels])(gpu::Table<GatherJob>) = {
         GatherKernel<uint8_t, true>,  GatherKernel<uint16_t, true>, GatherKernel<uint32_t, true>,
         GatherKernel<uint8_t, false>, GatherKernel<Float16, false>, GatherKernel<float, false>};
-    for (int i = 0; i < kKernels; ++i) tiles_[i].Run(launcher, kernels[i], Bands::kThreads);
+    for (int i = 0; i < kKernels; ++i) tiles_[i].Run(launcher, kernels[i], Bands::kThreads, input_);
   }
 
  private:
   static constexpr int kKernels = 6;
 
+  Bands BandsFor(const EpilogueTarget& target, const Stack& stack, int fewest_rows,
+                 int items) const {
+    int most_rows = 16 >> stack.out_shift;
+    if (stack.out_shift == 0 && input_.bytes == 0) {
+      // Only reading ahead needs bands of bytes to be short.
+      most_rows *= 2;
+    } else if (stack.out_shift == 0 && target.width * target.pixel_stride() % 4 != 0) {
+      // Bytes that are stored one by one take twice as long.
+      most_rows /= 2;
+    }
+    return {target, stack, fewest_rows, most_rows, items};
+  }
+
   int items_;
+  gpu::Streamed input_;
   Tiles<GatherJob> tiles_[kKernels];
 };
 
@@ -226,7 +296,12 @@ EpilogueTarget PlainTarget(const Item& item) {
 
 void EnqueuePad(gpu::Launcher& launcher, const Launch& launch) {
   gpu::GpuRunner runner(launcher);
-  Gatherer gatherer(launch.count);
+  const auto covers = [](const PadAxis& axis) {
+    return axis.start <= 0 && axis.start + axis.length >= axis.size;
+  };
+  const auto& first = *static_cast<const PadParams*>(launch.items[0].params);
+  const bool reads_all = covers(first.down) && covers(first.across);
+  Gatherer gatherer(launch.count, reads_all ? gpu::Streamed::Input(launch) : gpu::Streamed{});
   std::vector<PadWork> others;
   for (int i = 0; i < launch.count;) {
     const Item& item = launch.items[i];
@@ -254,7 +329,7 @@ void EnqueuePad(gpu::Launcher& launcher, const Launch& launch) {
 void EnqueueConvert(gpu::Launcher& launcher, const Launch& launch) {
   static constexpr Moments kUnchanged{0, 1};
   gpu::GpuRunner runner(launcher);
-  Gatherer gatherer(launch.count);
+  Gatherer gatherer(launch.count, gpu::Streamed::Input(launch));
   std::vector<ConvertWork> others;
   for (int i = 0; i < launch.count;) {
     const ConvertWork work = ConvertWorkOf(launch.items[i]);
@@ -269,10 +344,8 @@ void EnqueueConvert(gpu::Launcher& launcher, const Launch& launch) {
     target.scale = static_cast<float>(work.factor);
     target.moment_count = 1;
     target.moments = static_cast<const Moments*>(runner.Stage(&kUnchanged, sizeof(Moments)));
-    const auto whole = [](int size) { return Lookup(Axis{0, size, size, 0}, Method::kNone); };
     const Stack stack = StackAt(launch, i);
-    gatherer.Convert(target, stack,
-                     {work.in, whole(target.height), whole(target.width), target.width}, work.from);
+    gatherer.Convert(target, stack, Source::Whole(work.in, target.height, target.width), work.from);
     i += stack.count;
   }
   gatherer.Enqueue(launcher);
@@ -283,7 +356,7 @@ void EnqueueConvert(gpu::Launcher& launcher, const Launch& launch) {
 
 std::vector<Work> EnqueueGather(gpu::Launcher& launcher, const Variant& variant,
                                 const Works& works) {
-  Gatherer gatherer(works.items());
+  Gatherer gatherer(works.items(), works.Input(1));
   std::vector<Work> others;
   for (const Works::Stacked& stacked : works.stacks) {
     const Geometry& geometry = stacked.work.geometry;

@@ -33,6 +33,21 @@ class Works {
 
   int items() const { return launch_.count; }
 
+  // Empty unless every item reads most of its input. An output row reads at most `reach` rows.
+  gpu::Streamed Input(float reach = INFINITY) const {
+    const gpu::Streamed whole = gpu::Streamed::Input(launch_);
+    const bool reads_most =
+        whole.bytes > 0 && std::all_of(stacks.begin(), stacks.end(), [&](const Stacked& stacked) {
+          const Geometry& geometry = stacked.work.geometry;
+          const EpilogueTarget& target = stacked.work.target;
+          const TensorView& input = launch_.items[stacked.first].inputs[0];
+          const float read = target.height * std::min(geometry.down.scale(), reach) * target.width *
+                             geometry.across.scale() * target.channels;
+          return stacked.work.in == input.data && read >= 0.8F * ElementsOf(*input.spec);
+        });
+    return reads_most ? whole : gpu::Streamed{};
+  }
+
   // Appends a Work for each item of the stack.
   void Unstack(const Stacked& stacked, std::vector<Work>& works) const {
     works.push_back(stacked.work);

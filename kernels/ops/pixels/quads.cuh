@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "kernels/epilogue/epilogue.h"
-#include "kernels/gpu/launcher.cuh"
+#include "kernels/gpu/table.cuh"
 #include "kernels/ops/pixels/stacks.cuh"
 
 namespace opwelld::pixels {
@@ -242,8 +242,9 @@ class Bands {
 
   QuadLayout layout;
 
-  // A band has a multiple of `fewest_rows` rows. `items` is the launch's count.
-  Bands(const EpilogueTarget& target, const Stack& stack, int fewest_rows, int items)
+  // A band has a multiple of `fewest_rows` rows. A kernel that is bound by memory does best with
+  // `most_rows` that make a block of 8 to 16 KB. `items` is the launch's count.
+  Bands(const EpilogueTarget& target, const Stack& stack, int fewest_rows, int most_rows, int items)
       : layout(target, stack, target.width),
         quads_(layout.quads),
         height_(target.height),
@@ -251,8 +252,7 @@ class Bands {
     // Taller bands spread the cost of finding a quad, as long as there are plenty of blocks.
     const int64_t rows =
         int64_t{target.height} * layout.quads / kThreads * items / kBlocksToFillACard;
-    // Wide elements are bound by memory instead, which short bands suit.
-    const int most = std::min(stack.out_shift == 2 ? 8 : 32, 2 * layout.quads);
+    const int most = std::min(most_rows, 2 * layout.quads);
     rows_ =
         std::max(static_cast<int>(std::min<int64_t>(rows, most)) / fewest_rows, 1) * fewest_rows;
   }
@@ -286,6 +286,20 @@ class Bands {
             table + (min(own + rows_, all_rows_) - top)};
   }
 
+  // Calls visit(image, y) for the rows of the bands that start in this block.
+  template <class Visit>
+  OPWELL_DEVICE void ForEachStartingRow(int block, Visit visit) const {
+    const uint32_t rounded_up = block * kThreads + quads_.divisor() - 1;
+    const int top = static_cast<int>(quads_.Divide(rounded_up)) * rows_;
+    const int bottom =
+        min(static_cast<int>(quads_.Divide(rounded_up + kThreads)) * rows_, all_rows_);
+#pragma unroll 1
+    for (int row = top + static_cast<int>(threadIdx.x); row < bottom; row += kThreads) {
+      const int image = static_cast<int>(height_.Divide(row));
+      visit(image, row - image * static_cast<int>(height_.divisor()));
+    }
+  }
+
  private:
   gpu::Divider quads_, height_;
   int all_rows_, rows_;
@@ -307,17 +321,27 @@ class Tiles {
   }
 
   void Run(gpu::Launcher& launcher, void (*kernel)(const gpu::Tiled<Job>*), int threads) const {
-    // The launcher wants the largest first, and these are slow to swap.
+    std::vector<gpu::Tiled<Job>> sorted = Sorted();
+    launcher.Run(kernel, sorted, threads, shared_bytes_);
+  }
+  void Run(gpu::Launcher& launcher, void (*kernel)(gpu::Table<Job>), int threads,
+           gpu::Streamed input) const {
+    std::vector<gpu::Tiled<Job>> sorted = Sorted();
+    gpu::Run(launcher, kernel, sorted, threads, shared_bytes_, {input});
+  }
+
+ private:
+  // The launcher wants the largest first, and these are slow to swap.
+  std::vector<gpu::Tiled<Job>> Sorted() const {
     std::vector<uint64_t> order(items_.size());
     for (size_t i = 0; i < order.size(); ++i) order[i] = uint64_t{~items_[i].tiles} << 32 | i;
     std::sort(order.begin(), order.end());
     std::vector<gpu::Tiled<Job>> sorted;
     sorted.reserve(order.size());
     for (const uint64_t key : order) sorted.push_back(items_[static_cast<uint32_t>(key)]);
-    launcher.Run(kernel, sorted, threads, shared_bytes_);
+    return sorted;
   }
 
- private:
   std::vector<gpu::Tiled<Job>> items_;
   size_t shared_bytes_ = 0;
 };

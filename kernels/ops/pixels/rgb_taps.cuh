@@ -113,10 +113,10 @@ OPWELL_DEVICE void SumAcross(const TapsWork& work, ColumnSums& sums, int begin, 
   }
 }
 
-__global__ void __launch_bounds__(kThreads)
-    RgbKernel(const gpu::Tiled<TapsWork>* __restrict__ items) {
+__global__ void __launch_bounds__(kThreads) RgbKernel(const gpu::Table<TapsWork> table) {
+  __shared__ uint4 item[gpu::Table<TapsWork>::kChunks];
   __shared__ ColumnSums sums;
-  const auto tile = gpu::TileOfBlock(items);
+  const auto tile = gpu::TileOfBlock(table.Share(item));
   const TapsWork& work = tile.work;
   const auto image = static_cast<int>(work.tiles_down.Divide(tile.y));
   if (image >= work.stack.count) return;

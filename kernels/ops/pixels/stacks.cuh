@@ -1,5 +1,4 @@
-// Describing an item to a card takes the host longer than the card takes over a small image. So
-// neighbouring items that share a plan, and are evenly spaced in memory, are described as one.
+// The stacks of items (see Item::stack) that 32-bit offsets can reach all of.
 #pragma once
 
 #include <algorithm>
@@ -26,28 +25,19 @@ inline int ShiftOf(DType dtype) { return __builtin_ctz(SizeOf(dtype)); }
 // The stack that starts with item `first`, whose source is its input number `input`.
 inline Stack StackAt(const Launch& launch, int first, int input = 0) {
   const Item* items = launch.items + first;
-  const auto address = [](const void* pointer) { return reinterpret_cast<uintptr_t>(pointer); };
-  const auto in = [&](int i) { return address(items[i].inputs[input].data); };
-  const auto out = [&](int i) { return address(items[i].outputs[0].data); };
-  const TensorSpec& output = *items[0].outputs[0].spec;
-  Stack stack{1, 0, 0, ShiftOf(output.dtype)};
-  if (first + 1 == launch.count || items[1].params != items[0].params) return stack;
+  const TensorView &source = items->inputs[input], &output = items->outputs[0];
+  const Stack alone{1, 0, 0, ShiftOf(output.spec->dtype)};
+  if (items->stack == 1) return alone;
 
   constexpr uint64_t kReach = (uint64_t{1} << 31) - (1 << 20);
-  const uint64_t in_step = in(1) - in(0), out_step = out(1) - out(0);
-  const uint64_t source_bytes = BytesOf(*items[0].inputs[input].spec), bytes = BytesOf(output);
-  if (in_step < source_bytes || out_step < bytes || bytes == 0) return stack;
-  const auto most = static_cast<int>(
-      std::min<uint64_t>(launch.count - first, kReach / std::max(in_step, out_step)));
-  if (most < 2) return stack;
-  stack.in_step = static_cast<uint32_t>(in_step);
-  stack.out_step = static_cast<uint32_t>(out_step);
-  uintptr_t next_in = in(1), next_out = out(1);
-  for (; stack.count < most; ++stack.count, next_in += in_step, next_out += out_step) {
-    const int i = stack.count;
-    if (items[i].params != items[0].params || in(i) != next_in || out(i) != next_out) break;
-  }
-  return stack;
+  const uint64_t in_step = Distance(source.data, items[1].inputs[input].data);
+  const uint64_t out_step = Distance(output.data, items[1].outputs[0].data);
+  const uint64_t source_bytes = BytesOf(*source.spec), bytes = BytesOf(*output.spec);
+  if (in_step < source_bytes || out_step < bytes || bytes == 0) return alone;
+  const auto count =
+      static_cast<int>(std::min<uint64_t>(items->stack, kReach / std::max(in_step, out_step)));
+  if (count < 2) return alone;
+  return {count, static_cast<uint32_t>(in_step), static_cast<uint32_t>(out_step), alone.out_shift};
 }
 
 }  // namespace opwelld::pixels

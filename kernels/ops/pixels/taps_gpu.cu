@@ -140,10 +140,10 @@ OPWELL_DEVICE void SumDown(const T* in, const RowList& rows, int count, int begi
 }
 
 template <class T>
-__global__ void OPWELL_LAUNCH_BOUNDS(kThreads, 80)
-    TapsKernel(const gpu::Tiled<TapsJob>* __restrict__ items) {
+__global__ void OPWELL_LAUNCH_BOUNDS(kThreads, 80) TapsKernel(const gpu::Table<TapsJob> table) {
+  __shared__ uint4 item[gpu::Table<TapsJob>::kChunks];
   static_assert(kSweep % 8 == 0);
-  const auto tile = gpu::TileOfBlock(items);
+  const auto tile = gpu::TileOfBlock(table.Share(item));
   const TapsJob& job = tile.work;
   const TiledWork::Place place = job.PlaceOf(tile.x, tile.y);
   if (place.image >= job.stack.count) return;
@@ -230,10 +230,17 @@ bool AddTiles(const Works::Stacked& stacked, const Works& works, Tiles<TapsJob>&
   const int width = QuadLayout::EvenWidth(target.width, widest);
   const int all_steps = (target.height - 1) / kRows + 1, strips = (target.width - 1) / width + 1;
   const int64_t wanted = int64_t{all_steps} * strips * works.items() / kBlocksToFillACard;
+  // Floats are bound by memory, which short tiles suit.
+  const bool is_wide = work.geometry.source_dtype == DType::kFloat32, shrinks = down.scale() > 1;
+  const int longest = is_wide ? (shrinks ? 1 : 2) : kMostSteps;
   const auto most_steps = static_cast<int>(
-      std::max<int64_t>(std::min<int64_t>({wanted, kThreads / listed, kMostSteps}), 1));
+      std::max<int64_t>(std::min<int64_t>({wanted, kThreads / listed, longest}), 1));
   const int steps = (all_steps - 1) / ((all_steps - 1) / most_steps + 1) + 1;
-  const TapsJob job{{stacked, width, steps * kRows}, listed};
+  TapsJob job{{stacked, width, steps * kRows}, listed};
+  // Neighbouring threads then read nearer sums, in different banks.
+  if (is_wide && shrinks && target.out_dtype == DType::kFloat32 && !target.has_color_matrix) {
+    job.layout.shape = QuadLayout::Shape::kSpread;
+  }
   tiles.Add(TiledWork::Cover(job),
             RowList::BytesFor(job.all_listed()) + Spaced(span) * sizeof(float4),
             works.stacks.size());
@@ -266,10 +273,11 @@ std::vector<Work> EnqueueTiledTaps(gpu::Launcher& launcher, const Variant& varia
   with_taps.insert(with_taps.end(), others.begin(), others.end());
   gpu::GpuRunner runner(launcher);
   MakeFloatTaps(runner, variant, with_taps);
-  rgb.Run(launcher, rgb_taps::RgbKernel, rgb_taps::kThreads);
-  tiles[0].Run(launcher, TapsKernel<uint8_t>, kThreads);
-  tiles[1].Run(launcher, TapsKernel<Float16>, kThreads);
-  tiles[2].Run(launcher, TapsKernel<float>, kThreads);
+  const gpu::Streamed input = works.Input();
+  rgb.Run(launcher, rgb_taps::RgbKernel, rgb_taps::kThreads, input);
+  tiles[0].Run(launcher, TapsKernel<uint8_t>, kThreads, input);
+  tiles[1].Run(launcher, TapsKernel<Float16>, kThreads, input);
+  tiles[2].Run(launcher, TapsKernel<float>, kThreads, input);
   return others;
 }
 

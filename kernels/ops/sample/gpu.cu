@@ -5,6 +5,7 @@
 
 #include "kernels/gpu/gpu_runner.cuh"
 #include "kernels/gpu/stacks.cuh"
+#include "kernels/gpu/table.cuh"
 #include "kernels/ops/gpu_kernels.cuh"
 #include "kernels/ops/sample/gpu.cuh"
 
@@ -68,11 +69,11 @@ OPWELL_DEVICE void LocatePoints(const Work<T>& work, int first, int count, Locat
 }
 
 template <class T, class Real = Wide<T>>
-__global__ void __launch_bounds__(kThreads)
-    SampleKernel(const gpu::Tiled<Work<T>>* __restrict__ items) {
+__global__ void __launch_bounds__(kThreads) SampleKernel(const gpu::Table<Work<T>> table) {
   __shared__ Located<Real> cells[kMostPoints];
-  const auto tile = gpu::TileOfBlock(items);
-  Work<T> work = tile.work;
+  auto tiled = table.Load();
+  const auto tile = gpu::TileOfBlock(tiled);
+  Work<T>& work = tiled.work;
   Sampler<T>& s = work.sampler;
   int block = tile.y;
   const uint32_t item = work.stack.ItemOf(block);
@@ -121,21 +122,31 @@ __global__ void __launch_bounds__(kThreads)
 template <class T>
 void Enqueue(gpu::Launcher& launcher, const Launch& launch, Points kind, PointsAre where) {
   std::vector<gpu::Tiled<Work<T>>> stacks;
+  int64_t sampled = 0, whole = 0;
   for (const Item *item = launch.items, *end = item + launch.count; item < end;) {
     const Sampler<T> s =
         SamplerOf<T>(item->inputs[0], PointsOf(*item, where), item->outputs[0], kind);
     // With more than four channels a block may start within a point, but it has fewer points.
     const int per_block = std::clamp(s.channels, 1, 4) * kMostPoints;
     const int64_t blocks = (int64_t{s.count} * s.channels + per_block - 1) / per_block;
-    const auto stack = gpu::StackAt(item, end, {1, blocks}, [&](const Item& each) {
+    const auto stack = gpu::StackAt(item, {1, blocks}, [&](const Item& each) {
       return std::array{each.inputs[0].data, PointsOf(each, where).data, each.outputs[0].data};
     });
     const Work<T> work{s, stack, gpu::Divider(std::max(s.channels, 1)),
                        gpu::Divider(std::max(s.width, 1)), per_block};
     stacks.push_back(gpu::Cover(work, {1, blocks * stack.count}, {1, 1}));
+    sampled += int64_t{s.count} * stack.count;
+    whole += int64_t{s.height} * s.width * stack.count;
     item += stack.count;
   }
-  launcher.Run(SampleKernel<T>, stacks, kThreads);
+  // Other points than a flow's may sample only a little of the image.
+  const bool is_dense = sampled >= whole;
+  const auto streamed = [&](int input) {
+    return gpu::Streamed::Input(launch, input).Leading(1 << 19);
+  };
+  gpu::Run(launcher, SampleKernel<T>, stacks, kThreads, 0,
+           {is_dense ? streamed(0) : gpu::Streamed{},
+            where == PointsAre::kSecondInput ? streamed(1) : gpu::Streamed{}});
 }
 
 }  // namespace

@@ -97,8 +97,17 @@ struct Sampler {
     return source;
   }
 
+  template <class Window, class P, int kCount>
+  OPWELL_DEVICE bool FromWindow(const Window& window, const Point (&points)[kCount],
+                                P (&made)[kCount]) const {
+    bool is_done = true;
+    OPWELL_UNROLL
+    for (int i = 0; i < kCount; ++i) is_done &= Sample(window, points[i], made[i]);
+    return is_done;
+  }
+
   template <class Window, class P>
-  OPWELL_DEVICE bool FromWindow(const Window& window, Point point, P& pixel) const {
+  OPWELL_DEVICE bool Sample(const Window& window, Point point, P& pixel) const {
     if constexpr (Path::kInterpolation == Interpolation::kNearest) {
       // This rounds some negative ties the other way, but both of their pixels are background.
       pixel = window.At(gpu::BiasedFloor(point.u + kJustUnderHalf),

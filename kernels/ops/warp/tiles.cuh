@@ -9,7 +9,7 @@
 //                                     returns the kind of those points
 //   PointOf(x, y)                     where an output pixel is sampled
 //   AffinePoint, ProjectivePoint      the same, for points of those kinds
-//   FromWindow(window, point, pixel)  returns false if the pixel needs FromImage after all
+//   FromWindow(window, points, made)  returns false if the pixels need FromImage after all
 //   FromImage(point, channels)        samples any point, slowly
 #pragma once
 
@@ -22,6 +22,7 @@
 #include "kernels/epilogue/epilogue.h"
 #include "kernels/gpu/gpu_runner.cuh"
 #include "kernels/gpu/stacks.cuh"
+#include "kernels/gpu/table.cuh"
 #include "kernels/ops/warp/window.cuh"
 
 namespace opwelld::warp {
@@ -131,18 +132,6 @@ struct alignas(16) TileWork {
   OPWELL_DEVICE bool Is(uint16_t flag) const { return (flags & flag) != 0; }
 };
 
-template <class Work>
-OPWELL_DEVICE Work LoadInChunks(const Work& from) {
-  uint4 chunks[sizeof(Work) / sizeof(uint4)];
-  OPWELL_UNROLL
-  for (size_t i = 0; i < sizeof(Work) / sizeof(uint4); ++i) {
-    chunks[i] = gpu::LoadReadOnly(reinterpret_cast<const uint4*>(&from) + i);
-  }
-  Work work;
-  __builtin_memcpy(&work, chunks, sizeof(Work));
-  return work;
-}
-
 // The pixels of the output that a block makes.
 struct Area {
   int left, top, columns, rows;
@@ -205,8 +194,7 @@ OPWELL_DEVICE void SampleTile(const Sampler& sampler, const Pixels& pixels, Area
         }
       }
       P made[kPatches];
-      OPWELL_UNROLL
-      for (int i = 0; i < kPatches; ++i) is_done &= sampler.FromWindow(pixels, points[i], made[i]);
+      is_done &= sampler.FromWindow(pixels, points, made);
       OPWELL_UNROLL
       for (int i = 0; i < kPatches; ++i) tile.pixels[row][column + i * kPatchWidth] = made[i];
     }
@@ -219,11 +207,12 @@ OPWELL_DEVICE void SampleTile(const Sampler& sampler, const Pixels& pixels, Area
     for (int row = first_row; row < area.rows; row += kRowStep) {
       const auto point = sampler.PointOf(area.left + x, area.top + row);
       const bool is_near = method.has_window && place.Surrounds(point);
-      P pixel;
-      if (!is_near || !sampler.FromWindow(pixels, point, pixel)) {
-        sampler.FromImage(point, pixel.channels);
+      const Point points[1] = {point};
+      P made[1];
+      if (!is_near || !sampler.FromWindow(pixels, points, made)) {
+        sampler.FromImage(point, made[0].channels);
       }
-      tile.pixels[row][x] = pixel;
+      tile.pixels[row][x] = made[0];
     }
   }
 }
@@ -270,9 +259,10 @@ OPWELL_DEVICE void MakeTile(const Work& work, Area area, Tile& tile) {
 
 template <class Sampler, class Tile = OutputTile<typename Sampler::Path>>
 __global__ void OPWELL_LAUNCH_BOUNDS(Tile::kThreads, 56)
-    TileKernel(const gpu::Tiled<TileWork<typename Sampler::Image>>* __restrict__ items) {
-  const auto place = gpu::TileOfBlock(items);
-  auto work = LoadInChunks(place.work);
+    TileKernel(const gpu::Table<TileWork<typename Sampler::Image>> table) {
+  auto tiled = table.Load();
+  const auto place = gpu::TileOfBlock(tiled);
+  auto& work = tiled.work;
   int row_of_tiles = place.y;
   const uint32_t item = work.stack.ItemOf(row_of_tiles);
   if (item >= work.stack.count) return;
@@ -351,16 +341,19 @@ void EnqueueTiles(gpu::Launcher& launcher, gpu::GpuRunner& runner, const Launch&
                 kTableBytesPerItem);
   std::vector<gpu::Tiled<Work>> stacks;
   int most_bytes = 0;
+  int64_t read_bytes = 0;
   for (const Item *item = launch.items, *end = item + launch.count; item < end;) {
     const auto [image, background, epilogue] = describe(*item);
     const gpu::Extent tiles{(int64_t{image.out_width} + kTileWidth - 1) / kTileWidth,
                             (int64_t{image.out_height} + Tile::kHeight - 1) / Tile::kHeight};
+    auto stack = gpu::StackAt(item, tiles, [](const Item& each) {
+      return std::array{each.inputs[0].data, each.outputs[0].data};
+    });
     // A stack has no step for scratch memory.
-    const auto stack =
-        gpu::StackAt(item, item->scratch_bytes > 0 ? item + 1 : end, tiles, [](const Item& each) {
-          return std::array{each.inputs[0].data, each.outputs[0].data};
-        });
-    const int window_bytes = Tile::kCopiesWindow ? WindowBytesFor<Sampler, Tile>(image) : 0;
+    if (item->scratch_bytes > 0) stack.count = 1;
+    const int sampled_bytes = WindowBytesFor<Sampler, Tile>(image);
+    const int window_bytes = Tile::kCopiesWindow ? sampled_bytes : 0;
+    read_bytes += sampled_bytes * tiles.x * tiles.y * stack.count;
     most_bytes = std::max(most_bytes, window_bytes);
     Work work{image, item->outputs[0].data, stack, background.word,
               static_cast<uint16_t>(window_bytes)};
@@ -381,7 +374,14 @@ void EnqueueTiles(gpu::Launcher& launcher, gpu::GpuRunner& runner, const Launch&
     stacks.push_back(gpu::Cover(work, {tiles.x, tiles.y * stack.count}, {1, 1}));
     item += stack.count;
   }
-  launcher.Run(TileKernel<Sampler>, stacks, Tile::kThreads, sizeof(Tile) + most_bytes);
+  // Small pixels are bound by arithmetic, and the widest nearest ones are read whole already.
+  constexpr bool kGains =
+      sizeof(typename Tile::P) > 4 &&
+      (Tile::kCopiesWindow || Sampler::Path::kInterpolation != Interpolation::kNearest);
+  gpu::Streamed input = kGains ? gpu::Streamed::Input(launch) : gpu::Streamed{};
+  if (read_bytes < input.bytes) input = {};
+  gpu::Run(launcher, TileKernel<Sampler>, stacks, Tile::kThreads, sizeof(Tile) + most_bytes,
+           {input});
 }
 
 // For the other Paths, a thread takes one pixel.
