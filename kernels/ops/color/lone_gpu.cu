@@ -132,7 +132,7 @@ OPWELL_DEVICE bool AreModerate(const Packed<float>& bases, float exponent) {
   bool all = exponent > 0 && exponent <= 6;
 #pragma unroll
   for (int i = 0; i < 4; ++i)
-    all &= (bases.words[i] == 0) | ((bases[i] > 0x1p-30F) & (bases[i] < 0x1p30F));
+    all &= bases.words[i] == 0 || (bases[i] > 0x1p-30F && bases[i] < 0x1p30F);
   return all;
 }
 

@@ -241,6 +241,7 @@ absl::StatusOr<Plan> PlanMedian(const PlanRequest& request, bool gradient) {
                                   constant,
                                   is_unsigned ? 0 : sign,
                                   FloatTypes::Has(input.dtype) ? sign - 1 : 0});
+  plan.cpu_buffers.threads = window.rows();
   // A larger window takes so long that another pass hardly shows.
   if (network && window.channels <= 4 && KeepsBitsInEpilogue(input.dtype)) AllowEpilogue(plan);
   return plan;

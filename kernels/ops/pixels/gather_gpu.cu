@@ -97,14 +97,16 @@ static_assert(sizeof(EpilogueTarget::matrix) >= kFillBytes);
 OPWELL_DEVICE void PrefetchLongRows(const GatherJob& job, int block) {
   constexpr int kShortestRow = 2048;
   const Lookup& across = job.source.across;
-  const int channels = job.target.channels, bytes = across.axis.size * channels;
-  if (bytes < kShortestRow || across.kind == Lookup::Kind::kPad ||
-      across.axis.size > 4 * job.target.width)
+  if (across.kind == Lookup::Kind::kPad || across.axis.size * job.target.channels < kShortestRow)
     return;
+  const int left = across.Source<false>(0),
+            columns = across.Source<false>(job.target.width - 1) + 1 - left;
+  const int channels = job.target.channels, bytes = columns * channels;
+  if (bytes < kShortestRow || columns / 4 > job.target.width) return;
   job.bands.ForEachStartingRow(block, [&](int image, int y) {
     const int row = job.source.down.Source<false>(y);
     gpu::PrefetchInside(static_cast<const char*>(job.source.in) + image * job.stack.in_step +
-                            (row * job.source.width + across.axis.start) * channels,
+                            (row * job.source.width + left) * channels,
                         bytes);
   });
 }
