@@ -1,5 +1,6 @@
 """Large batches in gRPC messages."""
 
+import os
 import threading
 import time
 import weakref
@@ -96,6 +97,17 @@ def test_spare_memory_is_bounded_and_expires(monkeypatch):
     wait_until(lambda: not any(block() is not None for block in blocks[1:]))
     loans.clear()
     assert blocks[0]() is None
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_forked_child_keeps_no_spare_memory():
+    pool = spares.Spares()
+    block = weakref.ref(pool.take(40 << 20).base.obj)
+    assert block() is not None
+    if (child := os.fork()) == 0:
+        os._exit(block() is not None)
+    assert os.waitpid(child, 0)[1] == 0
+    pool.release()
 
 
 def test_an_error_in_copying_a_reply_reaches_the_caller(cpu_daemon, monkeypatch):

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 from numpy.typing import DTypeLike
+from tensorflow.python.eager import record
 
 from opwell._arrays import Array
 from opwell._errors import (
@@ -203,10 +204,12 @@ class TensorFlow(Framework):
             def gradients(upstream: Tensor) -> tuple[None, Tensor]:
                 return None, backward(tf.convert_to_tensor(upstream), inputs)
 
-            return tf.custom_gradient(lambda value, _: (value, gradients))(result, source)
+            return _with_gradients(gradients, result, source)
 
         aliases = [alias(x, back) for x, back in zip(inputs, backwards, strict=True) if back]
-        return aliases[0] if len(aliases) == 1 else tf.custom_gradient(_any_of)(*aliases)
+        if len(aliases) == 1:
+            return aliases[0]
+        return _with_gradients(lambda upstream: [upstream] * len(aliases), *aliases)
 
 
 def without_autograph(function: Returned) -> Returned:
@@ -246,8 +249,16 @@ def _require_spec(result: Array, spec: Spec) -> None:
         )
 
 
-def _any_of(*aliases: Tensor) -> tuple[Tensor, Callable[[Tensor], list[Tensor]]]:
-    return aliases[0], lambda upstream: [upstream] * len(aliases)
+def _with_gradients(gradients: Callable[[Tensor], Sequence[Any]], *inputs: Tensor) -> Tensor:
+    """The first of the inputs, as a function of them all."""
+    link = tf.custom_gradient(lambda value, *_: (value, gradients))
+    if tf.executing_eagerly():
+        return link(*inputs)
+    # In a graph, a ForwardAccumulator would take the node for an identity, and give zeros.
+    with record.stop_recording():
+        result = link(*inputs)
+    record.record_operation("opwell", [result], list(inputs), gradients)
+    return result
 
 
 def _is_keras_symbol(value: object) -> bool:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
+from tensorflow.python.eager import forwardprop_util
 from tensorflow.python.saved_model import save_context
 
 from opwell._errors import InvalidArgumentError
@@ -44,7 +45,7 @@ def needs_form() -> bool:
 
 def compute(fw: Framework, task: Task) -> list[Tensor]:
     form, arguments = FORMS.get(task.op), task.arguments
-    if form is not None and needs_form():
+    if form is not None and (needs_form() or _is_in_forward_mode(arguments)):
         try:
             return _run(form, form.portable, task, _with_known_sizes(task))
         except NoFormError:
@@ -81,6 +82,14 @@ def is_exporting() -> bool:
     if tf.executing_eagerly():
         return False
     return save_context.in_save_context() or tf.__internal__.get_enclosing_xla_context() is not None
+
+
+def _is_in_forward_mode(arguments: _Arguments) -> bool:
+    """Whether a graph is being traced in which a ForwardAccumulator watches an argument."""
+    if tf.executing_eagerly() or _route() != "auto":
+        return False
+    tensors = [x for x in arguments.values() if isinstance(x, tf.Tensor)]
+    return bool(forwardprop_util.pack_tangents(tensors).tangents)
 
 
 def _fastest(fw: Framework, form: Form, task: Task) -> list[Tensor]:

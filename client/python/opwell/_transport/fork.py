@@ -21,7 +21,7 @@ def at_fork(**hooks: Callable[[], object]) -> None:
 
 
 def closed_in_children(file: _File) -> _File:
-    """For a socket or a pipe whose other end must learn when this process ends."""
+    """For spare memory, or a socket or pipe whose other end must learn when this process ends."""
     _files.add(file)
     return file
 

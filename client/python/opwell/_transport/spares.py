@@ -8,6 +8,7 @@ import weakref
 import numpy as np
 
 from opwell._arrays import Array
+from opwell._transport.fork import closed_in_children
 
 # malloc reuses a smaller block itself: see `wire.keep_freed_memory`.
 _SMALLEST_BYTES = 31 << 20
@@ -18,6 +19,9 @@ _SECONDS = 10.0
 class _Shelf:
     def __init__(self) -> None:
         self.blocks: collections.deque[Array] = collections.deque()
+
+    def close(self) -> None:
+        self.blocks.clear()
 
 
 def _put_back(shelf: "weakref.ref[_Shelf]", block: Array) -> None:
@@ -57,7 +61,8 @@ class Spares:
             self._shelf = self._expiry = None
 
     def _open(self) -> _Shelf:
-        shelf, expiry = _Shelf(), threading.Timer(_SECONDS, self.release)
+        # A forked child has no timer to release it.
+        shelf, expiry = closed_in_children(_Shelf()), threading.Timer(_SECONDS, self.release)
         expiry.daemon = True
         # No thread starts while the interpreter is shutting down.
         with contextlib.suppress(RuntimeError):

@@ -310,3 +310,39 @@ def test_gradients(sample, whole):
 
     for ours, wanted in zip(gradients("graph"), gradients("daemon"), strict=True):
         assert_allclose(ours, wanted, 1e-4, 1e-4)
+
+
+def forward_derivative(function, at, where):
+    def derive(x):
+        with tf.autodiff.ForwardAccumulator(x, tf.ones_like(x)) as accumulator:
+            result = function(x)
+        return accumulator.jvp(result)
+
+    if where == "function":
+        return tf.function(derive, autograph=False)(at)
+    return next(iter(tf.data.Dataset.from_tensors(at).map(derive)))
+
+
+@pytest.mark.parametrize("where", ["function", "dataset"])
+@pytest.mark.parametrize(("route", "count"), [("auto", 1), ("auto", 2), ("daemon", 1)])
+def test_forward_mode_in_a_graph_is_right_or_refused(route, count, where, monkeypatch):
+    monkeypatch.setenv("OPWELL_TF_ROUTE", route)
+    images = tf.constant(noise((count, 8, 9, 3), "float32"))
+
+    def turn(x):
+        return tfa.image.rotate(x, 0.3, "bilinear")
+
+    # A linear op's derivative is the op itself.
+    expected = turn(tf.ones_like(images))
+    assert_allclose(forward_derivative(turn, images, where), expected, atol=1e-5)
+
+    def flow(x):
+        return tfa.image.dense_image_warp(images, x)
+
+    offsets = tf.fill([count, 8, 9, 2], 0.25)
+    if route == "auto":
+        slope = (flow(offsets + 0.125) - flow(offsets - 0.125)) / 0.25
+        assert_allclose(forward_derivative(flow, offsets, where), slope, rtol=1e-3, atol=1e-3)
+    else:
+        with pytest.raises(tf.errors.UnimplementedError):
+            forward_derivative(flow, offsets, where)
