@@ -5,7 +5,7 @@ add_library(opwell_codecs STATIC
 target_link_libraries(opwell_codecs PUBLIC opwell_common absl::function_ref
   PRIVATE GIF::GIF JPEG::JPEG PNG::PNG PkgConfig::tiff PkgConfig::webp ZLIB::ZLIB)
 if(avif_FOUND)
-  target_sources(opwell_codecs PRIVATE avif.cc)
+  target_sources(opwell_codecs PRIVATE avif.cc yuv.cc)
   target_link_libraries(opwell_codecs PRIVATE PkgConfig::avif)
   set_source_files_properties(picture.cc PROPERTIES COMPILE_DEFINITIONS OPWELL_HAS_AVIF)
 endif()

@@ -4,10 +4,13 @@
 #include <array>
 #include <memory>
 #include <new>
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "codecs/formats.h"
 #include "codecs/numbers.h"
+#include "codecs/yuv.h"
 
 namespace opwell::codecs {
 namespace {
@@ -81,6 +84,52 @@ int64_t DecoderBytes(const Header& header, avifPixelFormat format) {
   return samples * (header.is_16_bit ? 2 : 1) + pixels + 8 * kMiB;
 }
 
+// The matrix of a picture that Pillow converts with libyuv.
+std::optional<YuvMatrix> MatrixOf(const avifImage& image) {
+  if (image.depth != 8 || image.yuvFormat == AVIF_PIXEL_FORMAT_YUV400 ||
+      image.alphaPremultiplied != 0) {
+    return std::nullopt;
+  }
+  // In H.273, these primaries have the same numbers as their matrices.
+  const bool is_derived = image.matrixCoefficients == AVIF_MATRIX_COEFFICIENTS_CHROMA_DERIVED_NCL;
+  switch (is_derived ? image.colorPrimaries : image.matrixCoefficients) {
+    case AVIF_MATRIX_COEFFICIENTS_UNSPECIFIED:
+      return is_derived ? YuvMatrix::kBt709 : YuvMatrix::kBt601;
+    case AVIF_MATRIX_COEFFICIENTS_BT470BG:
+    case AVIF_MATRIX_COEFFICIENTS_BT601:
+      return YuvMatrix::kBt601;
+    case AVIF_MATRIX_COEFFICIENTS_BT709:
+      return YuvMatrix::kBt709;
+    case AVIF_MATRIX_COEFFICIENTS_BT2020_NCL:
+      return YuvMatrix::kBt2020;
+    default:
+      return std::nullopt;
+  }
+}
+
+absl::Status PutYuv(const avifImage& image, YuvMatrix matrix, Canvas& canvas) {
+  const auto plane = [&](int index) {
+    return YuvPicture::Plane{image.yuvPlanes[index], image.yuvRowBytes[index]};
+  };
+  const YuvPicture picture{.height = image.height,
+                           .width = image.width,
+                           .y = plane(AVIF_CHAN_Y),
+                           .u = plane(AVIF_CHAN_U),
+                           .v = plane(AVIF_CHAN_V),
+                           .alpha = {image.alphaPlane, image.alphaRowBytes},
+                           .halves_height = image.yuvFormat == AVIF_PIXEL_FORMAT_YUV420,
+                           .halves_width = image.yuvFormat != AVIF_PIXEL_FORMAT_YUV444,
+                           .matrix = matrix,
+                           .is_full_range = image.yuvRange == AVIF_RANGE_FULL};
+  const int channels = image.alphaPlane != nullptr ? 4 : 3;
+  std::vector<uint8_t> pixels(picture.width * channels);
+  for (int64_t y = 0; y < picture.height; ++y) {
+    ConvertYuvRow(picture, y, pixels.data());
+    if (!canvas.Put({y, 0, picture.width}, channels, pixels.data())) break;
+  }
+  return canvas.status();
+}
+
 template <class Sample>
 absl::Status PutPixels(const avifImage& image, int channels, Canvas& canvas) {
   const int64_t row_samples = int64_t{image.width} * channels;
@@ -130,6 +179,8 @@ absl::Status DecodeAvif(std::string_view file, const Header& header, Canvas& can
   if (header.is_16_bit && target.class_ids) {
     return Invalid("class ids of more than 8 bits are not supported; save the mask as a PNG");
   }
+  if (const std::optional<YuvMatrix> matrix = MatrixOf(image))
+    return PutYuv(image, *matrix, canvas);
   const int channels = std::max(header.channels, 3);
   return header.is_16_bit && target.dtype == DType::kUint16
              ? PutPixels<uint16_t>(image, channels, canvas)

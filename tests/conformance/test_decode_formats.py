@@ -40,6 +40,22 @@ def decode(client, file, **options):
         raise
 
 
+@pytest.mark.parametrize("subsampling", ["4:2:0", "4:2:2", "4:4:4"])
+@pytest.mark.parametrize("levels", ["full", "limited"])
+def test_avif_colour_matrices_equal_pillows(guarded, subsampling, levels):
+    """The numbers of the primaries and the matrix are those of H.273."""
+    kinds = [(1, 1), (1, 2), (1, 5), (1, 6), (9, 9), (1, 12), (2, 12), (6, 12), (9, 12), (1, 4)]
+    shapes = [(1, 1, 3), (2, 2, 4), (17, 34, 3), (18, 35, 4)]
+    for shape in shapes:
+        picture = Image.fromarray(noise(shape))
+        file = encoded(picture, "AVIF", speed=10, subsampling=subsampling, range=levels)
+        at = file.index(b"nclx") + 4
+        for primaries, matrix in kinds:
+            marked = file[:at] + struct.pack(">HHH", primaries, 13, matrix) + file[at + 6 :]
+            expected = np.asarray(opened(marked))
+            assert_array_equal(decode(guarded, marked), expected, f"{shape} {primaries} {matrix}")
+
+
 @pytest.mark.parametrize("kind", FILES)
 def test_pixels_equal_pillows(guarded, kind):
     file, channels = FILES[kind]
