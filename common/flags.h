@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cstdlib>
 #include <string>
 
 #include <CLI/CLI.hpp>
@@ -31,6 +32,16 @@ inline void ReadFlagsFromEnvironment(CLI::App& app) {
   }
 }
 
+// Call this after parsing. Newer CLI11 silently drops a variable whose value is invalid.
+inline void CheckVariables(CLI::App& app) {
+  for (CLI::Option* option : app.get_options()) {
+    const char* value = std::getenv(option->get_envname().c_str());
+    if (option->count() > 0 || value == nullptr || *value == '\0') continue;
+    option->add_result(std::string(value));
+    option->run_callback();
+  }
+}
+
 // Parses a command line that names a subcommand, and the variables of that subcommand alone. CLI11
 // would read those of every subcommand, into values that they may share.
 inline void ParseSubcommand(CLI::App& app, int argc, char** argv) {
@@ -41,6 +52,7 @@ inline void ParseSubcommand(CLI::App& app, int argc, char** argv) {
   }
   for (CLI::App* command : app.get_subcommands()) ReadFlagsFromEnvironment(*command);
   app.parse(argc, argv);
+  for (CLI::App* command : app.get_subcommands()) CheckVariables(*command);
 }
 
 }  // namespace opwell

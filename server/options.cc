@@ -157,6 +157,7 @@ std::optional<int> ParseOptions(int argc, char** argv, Options& options) {
 
   try {
     app.parse(argc, argv);
+    opwell::CheckVariables(app);
     if (const int64_t least = 3 * options.rpc.max_message_bytes;
         options.rpc.message_memory_bytes < least) {
       throw CLI::ValidationError("--message-memory", "it must be at least " + BytesText(least) +
