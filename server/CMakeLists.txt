@@ -15,6 +15,10 @@ target_link_libraries(opwell_server
   PUBLIC opwell_handlers
   PRIVATE opwell_cpu opwell_gpu_loader opwell_process opwell_stubs
           gRPC::grpc++_reflection CLI11::CLI11 OpenSSL::SSL)
+if(TARGET absl::log_sink_registry)
+  target_link_libraries(opwell_server
+    PRIVATE absl::log_globals absl::log_initialize absl::log_sink absl::log_sink_registry)
+endif()
 set_source_files_properties(backend.cc options.cc
   PROPERTIES COMPILE_DEFINITIONS OPWELL_VERSION="${PROJECT_VERSION}")
 

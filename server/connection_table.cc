@@ -8,8 +8,10 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cstdlib>
 
 #include <absl/strings/str_replace.h>
+#include <grpcpp/version_info.h>
 
 #include "common/posix.h"
 #include "server/log.h"
@@ -53,6 +55,16 @@ std::string PlainPeer(const std::string& peer) {
 }
 
 }  // namespace
+
+void NameUnixPeers() {
+#if GRPC_CPP_VERSION_MAJOR > 1 || GRPC_CPP_VERSION_MINOR >= 71
+  // With this on, every such peer is just "unix:".
+  const char* others = std::getenv("GRPC_EXPERIMENTS");
+  const std::string list =
+      Text(others != nullptr ? others : "", ",-event_engine_for_all_other_endpoints");
+  setenv("GRPC_EXPERIMENTS", list.c_str(), /*overwrite=*/1);
+#endif
+}
 
 void ConnectionTable::Add(int socket, bool is_tcp) {
   const std::scoped_lock lock(mutex_);

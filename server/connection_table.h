@@ -15,6 +15,9 @@
 
 namespace opwelld {
 
+// Has gRPC name each Unix connection by its descriptor. Call this before gRPC or any thread starts.
+void NameUnixPeers();
+
 // The sockets that gRPC has been given. A connection past the limit is a *spare*: it stays open
 // just long enough to answer a health probe, or to tell its caller about the limit. Thread-safe.
 class ConnectionTable {

@@ -14,6 +14,7 @@
 #include "common/address.h"
 #include "common/process.h"
 #include "server/backend.h"
+#include "server/connection_table.h"
 #include "server/devices.h"
 #include "server/direct_server.h"
 #include "server/library_logs.h"
@@ -230,6 +231,7 @@ int RunDaemon(int argc, char** argv, const DaemonParts& parts) {
   if (const std::optional<int> status = ParseOptions(argc, argv, options)) return *status;
   StartLog(options.log_level, options.json_logs);
   AdoptLibraryLogs();
+  NameUnixPeers();
   PrepareProcess();
   const absl::Status outcome = Serve(options, parts);
   // A lost device was logged as it happened.

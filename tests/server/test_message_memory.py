@@ -166,7 +166,8 @@ def test_the_largest_message_works_with_the_least_memory(method):
 
 def test_a_message_far_over_the_limit_is_refused_before_it_has_all_arrived():
     with bounded_daemon() as daemon, open_channel(daemon.address) as channel:
-        with pytest.raises(grpc.RpcError, match="--max-message"):
+        # Newer gRPC refuses it by its header, before the daemon has to.
+        with pytest.raises(grpc.RpcError, match=r"--max-message|SERVER: .* larger than max"):
             channel.unary_unary(RUN)(bytes(320 * MIB))
         check_served(daemon)
 
