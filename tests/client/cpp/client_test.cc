@@ -88,7 +88,8 @@ TEST_P(TransportTest, SeveralOutputsAndAnItemThatFailsAlone) {
   ASSERT_EQ(response->errors.size(), 1);
   EXPECT_EQ(response->errors[0].item, 5);
   int32_t first_total = 0;
-  for (const uint8_t value : images.Slice(0, 1).As<uint8_t>()) first_total += value;
+  const Tensor first = images.Slice(0, 1);
+  for (const uint8_t value : first.As<uint8_t>()) first_total += value;
   const Tensor totals = *Tensor::Concatenate(response->outputs.at(0));
   EXPECT_EQ(totals.As<int32_t>()[0], first_total);
   EXPECT_EQ(totals.As<int32_t>()[5], 0);

@@ -86,9 +86,11 @@ TEST_F(StepsTest, WarpsAndFilters) {
 
 TEST_F(StepsTest, Pipeline) {
   // A grey PNG of one row: 10, 20, 30, 40.
-  const std::string file = absl::HexStringToBytes(
-      "89504e470d0a1a0a0000000d4948445200000004000000010800000000dc5750110000"
-      "000d49444154789c63e01291d3000000cd00656a9984420000000049454e44ae426082");
+  std::string file;
+  ASSERT_TRUE(
+      absl::Base64Unescape("iVBORw0KGgoAAAANSUhEUgAAAAQAAAABCAAAAADcV1ARAAAA"
+                           "DUlEQVR4nGPgEpHTAAAAzQBlapmEQgAAAABJRU5ErkJggg==",
+                           &file));
   const std::vector<Step> chain = {
       steps::DecodeImage({.channels = 3}), steps::Crop({{0, 0.5, 1, 0.5}}, BoxUnits::kFractions),
       steps::Resize({1, 4}), steps::Flip({true, false}),
