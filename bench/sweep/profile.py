@@ -3,6 +3,7 @@
 import argparse
 import csv
 import itertools
+import re
 import shlex
 import sys
 import tempfile
@@ -61,9 +62,9 @@ def main() -> None:
     print(f"| Workload | Kernel | {' | '.join(_COLUMNS)} |\n|---|---|{'---:|' * len(_COLUMNS)}")
     for batch, case in chosen:
         for launch in itertools.takewhile(lambda each: _MARK not in each["Kernel Name"], launches):
-            kernel = launch["Kernel Name"].partition("(")[0].removeprefix("void ")
+            kernel = re.sub(r"^void |(\w+|<unnamed>)::", "", launch["Kernel Name"])
             time, *shares = (float(launch[name].replace(",", "")) for name in _COLUMNS.values())
-            cells = [f"{case.name}, {batch}", kernel, f"{time / 1000:.1f}"]
+            cells = [f"{case.name}, {batch}", re.split("[<(]", kernel)[0], f"{time / 1000:.1f}"]
             print("|", " | ".join(cells + [f"{share:.0f}" for share in shares]), "|")
 
 
