@@ -116,12 +116,13 @@ find_conda() { command -v micromamba || command -v mamba || command -v conda; }
 
 # conda_install FOLDER PACKAGE...
 conda_install() {
-  local folder=$1 verb=create
+  local folder=$1 verb=create said
   shift
   say "Installing into $folder from conda-forge: $*"
   [[ ! -d $folder/conda-meta ]] || verb=install
-  "$(find_conda)" $verb --quiet --yes --prefix "$PWD/$folder" --override-channels -c conda-forge \
-    "$@" >/dev/null || exit
+  # With --quiet, micromamba would not say why it failed.
+  said=$("$(find_conda)" $verb --yes --prefix "$PWD/$folder" --override-channels -c conda-forge \
+    "$@" 2>&1) || { tail -n 40 <<<"$said" >&2; exit 1; }
 }
 
 # need_tools COMMAND:PACKAGE...: programs that Debian lacks, from conda-forge. Fails if some are
@@ -189,6 +190,7 @@ why_conda() {
     echo "$(command -v c++) is too old; Opwell needs GCC 12 or Clang 14"
   else
     for package in "${BUILD_PACKAGES[@]}"; do is_present "$package" || missing+=("${package%%:*}"); done
+    ((${#missing[@]} <= 5)) || missing=("${missing[@]:0:4}" "and $((${#missing[@]} - 4)) more")
     ((${#missing[@]} == 0)) || echo "this system lacks ${missing[*]}"
   fi
 }
