@@ -2,6 +2,7 @@
 // wait for memory in it, would show.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <cstring>

@@ -1,4 +1,4 @@
-// Only this file and driver.cuh know whether it is CUDA or HIP that compiles them.
+// What CUDA and HIP call by different names in device code. driver.cuh has the same for host code.
 #pragma once
 
 #include <cstdint>

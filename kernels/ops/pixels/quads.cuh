@@ -243,7 +243,7 @@ class Bands {
   QuadLayout layout;
 
   // A band has a multiple of `fewest_rows` rows. A kernel that is bound by memory does best with
-  // `most_rows` that make a block of 8 to 16 KB. `items` is the launch's count.
+  // `most_rows` that make a block of 8 to 16 KB. `items` is how many the launch has.
   Bands(const EpilogueTarget& target, const Stack& stack, int fewest_rows, int most_rows, int items)
       : layout(target, stack, target.width),
         quads_(layout.quads),
