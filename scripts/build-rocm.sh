@@ -18,6 +18,8 @@ if [[ ${1:-} != --here ]]; then
   need_packages debootstrap:debootstrap
   [[ -e $root/etc/debian_version && ! -e $root/debootstrap ]] ||
     debootstrap --variant=minbase "$suite" "$root"
+  # Its apt downloads as the host's does, which may use a proxy or a snapshot of the archive.
+  apt-config dump | sed -nE '/^Acquire::(.*Proxy|Check-)/p' >"$root/etc/apt/apt.conf.d/host"
   use_conda
   mkdir -p "$root$PWD"
   # The mounts end with this namespace.
