@@ -14,6 +14,8 @@ import numpy as np
 import opwell
 from bench.kernel_timer import kernel_timer, programs_folder
 from bench.sweep import rows
+from bench.sweep.batches import Batch
+from bench.sweep.case import Case
 
 _OF_PEAK = ".avg.pct_of_peak_sustained_elapsed"
 _COLUMNS = {
@@ -28,7 +30,7 @@ _COLUMNS = {
 _MARK = "CopyPixel"
 
 
-def _profile(chosen: list[tuple[rows.Batch, rows.Case]], folder: Path) -> list[dict[str, str]]:
+def _profile(chosen: list[tuple[Batch, Case]], folder: Path) -> list[dict[str, str]]:
     command = ["ncu", "--clock-control=none", "--cache-control=none", "--csv", "--page=raw"]
     command += ["--print-units=base", "--target-processes=all", "--log-file", str(folder / "log")]
     command += ["--kernel-name=regex:^(?!MoveKernel|ProbeKernel).*"]
