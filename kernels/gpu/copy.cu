@@ -51,10 +51,10 @@ __global__ void __launch_bounds__(kThreads) MoveKernel(const Moves<kCount> list)
   const uint32_t vectors = (move.bytes - head) / sizeof(uint4);
   const uint32_t tail = head + vectors * sizeof(uint4);
 
-  for (uint32_t i = thread; i < vectors; i += threads) {
-    reinterpret_cast<uint4*>(move.to + head)[i] =
-        reinterpret_cast<const uint4*>(move.from + head)[i];
-  }
+  // If a cast is indexed in the same expression, GCC 15's sanitizer checks it without `head`.
+  const auto* source = reinterpret_cast<const uint4*>(move.from + head);
+  auto* target = reinterpret_cast<uint4*>(move.to + head);
+  for (uint32_t i = thread; i < vectors; i += threads) target[i] = source[i];
   for (uint32_t i = thread; i < head; i += threads) move.to[i] = move.from[i];
   for (uint32_t i = tail + thread; i < move.bytes; i += threads) move.to[i] = move.from[i];
 }
