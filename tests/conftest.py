@@ -1,4 +1,5 @@
 import collections
+import signal
 
 import pytest
 
@@ -57,6 +58,16 @@ def client(request, daemon):
         yield connected
         counts = connected.transport_counts
         assert (counts.inline if request.param == "shared" else counts.shared) == 0
+
+
+def pytest_runtest_makereport(item, call):
+    """Once a shared daemon has died, every later test would wait minutes for it."""
+    if call.excinfo is None:
+        return
+    for name in ("daemon", "cpu_daemon"):
+        daemon = (item.funcargs or {}).get(name)
+        if isinstance(daemon, Daemon) and daemon.process.poll() not in (None, 0, -signal.SIGKILL):
+            item.session.shouldfail = f"the daemon died:\n{daemon.log[-4000:]}"
 
 
 def pytest_terminal_summary(terminalreporter):

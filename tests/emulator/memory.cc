@@ -40,6 +40,8 @@ Range GlobalRangeNear(const void* address) {
 }
 
 SharedMemory::SharedMemory(size_t dynamic_bytes) : dynamic_(dynamic_bytes, kJunk) {
+  // As on a card, it has an address even when it is empty.
+  dynamic_.reserve(1);
   SpoilSharedVariables();
 }
 
