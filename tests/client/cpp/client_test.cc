@@ -204,20 +204,6 @@ TEST(Client, ManyHeldResultsFitInOneRegion) {
   EXPECT_EQ(client.transport_counts().shared, 100);
 }
 
-TEST(Client, TwoHugeResultsAreViewsIfTheDaemonHasMemoryToSpare) {
-  const DaemonProcess daemon;
-  const Client client = daemon.Connect();
-  const Step enlarge = steps::Transform({{}}, {}, ImageSize{2000, 2000});
-  TensorList held;
-  for (const int count : {36, 35, 35, 35}) {
-    held.push_back(client.Apply(Images(count, 1), {enlarge}).value());
-  }
-  // A region for each view, and one to work in.
-  EXPECT_EQ(client.GetInfo()->shared_memory_bytes / (256 << 20), 3);
-  for (const Tensor& result : held) EXPECT_EQ(result.As<uint8_t>().back(), result.shape()[0] - 1);
-  EXPECT_EQ(client.transport_counts().shared, 4);
-}
-
 TEST(Client, InlinePiecesAdaptToASmallQueueAndToLargeOutputs) {
   const DaemonProcess daemon({"--queue-memory=12MiB"});
   const Client client = daemon.Connect(/*shared_memory=*/false);

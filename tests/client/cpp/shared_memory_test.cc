@@ -76,6 +76,19 @@ TEST_F(SharedMemoryTest, AnIdleClientKeepsOnlyItsArraysAndResults) {
   EXPECT_EQ(client_.transport_counts().inline_bytes, 0);
 }
 
+TEST_F(SharedMemoryTest, TwoHugeResultsAreViewsIfTheDaemonHasMemoryToSpare) {
+  const Step enlarge = steps::Transform({{}}, {}, ImageSize{2000, 2000});
+  TensorList held;
+  for (const int count : {36, 35, 35, 35}) {
+    held.push_back(client_.Apply(Images(count, 1), {enlarge}).value());
+    EXPECT_EQ(IsShared(held.back()), held.size() <= 2) << held.size();
+  }
+  // A region for each view, and one to work in, unless a slow host has left that idle too long.
+  EXPECT_LE(client_.GetInfo()->shared_memory_bytes / (256 << 20), 3);
+  for (const Tensor& result : held) EXPECT_EQ(result.As<uint8_t>().back(), result.shape()[0] - 1);
+  EXPECT_EQ(client_.transport_counts().shared, 4);
+}
+
 TEST_F(SharedMemoryTest, ALongCallIsNotIdleness) {
   ASSERT_OK(client_.Apply(small_, {Right(1)}));
   const std::set<std::string> before = ReadMappedRegions().inodes;
