@@ -10,6 +10,7 @@ import pytest
 
 import opwell
 from scripts import generate
+from tests.support.checkout import needs_sources
 from tests.support.daemons import ROOT
 
 REMEDY = "run scripts/generate.sh"
@@ -34,6 +35,7 @@ def test_the_saved_schemas_are_the_daemons(cpu_daemon):
     assert saved == generate.schemas_text(cpu_daemon.address), REMEDY
 
 
+@needs_sources
 def test_every_derived_file_is_current(cpu_daemon):
     files = generate.derived_files(cpu_daemon.address)
     stale = [str(path) for path, text in files.items() if (ROOT / path).read_text() != text]

@@ -2,8 +2,10 @@
 
 import re
 
+from tests.support.checkout import needs_sources
 from tests.support.daemons import ROOT
 
+pytestmark = needs_sources
 KERNELS = ROOT / "kernels"
 # The families that are built on another. No pair may have an include in the other direction.
 BUILT_ON = {("ops/grid", "ops/warp"), ("ops/pixels", "ops/jpeg"), ("ops/spline", "ops/sample")}

@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from tests.support.checkout import needs_sources
 from tests.support.daemons import BIN, MODULES, ROOT, Daemon, start_error
 
 
@@ -17,6 +18,7 @@ def hash_of(root, folder):
 
 
 @pytest.mark.skipif(not shutil.which("cmake"), reason="cmake is not installed")
+@needs_sources
 def test_the_hash_follows_the_sources_and_not_their_folder(tmp_path):
     for folder in ("kernels", "codecs", "common"):
         shutil.copytree(ROOT / folder, tmp_path / folder)
