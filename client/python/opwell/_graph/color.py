@@ -19,7 +19,6 @@ from opwell._graph.tensors import (
     require,
     require_whole,
     sizes,
-    times_matrix,
     unfused,
     wide,
     widen,
@@ -41,7 +40,7 @@ def _hsv(images: Tensor, a: SimpleNamespace) -> Tensor:
     (count, height, width, channels), real = sizes(images), wide(images.dtype)
     require(equal(channels, 3), "the input has ", channels, " channels; it must have 3")
     given = a.delta_hue, a.scale_saturation, a.scale_value
-    # Scalars and one matrix take fewer and faster nodes.
+    # Scalars and one matrix take fewer nodes, and oneDNN's batched product starts slowly.
     is_shared = all(x.shape[0] == 1 for x in given)
     shape = [] if is_shared else [-1, 1, 1]
     hue, saturation, value = (tf.reshape(tf.cast(x, real), shape) for x in given)
@@ -49,10 +48,8 @@ def _hsv(images: Tensor, a: SimpleNamespace) -> Tensor:
     scale = 1 + 0.5 / images.dtype.max if images.dtype.is_integer else 1
     luma, cosine, sine = (tf.constant(scale * part, real) for part in _HSV_PARTS)
     matrices = value * (luma + saturation * (tf.cos(hue) * cosine + tf.sin(hue) * sine))
-    if is_shared:
-        pixels = times_matrix(widen(images), matrices)
-    else:
-        pixels = tf.matmul(tf.reshape(widen(images), [count, height * width, 3]), matrices)
+    rows = tf.reshape(widen(images), [-1, 3] if is_shared else [count, height * width, 3])
+    pixels = tf.matmul(rows, matrices)
     return tf.reshape(narrow(pixels, images.dtype), [count, height, width, 3])
 
 

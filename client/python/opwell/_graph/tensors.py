@@ -93,14 +93,6 @@ def select(condition: Tensor, chosen: Tensor, otherwise: float) -> Tensor:
     return tf.raw_ops.Select(condition=condition, x=chosen, y=others)
 
 
-def times_matrix(rows: Tensor, matrix: Tensor) -> Tensor:
-    """Multiplies the last axis by a tiny matrix. The result's other axes need reshaping."""
-    # TensorFlow's kernel for a batch of products starts sooner than that for one, but is slower.
-    count = rows.shape[:-1].num_elements()
-    halves = [2] if in_dataset() and count and count <= 2048 and count % 2 == 0 else []
-    return tf.matmul(tf.reshape(rows, [*halves, -1, matrix.shape[0]]), matrix)
-
-
 def wide(dtype: Any) -> Any:
     """The float dtype in which the daemon computes with this one."""
     return tf.float32 if dtype.size <= 2 or dtype == tf.float32 else tf.float64
