@@ -43,7 +43,8 @@ def test_a_module_from_another_build_is_refused(device, tmp_path):
         pass
     original = module.read_bytes()
 
-    module.write_bytes(original.replace(b"opwell_source_hash\0", b"opwell_source_none\0"))
+    # The new name has the same GNU hash, so that ASan's symbol for the variable is still found.
+    module.write_bytes(original.replace(b"opwell_source_hash\0", b"opwell_source_hatG\0"))
     log = start_error(device=device, program=program)
     own_hash = re.search(r"other sources than this daemon \(hash unknown, not (\w+)\)", log)[1]
 
