@@ -134,6 +134,7 @@ QueueEvent DirectServer::HandleEvent(bool wait) {
 bool DirectServer::Read(const SharedConnection& connection) {
   thread_local std::array<char, kLongestPacket + 1> packet;
   std::unique_lock lock(connection->mutex);
+  // NOLINTNEXTLINE(clang-analyzer-unix.BlockInCriticalSection): it does not wait.
   const ssize_t size = recv(connection->socket.get(), packet.data(), packet.size(), MSG_DONTWAIT);
   if (size < 0 && errno == EAGAIN) return true;
   if (size <= 0 || connection->closed || connection->call != nullptr) return false;

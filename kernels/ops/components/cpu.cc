@@ -157,15 +157,15 @@ HWY_INLINE void WriteWord(const Word& word, const int32_t* labels, int32_t* out)
 
 void BuildBand(const Image& image, DType bits, int begin, int end) {
   const Forest forest(image);
-  int (*find_runs)(const Image&, int, Word*) = nullptr;
-  BitTypes::Visit(bits, [&]<class Bits>(Bits) { find_runs = FindRuns<Bits>; });
-  int first = begin * image.width;
-  for (int y = begin; y < end; ++y) {
-    const int next = first + find_runs(image, y, forest.WordsOf(y));
-    forest.rows[y] = {first, next, y == begin};
-    for (; first < next; ++first) forest.parents[first] = first;
-    if (y > begin) JoinToRowAbove(forest, y);
-  }
+  BitTypes::Visit(bits, [&]<class Bits>(Bits) {
+    int first = begin * image.width;
+    for (int y = begin; y < end; ++y) {
+      const int next = first + FindRuns<Bits>(image, y, forest.WordsOf(y));
+      forest.rows[y] = {first, next, y == begin};
+      for (; first < next; ++first) forest.parents[first] = first;
+      if (y > begin) JoinToRowAbove(forest, y);
+    }
+  });
 }
 
 // Joins the bands, and replaces each run's parent with its label.
