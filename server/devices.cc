@@ -106,19 +106,36 @@ void Warn(const std::string& text, std::vector<std::string>& warnings) {
       warnings.emplace_back(text), [](unsigned char c) { return c < ' ' || c > '~'; }, '?');
 }
 
+// A card that has no room for --device-memory is as unusable as one that does not open.
+absl::StatusOr<Devices> OpenWithRoom(const GpuModule& module, const std::string& kind,
+                                     std::span<const int> indices, const Options& options) {
+  absl::StatusOr<Devices> devices =
+      OpenGpuDevices(module, kind, indices, options.poll_microseconds);
+  absl::Status status = devices.status();
+  for (size_t i = 0; status.ok() && i < devices->size(); ++i) {
+    status = (*devices)[i]->Allocate(options.scheduler.device_bytes).status();
+  }
+  if (!absl::IsResourceExhausted(status)) return devices;
+  return absl::ResourceExhaustedError(
+      Text(status.message(),
+           ". Leave room on the card for --device-memory, or lower that. TensorFlow takes all of a "
+           "card unless TF_FORCE_GPU_ALLOW_GROWTH=true, and JAX most of it unless "
+           "XLA_PYTHON_CLIENT_PREALLOCATE=false"));
+}
+
 // With no `indices`, it opens every card that works and warns of the rest.
 absl::StatusOr<Devices> OpenGpus(const std::string& module_name, const std::string& kind,
-                                 std::span<const int> indices, int poll_microseconds,
+                                 std::span<const int> indices, const Options& options,
                                  std::vector<std::string>& warnings) {
   OPWELL_ASSIGN_OR_RETURN(const GpuModule* module, LoadModule(module_name, kind));
   int count = 0;
   if (!indices.empty() || module->count_devices(&count) != 0 || count == 0) {
-    return OpenGpuDevices(*module, kind, indices, poll_microseconds);
+    return OpenWithRoom(*module, kind, indices, options);
   }
   Devices devices;
   std::vector<std::string> failures;
   for (int index = 0; index < count; ++index) {
-    if (auto one = OpenGpuDevices(*module, kind, {&index, 1}, poll_microseconds); one.ok()) {
+    if (auto one = OpenWithRoom(*module, kind, {&index, 1}, options); one.ok()) {
       devices.push_back(std::move(one->front()));
     } else {
       failures.emplace_back(one.status().message());
@@ -150,8 +167,7 @@ absl::StatusOr<Devices> OpenDevices(const Options& options, const std::string& m
                0x1002,
                {"HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"}}};
     for (const Vendor& vendor : vendors) {
-      absl::StatusOr<Devices> devices =
-          OpenGpus(module, vendor.kind, {}, options.poll_microseconds, warnings);
+      absl::StatusOr<Devices> devices = OpenGpus(module, vendor.kind, {}, options, warnings);
       if (devices.ok()) return devices;
       const std::string why = Text("passing over ", vendor.kind, ": ", devices.status().message());
       if (HasVisibleCard(vendor)) {
@@ -180,7 +196,7 @@ absl::StatusOr<Devices> OpenDevices(const Options& options, const std::string& m
         "--device is ", Quoted(choice),
         "; it must be auto, cpu, cuda, hip, or a list of distinct GPUs such as cuda:0,1");
   }
-  return OpenGpus(module, kind, indices, options.poll_microseconds, warnings);
+  return OpenGpus(module, kind, indices, options, warnings);
 }
 
 }  // namespace opwelld

@@ -14,6 +14,9 @@ extern "C" const char opwell_source_hash[];
 namespace opwelld {
 namespace {
 
+// The error's code in both CUDA and HIP.
+constexpr int kOutOfMemory = 2;
+
 class GpuDevice final : public Device {
  public:
   GpuDevice(const GpuModule& module, int index, DeviceInfo info, int poll_microseconds)
@@ -103,9 +106,11 @@ absl::StatusOr<std::unique_ptr<Device>> OpenOne(const GpuModule& module, const s
     error = module.open(index);
   }
   if (error != 0) {
+    const std::string why =
+        Text("cannot use ", info.name, " (", info.model, "): ", module.error_text(error));
+    if (error == kOutOfMemory) return absl::ResourceExhaustedError(why);
     return absl::FailedPreconditionError(
-        Text("cannot use ", info.name, " (", info.model, "): ", module.error_text(error),
-             ". If the module has no code for it, add it to the CMake option ",
+        Text(why, ". If the module has no code for it, add it to the CMake option ",
              module.architecture_option));
   }
   return std::make_unique<GpuDevice>(module, index, std::move(info), poll_microseconds);

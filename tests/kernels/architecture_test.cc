@@ -51,5 +51,20 @@ TEST(Architecture, ACardWithNoCodeIsNeverOpened) {
                     "built for gfx908,gfx90a; add this card to the CMake option THE_OPTION"));
 }
 
+TEST(Architecture, AFullCardIsNotSaidToLackCode) {
+  const GpuModule module{.architectures = "",
+                         .architecture_option = "THE_OPTION",
+                         .error_text = [](int) { return "out of memory"; },
+                         .count_devices = [](int* count) { return *count = 1, 0; },
+                         .describe =
+                             [](int, GpuDescription* card) {
+                               *card = {"H100", "sm_90"};
+                               return 0;
+                             },
+                         .open = [](int) { return 2; }};
+  EXPECT_EQ(OpenGpuDevices(module, "cuda", {}, 0).status(),
+            absl::ResourceExhaustedError("cannot use cuda:0 (H100, sm_90): out of memory"));
+}
+
 }  // namespace
 }  // namespace opwelld

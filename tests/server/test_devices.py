@@ -95,3 +95,13 @@ def test_the_first_version_that_loads_is_used(device, tmp_path):
     shutil.copy(MODULES / f"libopwell_test_{device}.so", folder / f"libopwell_test_{device}6.so")
     with Daemon("--device-memory=1MiB", device=device, program=program) as daemon:
         assert f"using {device}:0" in daemon.log
+
+
+def test_a_card_without_room_is_refused_with_the_remedy(device):
+    if device == "cpu":
+        pytest.skip("the CPU device has no card")
+    env = {"ASAN_OPTIONS": "allocator_may_return_null=1"}
+    log = start_error("--device-memory=1TiB", device=device, env=env)
+    assert f"{device}:0 cannot allocate " in log
+    assert "TF_FORCE_GPU_ALLOW_GROWTH=true" in log
+    assert "CMake" not in log
