@@ -29,6 +29,8 @@ def main() -> int:
     options = parser.parse_args()
     programs = programs_folder()
 
+    # Some suites import gRPC for their peers, which must not send our calls through a relay.
+    os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
     with opwell.serve(executable=programs / "opwelld") as client:
         device = client.info().devices[0]
     lines, rows, failed = list[str](), list[Row](), False

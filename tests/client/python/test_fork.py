@@ -94,6 +94,11 @@ def test_the_child_of_a_parent_that_used_grpc_for_something_else():
         fork(check_a_call)()
 
 
+def grpcs_threads():
+    tasks = Path("/proc/self/task").iterdir()
+    return {task for task in tasks if "event_engine" in (task / "comm").read_text()}
+
+
 @pytest.mark.parametrize("imported", [False, True])
 @in_fresh_process
 def test_grpc_starts_without_its_fork_handlers_and_the_environment_is_left_as_it_was(imported):
@@ -103,13 +108,23 @@ def test_grpc_starts_without_its_fork_handlers_and_the_environment_is_left_as_it
     assert "GRPC_ENABLE_FORK_SUPPORT" not in os.environ
 
     # The handlers end gRPC's threads before a fork, and start new ones.
-    def grpcs_threads():
-        tasks = Path("/proc/self/task").iterdir()
-        return {task for task in tasks if "event_engine" in (task / "comm").read_text()}
-
     before = grpcs_threads()
     fork(lambda: None)()
-    assert before & grpcs_threads()
+    assert before & grpcs_threads() or (imported and not before)
+
+
+@pytest.mark.parametrize(
+    ("version", "setting", "is_entered"),
+    [("1.85.5", None, False), ("1.85.5", "0", True), ("1.86.0rc1", None, True)],
+)
+@in_fresh_process
+def test_an_old_grpc_that_was_imported_first_is_not_entered(version, setting, is_entered):
+    if setting:
+        os.environ["GRPC_ENABLE_FORK_SUPPORT"] = setting
+    importlib.import_module("grpc").__version__ = version
+    check_a_call()
+    check_a_call(opwell.Client())
+    assert bool(grpcs_threads()) == is_entered
 
 
 @pytest.mark.parametrize("grpc_fork_support", [None, "1"])

@@ -20,7 +20,7 @@ from opwell._transport.launch import INSTALL, installed_daemon
 from opwell._transport.merging import Merger
 from opwell._transport.pools import Pools
 from opwell._transport.regions import RegionRefusedError
-from opwell._transport.relay import RelayedChannel
+from opwell._transport.relay import RelayedChannel, can_relay
 from opwell._transport.senders import Senders
 from opwell._transport.sharing import Sharing
 from opwell._transport.spares import Spares
@@ -44,6 +44,18 @@ def _grpc_handles_forks() -> bool:
     # Its handler hangs in the child, before any of ours runs, if a call was in flight.
     setting = os.environ.get(_FORK_SETTING, "")
     return hasattr(os, "fork") and setting.lower() in ("1", "true", "yes")
+
+
+def _is_too_late_for_the_setting() -> bool:
+    """Whether another library may have given gRPC its default fork handlers.
+
+    Before grpcio 1.86, they hang or garble the calls that are in flight when this process forks,
+    and importing gRPC can be enough to choose them.
+    """
+    version = getattr(sys.modules.get("grpc"), "__version__", None)
+    if version is None or _FORK_SETTING in os.environ or not hasattr(os, "fork"):
+        return False
+    return [int(part) for part in version.split(".")[:2]] < [1, 86]
 
 
 @contextlib.contextmanager
@@ -70,6 +82,9 @@ class _Grpc:
 
     def open_channel(self, target: Target) -> Channel:
         if self._inherited or _grpc_handles_forks():
+            return RelayedChannel(target)
+        # In this order, since another thread's first call may be importing gRPC.
+        if _is_too_late_for_the_setting() and not self._wanted and can_relay():
             return RelayedChannel(target)
         # First, for a fork in the middle of the import.
         self._wanted = True

@@ -23,6 +23,10 @@ from opwell._transport.fork import at_fork, closed_in_children
 _LENGTH_BYTES = 8
 
 
+def can_relay() -> bool:
+    return bool(sys.executable) and not getattr(sys, "frozen", False)
+
+
 class Line:
     """A socket between a child and its relay, for one call at a time. Hanging up cancels it."""
 
@@ -63,7 +67,7 @@ class _Relay:
     """The process. It is handed lines over its standard input, and ends when that closes."""
 
     def __init__(self) -> None:
-        if not sys.executable or getattr(sys, "frozen", False):
+        if not can_relay():
             raise FileNotFoundError("there is no Python interpreter to run it")
         ours, theirs = socket.socketpair()
         self._input = closed_in_children(ours)
