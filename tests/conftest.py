@@ -1,4 +1,5 @@
 import collections
+import os
 import signal
 
 import pytest
@@ -7,6 +8,8 @@ import opwell
 from tests.support.daemons import Daemon, StartError
 
 DEVICES = ("cpu", "emulated", "cuda", "hip")
+# Otherwise they take most of a card from the daemons that the tests start.
+os.environ.update(XLA_PYTHON_CLIENT_PREALLOCATE="false", TF_FORCE_GPU_ALLOW_GROWTH="true")
 
 
 def pytest_addoption(parser):

@@ -58,6 +58,8 @@ def test_avif_colour_matrices_equal_pillows(guarded, subsampling, levels):
 
 @pytest.mark.parametrize("kind", FILES)
 def test_pixels_equal_pillows(guarded, kind):
+    if kind == "bmp rle4":
+        pytest.importorskip("PIL", minversion="13")  # Before that, it misreads runs of odd length.
     file, channels = FILES[kind]
     picture = opened(file).convert("RGBA")
     assert_array_equal(decode(guarded, file), np.atleast_3d(picture.convert(MODES[channels])))

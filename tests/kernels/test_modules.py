@@ -1,5 +1,6 @@
 """The daemon loads only a GPU module that was built from its own sources."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -31,9 +32,11 @@ def test_the_hash_follows_the_sources_and_not_their_folder(tmp_path):
     assert len(set(hashes)) == len(hashes)
 
 
-def test_a_module_from_another_build_is_refused(device, tmp_path):
+def test_a_module_from_another_build_is_refused(device, tmp_path, monkeypatch):
     if device == "cpu":
         pytest.skip("the CPU device has no module")
+    # A bundle's libraries are beside its programs.
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(BIN.parent / "lib"), prepend=os.pathsep)
     program = tmp_path / "bin/opwelld_test"
     module = tmp_path / f"lib/opwell/libopwell_test_{device}.so"
     for copy, folder in ((program, BIN), (module, MODULES)):

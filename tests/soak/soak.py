@@ -70,7 +70,8 @@ def abandon_long_call(client, choice):
     step = opwell.Step(
         "median_filter2d_gradient", {"filter_shape": [255, 255]}, {"gradient": images}
     )
-    with contextlib.suppress(opwell.DeadlineExceededError):
+    # The time may run out while the daemon is being restarted.
+    with contextlib.suppress(opwell.DeadlineExceededError, opwell.UnavailableError):
         client.run(images, [step], timeout=choice.uniform(0.02, 0.2))
 
 

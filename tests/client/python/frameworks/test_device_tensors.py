@@ -44,8 +44,7 @@ def torch(device):
 
 
 @pytest.fixture
-def jax(mock, monkeypatch):
-    monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+def jax(mock):
     module = pytest.importorskip("jax")
     if not mock and module.default_backend() != "gpu":
         pytest.skip("JAX has no GPU")

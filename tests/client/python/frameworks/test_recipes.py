@@ -15,6 +15,7 @@ from opwell._pipeline import policies
 from tests.client.python.frameworks.torchvision_reference import (
     as_tensor,
     assert_same_distribution,
+    closest,
     reference,
     torch,
     v1,
@@ -57,12 +58,17 @@ def test_every_op_of_a_policy_at_every_magnitude(kind, interpolation, fill):
         name = NAMES[policies.OPS[op]]
         ramp = theirs._AUGMENTATION_SPACE[name][0](ours.bins, *IMAGE.shape[:2])
         magnitude = 0.0 if ramp is None else float(ramp[bin_]) * sign
-        expected = theirs._apply_image_or_video_transform(
-            as_tensor(IMAGE), name, magnitude, theirs.interpolation, theirs._fill
-        )
-        errors = np.abs(expected.permute(1, 2, 0).numpy().astype(int) - result).max(2)
-        # A point exactly between two pixels may go to either.
+        # A point exactly between two pixels goes to either, depending on the processor.
         may_tie = interpolation == "nearest" and name in ("ShearX", "ShearY", "Rotate")
+        expected = [
+            theirs._apply_image_or_video_transform(
+                as_tensor(IMAGE), name, magnitude * nudge, theirs.interpolation, theirs._fill
+            )
+            .permute(1, 2, 0)
+            .numpy()
+            for nudge in ([1, 1 - 1e-5, 1 + 1e-5] if may_tie else [1])
+        ]
+        errors = np.abs(closest(result, expected).astype(int) - result).max(2)
         assert (errors > 1).mean() <= 0.005 * may_tie, (name, magnitude)
 
 

@@ -61,6 +61,7 @@ def test_resize(tv, mode, antialias):
 
 @pytest.mark.parametrize("mode", ["lanczos", Image.LANCZOS, Image.BICUBIC, "nearest-exact"])
 def test_other_names_of_methods_and_a_longer_side(mode):
+    pytest.importorskip("torchvision", minversion="0.29")
     assert_equal(v2.Resize(None, mode, 37))
 
 
@@ -266,6 +267,8 @@ def test_conversions_of_the_tensors_type():
     ids=lambda transform: type(transform).__name__,
 )
 def test_masks(transform):
+    if getattr(transform, "interpolation", None) == Mode.NEAREST_EXACT:
+        pytest.importorskip("torchvision", minversion="0.29")
     image, mask = noise((23, 31, 3)), noise((23, 31))
     sample = Pipeline.from_torchvision(transform).augment([image], masks=[mask])
     expected = transform(tv_tensors.Image(as_tensor(image)), tv_tensors.Mask(mask))

@@ -11,6 +11,7 @@ from opwell import Pipeline, steps
 from tests.client.python.frameworks.torchvision_reference import (
     as_tensor,
     assert_same_distribution,
+    closest,
     reference,
     torch,
     v1,
@@ -64,13 +65,13 @@ def test_steps_with_random_parameters(how, dtype):
         angle, scale = np.float32(random.uniform([-180, 0.5], [180, 2])).tolist()
         shift, shear, center = random.uniform(-20, 20, (3, 2)).tolist()
         step = steps.affine(angle, shift, scale, shear, center, how, fill, center_units="pixels")
-        theirs = functional.affine(tensor, angle, shift, scale, shear, how, fill, center)
+        theirs = functional.affine(tensor, angle, shift, scale, shear, MODES[how], fill, center)
         assert_matches(apply(image, step), theirs.numpy(), how)
 
         insets = random.randint(0, 10, 8)
         start = grid_reference.corners(image.shape).tolist()
         end = grid_reference.inset_corners(image.shape, insets).tolist()
-        theirs = functional.perspective(tensor, start, end, how, fill)
+        theirs = functional.perspective(tensor, start, end, MODES[how], fill)
         assert_matches(apply(image, steps.perspective(insets, how, fill)), theirs.numpy(), how)
 
 
@@ -138,11 +139,16 @@ def test_random_perspective(module, how):
             grid_reference.corners(image.shape),
             moved_corners(sample.matrices, image.shape),
         )
-        theirs = module.functional.perspective(
-            as_tensor(image), start.tolist(), end[0].tolist(), MODES[how], [50.0]
-        )
+        # A point exactly between two pixels goes to either, depending on the processor.
+        nudges = list(itertools.product((-1e-4, 1e-4), repeat=2)) if how == "nearest" else []
+        theirs = [
+            module.functional.perspective(
+                as_tensor(image), (start + nudge).tolist(), end[0].tolist(), MODES[how], [50.0]
+            ).numpy()
+            for nudge in [(0, 0), *nudges]
+        ]
         assert (end[0] != start).any()
-        assert_matches(sample.images[0], theirs.numpy(), how)
+        assert_matches(sample.images[0], closest(sample.images[0], theirs), how)
 
 
 @both_versions
@@ -207,7 +213,7 @@ def test_jpeg_draws():
 
 def test_masks_and_boxes_follow_with_the_masks_own_fill():
     fill = {tv_tensors.Mask: 255, "others": (1, 2, 3)}
-    transform = v2.RandomAffine((20, 20), None, (0.75, 0.75), (5, 5), "bilinear", fill)
+    transform = v2.RandomAffine((20, 20), None, (0.75, 0.75), (5, 5), MODES["bilinear"], fill)
     image, mask, boxes = IMAGES[0], noise((37, 53)) % 21, np.float32([[10, 8, 30, 25]])
     ours = Pipeline.from_torchvision(transform).augment([image], masks=[mask], boxes=[boxes])
     theirs = transform(

@@ -20,6 +20,12 @@ def reference(transform, images, seed=0):
     return [np.asarray(transform(as_tensor(image))) for image in images]
 
 
+def closest(ours, references):
+    """For each of our values, the nearest that any of the references has in its place."""
+    errors = np.abs(np.float64(references) - ours)
+    return np.take_along_axis(np.array(references), errors.argmin(0)[None], 0)[0]
+
+
 def assert_same_distribution(ours, theirs):
     """The samples are seeded, so a test that passes always does."""
     assert stats.ks_2samp(np.ravel(ours), np.ravel(theirs), method="asymp").pvalue > 1e-3
