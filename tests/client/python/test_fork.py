@@ -127,6 +127,17 @@ def test_an_old_grpc_that_was_imported_first_is_not_entered(version, setting, is
     assert bool(grpcs_threads()) == is_entered
 
 
+@in_fresh_process
+def test_a_relayed_client_has_its_own_connection_until_it_is_closed():
+    os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "1"
+    with Daemon() as daemon:
+        first, second = opwell.Client(daemon.address), opwell.Client(daemon.address)
+        check_a_call(second)
+        assert first.info().connections == 2
+        second.close()
+        wait_until(lambda: first.info().connections == 1)
+
+
 @pytest.mark.parametrize("grpc_fork_support", [None, "1"])
 @in_fresh_process
 def test_forks_while_other_threads_make_their_first_and_later_calls(grpc_fork_support):

@@ -6,6 +6,8 @@ Python process makes the calls. Tensors in shared memory do not pass through tha
 """
 
 import contextlib
+import dataclasses
+import itertools
 import os
 import pickle
 import socket
@@ -17,7 +19,7 @@ from typing import Any
 
 from opwell._errors import Code
 from opwell._transport.channel import CallError, Reader
-from opwell._transport.credentials import Target
+from opwell._transport.credentials import Target, system_authorities
 from opwell._transport.fork import at_fork, closed_in_children
 
 _LENGTH_BYTES = 8
@@ -71,7 +73,6 @@ class _Relay:
             raise FileNotFoundError("there is no Python interpreter to run it")
         ours, theirs = socket.socketpair()
         self._input = closed_in_children(ours)
-        self.idle_lines: list[Line] = []
         program = (
             "import sys; sys.path[:] = sys.argv[1:]; "
             "import opwell._transport.relay_process as p; p.main()"
@@ -82,13 +83,12 @@ class _Relay:
                 [sys.executable, "-c", program, *map(str, sys.path)],
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
-                env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
+                # With fork support, gRPC would keep every channel open.
+                env=os.environ | {"OPENBLAS_NUM_THREADS": "1", "GRPC_ENABLE_FORK_SUPPORT": "0"},
                 start_new_session=True,
             )
 
-    def take_line(self) -> Line:
-        with contextlib.suppress(IndexError):
-            return self.idle_lines.pop()
+    def open_line(self) -> Line:
         ours, theirs = socket.socketpair()
         line = Line(ours)
         with theirs:
@@ -117,16 +117,36 @@ _starter = _Starter()
 at_fork(after_in_child=_starter.forget)
 
 
+class _Lines:
+    """Those of one channel. The relay disconnects from the daemon when they have all closed."""
+
+    _ids = itertools.count()
+
+    def __init__(self, target: Target) -> None:
+        self._id, self._target = next(self._ids), target
+        self.idle: list[tuple[_Relay, Line]] = []
+
+    def take(self, deadline: float) -> tuple[_Relay, Line]:
+        relay = _starter.running_relay()
+        with contextlib.suppress(IndexError):
+            while True:
+                if (idle := self.idle.pop())[0] is relay:
+                    return idle
+        line = relay.open_line()
+        line.send((self._id, self._target), deadline)
+        return relay, line
+
+
 class _Call:
-    def __init__(self, target: Target, method: str, request: bytes, deadline: float) -> None:
+    def __init__(self, lines: _Lines, method: str, request: bytes, deadline: float) -> None:
+        self._lines = lines
         self._deadline = deadline
         self._failure: OSError | None = None
         # Taken by whichever comes first: `cancel`, or the reply, after which the line is reused.
         self._ending = threading.Lock()
         try:
-            self._relay = _starter.running_relay()
-            self._line = self._relay.take_line()
-            self._line.send((target, method, request, deadline), deadline)
+            self._relay, self._line = lines.take(deadline)
+            self._line.send((method, request, deadline), deadline)
         except OSError as error:
             self._failure = error.with_traceback(None)
 
@@ -139,7 +159,7 @@ class _Call:
             raise self._explain(error) from None
         else:
             if self._ending.acquire(blocking=False):
-                self._relay.idle_lines.append(self._line)
+                self._lines.idle.append((self._relay, self._line))
         finally:
             self.cancel()
         if isinstance(reply, tuple):
@@ -165,12 +185,15 @@ class _Call:
 
 class RelayedChannel:
     def __init__(self, target: Target) -> None:
-        self._target = target
+        if target.uses_tls and not target.authority:
+            # By this process's environment, which may have changed since the relay started.
+            target = dataclasses.replace(target, authority=system_authorities())
+        self._lines = _Lines(target)
 
     def start(
         self, method: str, request: bytes, deadline: float, read: Reader | None = None
     ) -> _Call:
-        return _Call(self._target, method, request, deadline)
+        return _Call(self._lines, method, request, deadline)
 
     def call(self, method: str, request: bytes, deadline: float) -> bytes:
         return self.start(method, request, deadline).result()

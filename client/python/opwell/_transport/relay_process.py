@@ -1,18 +1,20 @@
 """The process that makes a forked child's gRPC calls. `relay.py` starts it, and says why."""
 
 import contextlib
-import functools
 import math
 import os
 import socket
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 from opwell._transport.channel import Call, CallError
 from opwell._transport.grpc_channel import GrpcChannel
 from opwell._transport.relay import Line
 
-_channel_to = functools.lru_cache(maxsize=16)(GrpcChannel)
+# By the caller's id for each. The threads of its lines keep it alive.
+_channels: weakref.WeakValueDictionary[int, GrpcChannel] = weakref.WeakValueDictionary()
+_lock = threading.Lock()
 
 
 def main() -> None:
@@ -30,9 +32,11 @@ def _serve(line: Line) -> None:
         call = None
         try:
             with contextlib.suppress(OSError):
+                key, target = line.receive(math.inf)
+                with _lock:
+                    channel = _channels[key] = _channels.get(key) or GrpcChannel(target)
                 while True:
-                    target, method, request, deadline = line.receive(math.inf)
-                    call = _channel_to(target).start(method, request, deadline)
+                    call = channel.start(*line.receive(math.inf))
                     answerer.submit(_answer, line, call)
         finally:
             line.hang_up()
